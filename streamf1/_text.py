@@ -1,0 +1,36 @@
+"""Users' text, made safe to show."""
+
+import unicodedata
+
+_INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelled with these.
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in _INVISIBLE and char not in _JOINERS else char
+        for char in str(text)
+    )
+
+
+def shorten(text: str, limit: int = 60) -> str:
+    """Cut the middle out of long text, because labels tend to differ at either end."""
+    if len(text) <= limit:
+        return text
+    tail = (limit - 3) // 2
+    return f"{text[: limit - 3 - tail]}...{text[-tail:]}"
+
+
+def quote(value: object) -> str:
+    """A value as an error message shows it."""
+    return shorten(repr(value), 100)
+
+
+def display_width(text: str) -> int:
+    """How many terminal columns the text takes."""
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+        if unicodedata.category(char) not in ("Mn", "Me", "Cf")
+    )
