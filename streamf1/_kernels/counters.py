@@ -1,0 +1,140 @@
+"""The arrays that the pair kernels count into, and the one place that chooses among those kernels."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from streamf1._kernels import pairs
+from streamf1._kernels.threads import in_pieces
+from streamf1._state.column import Column
+from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
+from streamf1._state.tally import Pile, Tally
+from streamf1._types import Array
+
+SHORT = pairs.SHORT
+CHUNK = 2**18
+SMALL_SIDE = 256  # A square this small is always worth its memory.
+MAX_SIDE = 2048
+
+Add: TypeAlias = Callable[[Array, Array, Array | None], bool]
+
+
+class Rows(NamedTuple):
+    true: Array
+    pred: Array
+    keep: Array | None
+    weights: Array | None
+
+    def cut(self, start: int, stop: int) -> "Rows":
+        return Rows(*(None if array is None else array[start:stop] for array in self))  # type: ignore[arg-type]
+
+
+class Square:
+    """A dense matrix over a window of labels."""
+
+    def __init__(self, window: range, ignore: int | None, dtype: type = np.int64) -> None:
+        self.window, self._ignore, side = window, ignore, len(window)
+        self._table: Array = np.zeros(side * side + (side + 1) * pairs.LANES, dtype)
+        self.add: Add = partial(pairs.add_to_square, self._table, side, window.start, ignore)
+
+    def fill(self, rows: Rows) -> int:
+        """Count rows until one is outside the window, and say how many that was."""
+        where = self._table, len(self.window), self.window.start, self._ignore
+        if rows.weights is None and self.window == range(2):
+            return pairs.count_binary(self._table, self._ignore, *rows[:3])
+        if rows.weights is None and _in_long_runs(rows):
+            return pairs.count_runs(*where, *rows[:3])
+        return pairs.count_blocks(*where, *rows)
+
+    def rows(self) -> int:
+        return int(self._table[: -pairs.LANES].sum())
+
+    def tables(self) -> list[Table]:
+        side = len(self.window)
+        counts = self._table[: side * side].astype(np.result_type(self._table, np.int64))
+        counts[:: side + 1] += self._table[side * side : -pairs.LANES].reshape(side, -1).sum(1, counts.dtype)
+        return [Grid((self.window.start,) * 2, counts.reshape(side, side))]
+
+
+class MissList:
+    """Hits counted by class over a window of labels, and all other rows listed one by one."""
+
+    def __init__(self, window: range, ignore: int | None, room: int, weighted: bool = False) -> None:
+        self.window, self._ignore = window, ignore
+        self._hits: Array = np.zeros(len(window) + 1, np.float64 if weighted else np.int64)
+        self._pairs = np.empty((2, room), np.int64)
+        self._weights = np.empty(room if weighted else 0, self._hits.dtype)
+        self._filled = np.zeros(2, np.int64)
+        self.add: Add = partial(pairs.add_to_list, self._hits, self._pairs, self._filled, window.start, ignore)
+
+    def fill(self, rows: Rows) -> int:
+        """Count as many rows as there is room for, and say how many that was."""
+        where = self._hits, self._pairs, self._weights, self._filled, self.window.start, self._ignore
+        return pairs.list_misses(*where, *rows)
+
+    def rows(self) -> int:
+        return int(self._filled[1])
+
+    def tables(self) -> list[Table]:
+        hit, length = np.flatnonzero(self._hits[:-1] != 0), self._filled[0]
+        weights = self._weights[:length].copy() if len(self._weights) else None
+        return [
+            Cells.of([Column(hit + self.window.start)] * 2, self._hits[hit]),
+            Cells.of(map(Column, self._pairs[:, :length].copy()), weights),
+        ]
+
+
+def running_counter(window: range, ignore: int | None) -> Square | MissList:
+    """A counter that short batches are added to in place, by one call of its `add`."""
+    if len(window) <= SMALL_SIDE:
+        return Square(window, ignore)
+    return MissList(window, ignore, 1 << max(len(window), SHORT).bit_length())
+
+
+def window_round(low: int, high: int) -> range:
+    """A window from zero or below whose ends are powers of two, so that it seldom has to grow."""
+    return range(-(1 << (-low - 1).bit_length()) if low < 0 else 0, 1 << max(high, 1).bit_length())
+
+
+def count_pairs(rows: Rows, ignore: int | None) -> Table:
+    """The table (true, predicted) of a batch of any size and any integers."""
+    nbytes = rows.true.nbytes + rows.pred.nbytes
+    if rounds := rows.weights is not None:
+        nbytes //= 8  # Every piece has its own table, so there are fewer where their number is fixed.
+    pieces = in_pieces(lambda *span: _count(rows.cut(*span), ignore), len(rows.true), nbytes, rounds=rounds)
+    tables = [table for piece in pieces for table in piece]
+    return tables[0] if len(tables) == 1 else add_up(tables)
+
+
+def _count(rows: Rows, ignore: int | None) -> list[Table]:
+    """Count in a window that fits the next rows, and widen it whenever a label falls outside."""
+    total, start, window = len(rows.true), 0, range(2)
+    weighted = rows.weights is not None
+    pile, latest = Pile.of(Tally((EMPTY,), 0)), list[Table]()
+    while start < total:
+        low, high = pairs.span(ignore, *rows.cut(start, start + 2**14))
+        wider = window_round(min(low, window.start), max(high, window[-1]))
+        side, left = wider.stop - wider.start, total - start
+        counter: Square | MissList
+        if side <= SMALL_SIDE // 4 or (side <= MAX_SIDE and side * side <= 4 * left):
+            window, counter = wider, Square(wider, ignore, np.float64 if weighted else np.uint32)
+            done = counter.fill(rows.cut(start, start + 2**31))  # So that uint32 cannot overflow.
+        else:
+            room = min(left, CHUNK)
+            counter = MissList(wider if side <= 4 * room else range(0), ignore, room, weighted)
+            done = counter.fill(rows.cut(start, total))
+        for table in latest:
+            pile = pile.plus(Tally((table,), 1))
+        start, latest = start + done, counter.tables()
+    return [*pile.settled().total.tables, *latest] if pile.rows else latest
+
+
+def _in_long_runs(rows: Rows) -> bool:
+    """Whether under one row in twelve differs from the next, judging by a sample."""
+    if len(rows.true) < SHORT:
+        return False
+    stride = (len(rows.true) // 509) | 1
+    sample = [array[:-1:stride] != array[1::stride] for array in rows[:3] if array is not None]
+    return bool(12 * np.count_nonzero(np.any(sample, 0)) < len(sample[0]))

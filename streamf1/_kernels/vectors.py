@@ -1,0 +1,144 @@
+"""What plain numba cannot say, written as portable LLVM: stack arrays, prefetching and vector loops."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+_BIT, _INT32, _INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _load(builder: Any, address: Any, item: Any, lanes: int) -> Any:
+    return builder.load(builder.bitcast(address, ir.VectorType(item, lanes).as_pointer()), align=1)
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(None))
+
+
+def _reduce(builder: Any, operation: str, vector: Any) -> Any:
+    item = vector.type.element
+    return _call(builder, f"llvm.vector.reduce.{operation}.v{LANES}{item}", item, vector)
+
+
+def _order(builder: Any, bits: Any, infinity: Any, largest: Any) -> Any:
+    magnitude = builder.and_(bits, largest)
+    signed = builder.select(builder.icmp_signed("<", bits, bits.type(None)), builder.neg(magnitude), magnitude)
+    return builder.select(builder.icmp_signed(">", magnitude, infinity), largest, signed)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, size: Any, dtype: Any) -> Any:
+    """An array of constant `size` on the stack, with arbitrary contents."""
+    array_type = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = context.get_data_type(array_type.dtype)
+        data = cgutils.alloca_once(builder, item, size=size.literal_value)
+        data.align = 64
+        width = _INT64(context.get_abi_sizeof(item))
+        array = context.make_array(array_type)(context, builder)
+        shape = [_INT64(size.literal_value)]
+        context.populate_array(array, data=data, shape=shape, strides=[width], itemsize=width, meminfo=None)
+        return array._getvalue()
+
+    return array_type(size, dtype), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to load `array[index]`. It is only a hint, so an index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
+def differences(typing: Any, array: Any, start: Any) -> Any:
+    """64 bits, of which bit `i` says whether `array[start + i]` differs from the item after it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = context.get_data_type(array.dtype)
+        here = _address(context, builder, array, *arguments)
+        pair = [_load(builder, at, item, 64) for at in (here, builder.gep(here, [_INT64(1)]))]
+        return builder.bitcast(builder.icmp_unsigned("!=", *pair), _INT64)
+
+    return types.uint64(array, types.int64), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return types.int64(types.uint64), lambda context, builder, signature, bits: builder.cttz(bits[0], _BIT(1))
+
+
+@intrinsic
+def order(typing: Any, bits: Any, infinity: Any) -> Any:
+    """An integer that sorts as the float with these bits does. NaN alone sorts above `infinity`.
+
+    A float is a sign and a magnitude whose bits sort as an integer's do, whatever its format. So one
+    kernel compares float16, bfloat16, float32 and float64 exactly, given the bits of their infinity.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _order(builder, *arguments, arguments[0].type(bits.maxval))
+
+    return bits(bits, bits), generate
+
+
+@intrinsic
+def first_largest(typing: Any, array: Any, start: Any, count: Any, infinity: Any) -> Any:
+    """Where the first largest of the `count` floats from `array[start]` is, or -1 if any is NaN.
+
+    Each lane keeps its own best and where that was; of the lanes that hold the best of all, the earliest
+    wins. It reads whole vectors, so up to LANES - 1 items past the last, which the caller must allow for.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, start, count, infinity = arguments
+        item, count = infinity.type, builder.trunc(count, _INT32)
+        first = _address(context, builder, array, values, start)
+        largest, lowest = (_splat(builder, item(bound)) for bound in (array.dtype.maxval, array.dtype.minval))
+        lanes, end = ir.VectorType(_INT32, LANES)(list(range(LANES))), _splat(builder, count)
+        best, place = cgutils.alloca_once_value(builder, lowest), cgutils.alloca_once_value(builder, end)
+        with cgutils.for_range_slice(builder, _INT32(0), count, _INT32(LANES), _INT32) as (offset, _):
+            places = builder.add(lanes, _splat(builder, offset))
+            bits = _load(builder, builder.gep(first, [offset]), item, LANES)
+            keys = _order(builder, bits, _splat(builder, infinity), largest)
+            keys = builder.select(builder.icmp_signed("<", places, end), keys, lowest)
+            better = builder.icmp_signed(">", keys, builder.load(best))
+            builder.store(builder.select(better, keys, builder.load(best)), best)
+            builder.store(builder.select(better, places, builder.load(place)), place)
+        top = _reduce(builder, "smax", builder.load(best))
+        winners = builder.icmp_signed("==", builder.load(best), _splat(builder, top))
+        earliest = _reduce(builder, "smin", builder.select(winners, builder.load(place), end))
+        return builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), earliest)
+
+    return types.int32(array, types.int64, types.int64, array.dtype), generate
+
+
+@intrinsic
+def word_at(typing: Any, data: Any, start: Any) -> Any:
+    """The eight bytes from `data[start]`, aligned or not."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, data, *arguments)
+        return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
+
+    return types.uint64(data, types.int64), generate

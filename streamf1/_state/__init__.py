@@ -1,0 +1,1 @@
+"""What an accumulator holds: immutable tables of counts, and the labels that they refer to."""

@@ -1,0 +1,75 @@
+"""A column of labels, kept as integers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamf1._types import Array, Label
+
+
+def objects(values: Sequence[Any]) -> Array:
+    """A flat array of exactly these objects; `np.array` would turn strings into fixed-width text."""
+    return np.fromiter(values, object, len(values))
+
+
+class Column(NamedTuple):
+    """Integer labels are their own codes. Otherwise code `i` stands for `names[i]`."""
+
+    codes: Array
+    names: Array | None = None
+
+    @classmethod
+    def of(cls, labels: Sequence[Label]) -> "Column":
+        if isinstance(labels, range):
+            return cls(np.arange(len(labels)) + labels.start)
+        if labels and isinstance(labels[0], str):
+            return cls(np.arange(len(labels)), objects(labels))
+        return cls(np.array(labels, np.int64))
+
+    @property
+    def kind(self) -> str:
+        return "strings" if self.names is not None and self.names.dtype == object else "numbers"
+
+    def values(self) -> Array:
+        return self.codes if self.names is None else self.names[self.codes]
+
+    def take(self, rows: Array | slice) -> "Column":
+        return Column(self.codes[rows], self.names)
+
+    def equals(self, label: Label | None) -> Array:
+        """Which rows hold this label."""
+        if label is None or (self.names is None and isinstance(label, str)):
+            return np.zeros(len(self.codes), bool)
+        if self.names is None:
+            return np.asarray(self.codes == label)
+        return np.fromiter((name == label for name in self.names.tolist()), bool, len(self.names))[self.codes]
+
+    def pruned(self) -> "Column":
+        """Without the names that no row uses."""
+        if self.names is None:
+            return self
+        if len(self.names) > len(self.codes):  # The cost follows the rows, however many names there are.
+            used, codes = np.unique(self.codes, return_inverse=True)
+            return Column(codes, self.names[used])
+        used = np.zeros(len(self.names), bool)
+        used[self.codes] = True
+        return self if used.all() else Column((np.cumsum(used) - 1)[self.codes], self.names[used])
+
+    def stored(self) -> "Column":
+        """As tables keep it: integers by value, strings by code."""
+        return Column(self.values()) if self.kind == "numbers" else self.pruned()
+
+
+def share_names(columns: Iterable[Column]) -> list[Column]:
+    """Stored columns of one kind, recoded so that equal labels have equal codes, in sorted order."""
+    columns = list(columns)
+    own = [column.names.tolist() for column in columns if column.names is not None]
+    if not own:
+        return columns
+    names = objects(sorted(set().union(*own)))
+    code = {name: code for code, name in enumerate(names.tolist())}.__getitem__
+    return [
+        Column(np.fromiter(map(code, old), np.int32, len(old))[column.codes], names)
+        for column, old in zip(columns, own, strict=True)
+    ]

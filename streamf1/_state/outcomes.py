@@ -1,0 +1,53 @@
+"""Per-class totals: the table (label, outcome) from which every score is read."""
+
+import numpy as np
+
+from streamf1._state.column import Column
+from streamf1._state.tables import Cells, Grid, Table, add_up
+from streamf1._state.vocabulary import Vocabulary
+from streamf1._types import Array
+
+# DROPPED counts the cells of a multilabel column whose true value was `ignore_index`.
+TP, FP, FN, DROPPED = OUTCOMES = range(4)
+
+
+def repeated(value: int, like: Array) -> Column:
+    """A column that holds one value, in no memory."""
+    return Column(np.broadcast_to(np.int64(value), len(like)))
+
+
+def outcomes_of(pairs: Table) -> Table:
+    """The totals of a table (true, predicted): a miss is a FN of one class and a FP of another."""
+    if isinstance(pairs, Grid):
+        (true_low, pred_low), misses = pairs.lows, pairs.counts.copy()
+        both = misses[max(pred_low - true_low, 0) :, max(true_low - pred_low, 0) :]
+        hits = both.diagonal().copy()
+        np.fill_diagonal(both, 0)
+        margins = (max(pairs.lows), TP, hits), (pred_low, FP, misses.sum(0)), (true_low, FN, misses.sum(1))
+        return add_up(Grid((low, outcome), counts[:, None]) for low, outcome, counts in margins)
+    if not pairs.columns:
+        return pairs
+    true, pred = pairs.columns
+    hit = np.asarray(true.values() == pred.values())
+    sides = (true, TP, hit), (pred, FP, ~hit), (true, FN, ~hit)
+    counts = (pairs.counts[hit], *[pairs.counts[~hit]] * 2)
+    return add_up(
+        Cells.of((labels.take(rows), repeated(outcome, count)), count)
+        for (labels, outcome, rows), count in zip(sides, counts, strict=True)
+    )
+
+
+def by_label(outcomes: Table) -> tuple[Vocabulary, Array]:
+    """The labels of an added-up table of totals, sorted, and their counts as an array (outcome, label)."""
+    if isinstance(outcomes, Grid):
+        (low, first), used = outcomes.lows, np.flatnonzero(outcomes.counts.any(1))
+        counts = np.zeros((len(OUTCOMES), len(used)), outcomes.counts.dtype)
+        counts[first : first + outcomes.counts.shape[1]] = outcomes.counts[used].T
+        return Vocabulary(Column(used + low)), counts
+    if not outcomes.columns:
+        return Vocabulary(range(0)), np.zeros((len(OUTCOMES), 0), np.int64)
+    labels, outcome = outcomes.columns
+    new = np.append(True, labels.codes[1:] != labels.codes[:-1])
+    counts = np.zeros((len(OUTCOMES), np.count_nonzero(new)), outcomes.counts.dtype)
+    counts[outcome.codes, np.cumsum(new) - 1] = outcomes.counts
+    return Vocabulary(Column(labels.codes[new].astype(np.int64), labels.names)), counts

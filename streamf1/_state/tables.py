@@ -1,0 +1,176 @@
+"""Tables of counts, dense and sparse, and the one way to add them up.
+
+A table is the result of a GROUP BY: (true, predicted) for a confusion matrix, (true, a, b) for two
+models, (label, bin, truth) for thresholds. Tables never change, so they can be shared freely.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from streamf1._state.column import Column, share_names
+from streamf1._types import INT64_MAX, Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cells:
+    """A sparse table: one positive count a row. After `add_up` the rows are distinct and sorted."""
+
+    columns: tuple[Column, ...]
+    counts: Array
+
+    @classmethod
+    def of(cls, columns: Iterable[Column], counts: Array | None = None) -> "Cells":
+        """Rows as they come; without `counts`, each stands for one."""
+        stored = tuple(column.stored() for column in columns)
+        return cls(stored, np.broadcast_to(np.int64(1), len(stored[0].codes)) if counts is None else counts)
+
+    def cells(self) -> "Cells":
+        return self
+
+    def take(self, rows: Array | slice) -> "Cells":
+        return Cells.of((column.take(rows) for column in self.columns), self.counts[rows])
+
+    def used(self, axis: int) -> Column:
+        """The values that occur along an axis."""
+        return self.columns[axis]
+
+    def bounds(self, axis: int) -> tuple[int, int]:
+        codes = self.columns[axis].codes
+        return int(codes.min()), int(codes.max())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Grid:
+    """A dense table over integers: `counts[i, j]` belongs to `(lows[0] + i, lows[1] + j)`."""
+
+    lows: tuple[int, ...]
+    counts: Array
+
+    def cells(self) -> Cells:
+        keys = np.flatnonzero(self.counts != 0)
+        return _unpack(keys, self.counts.reshape(-1)[keys], self.lows, self.counts.shape)
+
+    def used(self, axis: int) -> Column:
+        others = tuple(other for other in range(self.counts.ndim) if other != axis)
+        return Column(np.flatnonzero(self.counts.sum(others)) + self.lows[axis])
+
+    def bounds(self, axis: int) -> tuple[int, int]:
+        return self.lows[axis], self.lows[axis] + self.counts.shape[axis] - 1
+
+
+Table: TypeAlias = Cells | Grid
+
+EMPTY = Cells((), np.zeros(0, np.int64))
+
+
+def add_up(tables: Iterable[Table]) -> Table:
+    """The sum of tables over the same axes, aligned by label: dense if that is compact, else sparse."""
+    filled = [(table, size) for table in tables if (size := _size(table))]
+    if not filled:
+        return EMPTY
+    parts, names = _share_names([table for table, _ in filled])
+    bounds = [[part.bounds(axis) for part in parts] for axis in range(len(names))]
+    lows = tuple(min(low for low, _ in axis) for axis in bounds)
+    shape = tuple(max(high for _, high in axis) - low + 1 for axis, low in zip(bounds, lows, strict=True))
+    volume = math.prod(shape)
+
+    if _compact(volume, sum(size for _, size in filled)):
+        grid = _add_densely(parts, lows, shape)
+        if all(axis is None for axis in names) and _compact(volume, _size(grid)):
+            return grid
+        cells = grid.cells()
+    elif volume <= INT64_MAX:
+        cells = _add_by_key([part.cells() for part in parts], lows, shape)
+    else:
+        cells = _add_by_column([part.cells() for part in parts])
+    columns = (Column(column.codes, axis) for column, axis in zip(cells.columns, names, strict=True))
+    return Cells(tuple(columns), cells.counts)
+
+
+def _size(table: Table) -> int:
+    return len(table.counts) if isinstance(table, Cells) else int(np.count_nonzero(table.counts))
+
+
+def _compact(volume: int, cells: int) -> bool:
+    return volume <= max(4096, 8 * cells)
+
+
+def _share_names(parts: list[Table]) -> tuple[list[Table], list[Array | None]]:
+    first = parts[0]
+    if isinstance(first, Grid):
+        return parts, [None] * len(first.lows)
+    if all(column.names is None for column in first.columns):
+        return parts, [None] * len(first.columns)
+    axes = [share_names(axis) for axis in zip(*(part.cells().columns for part in parts), strict=True)]
+    recoded = zip(zip(*axes, strict=True), parts, strict=True)
+    return [Cells(columns, part.counts) for columns, part in recoded], [axis[0].names for axis in axes]
+
+
+def _add_densely(parts: list[Table], lows: tuple[int, ...], shape: tuple[int, ...]) -> Grid:
+    total = np.zeros(shape, np.result_type(*{part.counts.dtype for part in parts}))
+    for part in parts:
+        if isinstance(part, Grid):
+            corner = (own - low for own, low in zip(part.lows, lows, strict=True))
+            total[tuple(slice(at, at + n) for at, n in zip(corner, part.counts.shape, strict=True))] += part.counts
+        else:
+            np.add.at(total.reshape(-1), _pack(part, lows, shape), part.counts.astype(total.dtype, copy=False))
+    return Grid(lows, total)
+
+
+def _add_by_key(parts: list[Cells], lows: tuple[int, ...], shape: tuple[int, ...]) -> Cells:
+    keys = np.concatenate([_pack(part, lows, shape) for part in parts])
+    order = np.argsort(keys)
+    keys = keys[order]
+    counts = np.concatenate([part.counts for part in parts])[order]
+    del order
+    firsts = _run_starts([keys])
+    keys = keys[firsts]
+    counts = np.add.reduceat(counts, firsts)
+    del firsts
+    return _unpack(keys, counts, lows, shape)
+
+
+def _add_by_column(parts: list[Cells]) -> Cells:
+    """For labels so far apart that a row does not fit in one integer."""
+    axes = zip(*(part.columns for part in parts), strict=True)
+    columns = [np.concatenate([column.codes for column in axis], dtype=np.int64) for axis in axes]
+    order = np.lexsort(columns[::-1])
+    columns = [column[order] for column in columns]
+    firsts = _run_starts(columns)
+    counts = np.add.reduceat(np.concatenate([part.counts for part in parts])[order], firsts)
+    return Cells(tuple(Column(column[firsts]) for column in columns), counts)
+
+
+def _run_starts(columns: list[Array]) -> Array:
+    new = np.zeros(len(columns[0]), bool)
+    new[0] = True
+    for column in columns:
+        new[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(new)
+
+
+def _pack(cells: Cells, lows: Sequence[int], shape: Sequence[int]) -> Array:
+    """Each row's flat position in a grid. A step may wrap round, but the result fits."""
+    keys = np.zeros(len(cells.counts), np.int64)
+    for column, low, size in zip(cells.columns, lows, shape, strict=True):
+        if size > 1:
+            keys *= size
+            keys += column.codes
+            if low:
+                keys -= low
+    return keys
+
+
+def _unpack(keys: Array, counts: Array, lows: Sequence[int], shape: Sequence[int]) -> Cells:
+    columns = []
+    for low, size in zip(reversed(lows), reversed(shape), strict=True):
+        above = keys // size
+        keys -= above * size
+        keys += low
+        columns.append(Column(keys.astype(np.int32) if -(2**31) <= low and low + size <= 2**31 else keys))
+        keys = above
+    return Cells(tuple(reversed(columns)), counts)
