@@ -1,0 +1,112 @@
+"""Reading any container as a numpy array, without a copy where its memory allows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamf1._inputs.device import is_tensor
+from streamf1._types import Array, ArrayLike
+
+Shape = tuple[int, ...]
+
+# numpy has no bfloat16, so its bits travel under a name.
+BFLOAT16 = np.dtype([("bfloat16", np.int16)])
+KERNEL_INTEGERS = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
+
+
+class Read(NamedTuple):
+    """An array in native byte order, and the items of it that a masked array hid."""
+
+    array: Array
+    hidden: Array | None = None
+
+
+def library_of(values: object) -> str:
+    """The library whose container this is, or derives from, without importing any."""
+    modules = {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
+    return next(iter(modules & {"pandas", "polars", "pyarrow"}), "")
+
+
+def integer_vector(values: Any) -> Array | None:
+    """The flat integer array or CPU tensor of a training loop, as kernels take it; None for all else."""
+    if type(values) is not np.ndarray:
+        if type(values).__name__ != "Tensor":
+            return None
+        try:
+            values = values.numpy()
+        except (AttributeError, RuntimeError, TypeError):
+            return None
+    return values if values.ndim == 1 and values.dtype in KERNEL_INTEGERS else None  # type: ignore[no-any-return]
+
+
+def read_array(name: str, values: ArrayLike) -> Read:
+    hidden = None
+    if type(values) is np.ndarray:
+        array = values
+    elif is_tensor(values):
+        array = _from_tensor(values)
+    elif isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        array = np.asarray(values)
+        hidden = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+    else:
+        try:
+            array = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(
+                f"{name} has rows of different lengths. Pad or flatten them; for several labels a row, "
+                "use MultilabelAccumulator.update_sets."
+            ) from error
+        if array.dtype == object and not array.ndim and hasattr(values, "__iter__"):
+            raise TypeError(f"{name} is a {type(values).__name__}. Pass a list, an array or a tensor.")
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":  # From ml_dtypes, as JAX makes it.
+        array = array.view(BFLOAT16)
+    elif not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return Read(array, hidden)
+
+
+def _from_tensor(tensor: Any) -> Array:
+    try:
+        return tensor.numpy()  # type: ignore[no-any-return]
+    except (RuntimeError, TypeError):
+        import torch
+
+        tensor = tensor.detach().cpu().resolve_neg()
+        if tensor.layout != torch.strided:
+            raise TypeError("Sparse tensors are not read. Pass a dense one, or a SciPy matrix.") from None
+        if tensor.dtype == torch.bfloat16:
+            return tensor.view(torch.int16).numpy().view(BFLOAT16)  # type: ignore[no-any-return]
+        narrow = tensor.is_floating_point() and tensor.element_size() == 1
+        return (tensor.float() if narrow else tensor).numpy(force=True)  # type: ignore[no-any-return]
+
+
+def widen(array: Array) -> Array:
+    """Floats of a width that numba and numpy both compute in."""
+    if array.dtype == BFLOAT16:
+        return np.asarray(array.view(np.int16).astype(np.int32) << 16).view(np.float32)
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def read_numbers(name: str, values: ArrayLike) -> Read:
+    """Booleans, integers or floats of any width, in which a missing value is NaN."""
+    array, hidden = read = read_array(name, values)
+    if array.dtype.kind in "biuf" or array.dtype == BFLOAT16:
+        return read
+    if array.dtype == object and not any(isinstance(item, str | bytes) for item in array.flat):
+        try:
+            items = [np.nan if type(item).__name__ == "NAType" else item for item in array.flat]
+            return Read(np.array(items, np.float64).reshape(array.shape), hidden)
+        except (TypeError, ValueError, OverflowError):
+            pass
+    held = "text or other objects" if array.dtype.kind in "OUST" else f"{array.dtype} values"
+    raise TypeError(f"{name} must hold numbers, but it holds {held}. Convert them first.")
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    """Equal, apart from a trailing axis of one."""
+    return a == b or a == (*b, 1) or b == (*a, 1)
+
+
+def place(name: str, shape: Shape, index: int) -> str:
+    """An item as its owner would write it: `y_true[3, 17]`."""
+    return f"{name}[{', '.join(map(str, np.unravel_index(index, shape)))}]" if shape else name

@@ -1,0 +1,78 @@
+"""pandas, Polars and Arrow columns. Categories keep their codes, and text is encoded by its own library."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streamf1._state.column import Column, objects
+from streamf1._types import Array
+
+
+def read_column(library: str, values: Any) -> Column | None:
+    """The column's labels, not yet checked, or None if numpy reads it as well."""
+    return {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](values)
+
+
+def _coded(codes: Array, size: int, names_at: Callable[[Array], list[Any]]) -> Column:
+    """A column from codes into a dictionary of `size` names, in which -1 is a missing label."""
+    if size > len(codes):  # The cost follows the rows, however large the dictionary is.
+        used, codes = np.unique(codes, return_inverse=True)
+        return Column(codes, objects([None] * int((used < 0).sum()) + names_at(used[used >= 0])))
+    names = names_at(np.arange(size))
+    if len(codes) and codes.min() < 0:
+        return Column(codes.astype(np.int64) + 1, objects([None, *names]))
+    return Column(np.ascontiguousarray(codes, np.int64 if codes.dtype == np.uint64 else None), objects(names))
+
+
+def _pandas(values: Any) -> Column | None:
+    if getattr(values, "ndim", 0) != 1 or isinstance(values.dtype, np.dtype):
+        return None
+    array = getattr(values, "array", values)
+    if array.dtype.name == "category":
+        codes, names = array.codes, array.categories
+    elif array.dtype.name.startswith("dictionary"):
+        return _arrow(sys.modules["pyarrow"].chunked_array(array.__arrow_array__()))
+    elif array.dtype.name.startswith(("list", "large_list", "fixed_size_list")):
+        return None
+    else:
+        codes, names = array.factorize()
+    return _coded(codes, len(names), lambda used: names.take(used).tolist())
+
+
+def _polars(values: Any) -> Column | None:
+    polars = sys.modules["polars"]
+    if not isinstance(values, polars.Series) or values.dtype.is_nested():
+        return None
+    if values.dtype == polars.String:
+        values = values.cast(polars.Enum(values.drop_nulls().unique()))
+    elif values.dtype not in (polars.Categorical, polars.Enum):
+        # numpy would read integers with a null among them as floats, which lose large labels.
+        return Column(np.arange(len(values)), objects(values.to_list())) if values.null_count() else None
+    # Categorical columns share one dictionary, so only the names in use are looked at.
+    used = values.drop_nulls().unique()
+    codes = used.to_physical().to_numpy()
+    positions = np.zeros(int(codes.max(initial=0)) + 2, np.int32)
+    positions[codes] = np.arange(1, len(codes) + 1)
+    rows = values.to_physical().cast(polars.UInt32).fill_null(len(positions) - 1).to_numpy()
+    return _coded(positions.take(rows) - 1, len(used), lambda at: used.gather(at).to_list())
+
+
+def _arrow(values: Any) -> Column | None:
+    arrow = sys.modules["pyarrow"]
+    if not isinstance(values, arrow.Array | arrow.ChunkedArray) or arrow.types.is_nested(values.type):
+        return None
+    if arrow.types.is_primitive(values.type) and not values.null_count:
+        return None
+    if not len(values):
+        return Column(np.zeros(0, np.int64))
+    if not arrow.types.is_dictionary(values.type):
+        values = values.dictionary_encode()
+    if isinstance(values, arrow.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.unify_dictionaries().combine_chunks()
+    codes = values.indices.cast("int64").fill_null(-1) if values.indices.null_count else values.indices
+    names = values.dictionary
+    if len(names) <= len(codes):
+        return _coded(codes.to_numpy(), len(names), lambda _: names.to_pylist())
+    return _coded(codes.to_numpy(), len(names), lambda used: [names[i].as_py() for i in used.tolist()])

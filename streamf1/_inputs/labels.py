@@ -1,0 +1,168 @@
+"""Reading labels: first as codes, whatever they are, then checked once for each distinct value."""
+
+import numbers
+from collections import defaultdict
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamf1 import _kernels
+from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, library_of, place, read_array, widen
+from streamf1._inputs.frames import read_column
+from streamf1._state.column import Column, objects
+from streamf1._text import quote
+from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
+
+MANY_STRINGS = 2**14
+
+
+class Labels(NamedTuple):
+    """Flat labels that are not yet checked: the codes may be floats, and the names anything."""
+
+    column: Column
+    shape: Shape
+    hidden: Array | None = None
+
+
+def read_labels(name: str, values: ArrayLike) -> Labels:
+    if type(values) is not np.ndarray:
+        if isinstance(values, list | tuple):
+            return _read_list(name, values)
+        if (library := library_of(values)) and (column := read_column(library, values)):
+            return Labels(column, column.codes.shape)
+    array, hidden = read_array(name, values)
+    flat = array.ravel()
+    if flat.dtype in KERNEL_INTEGERS:
+        column = Column(flat)
+    elif flat.dtype.kind in "US" and len(flat) >= MANY_STRINGS and flat.itemsize:
+        coded = _kernels.strings.encode(flat.view(np.uint8), len(flat))
+        column = Column(coded[0], objects(flat[coded[1]].tolist())) if coded else _encode(name, flat.tolist())
+    elif flat.dtype.kind in "OUST":
+        column = _encode(name, flat.tolist())
+    elif (flat := widen(flat)).dtype.kind in "uf":
+        column = Column(flat)
+    else:
+        raise TypeError(f"{name} holds {flat.dtype} values, but labels are integers or strings.")
+    return Labels(column, array.shape, hidden)
+
+
+def _read_list(name: str, values: list[Any] | tuple[Any, ...]) -> Labels:
+    if values and isinstance(values[0], str):
+        return Labels(_encode(name, values), (len(values),))
+    array = read_array(name, values).array
+    # Anything but integers is read again: numpy turns [1, "a"] into text, and [2**60 + 1, 1.0] into floats.
+    return read_labels(name, array if array.dtype.kind in "biu" else np.array(values, object))
+
+
+def _encode(name: str, values: list[Any] | tuple[Any, ...]) -> Column:
+    if len(values) >= MANY_STRINGS and (column := _encode_text(values)):
+        return column
+    codes: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        return Column(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), objects(list(codes)))
+    except TypeError:
+        row = next((row for row, value in enumerate(values) if type(value).__hash__ is None), 0)
+        raise TypeError(
+            f"{name}[{row}] is {quote(values[row])}, but a label is one integer or string. "
+            "For several labels a row, use MultilabelAccumulator.update_sets."
+        ) from None
+
+
+def _encode_text(values: list[Any] | tuple[Any, ...]) -> Column | None:
+    """Joining strings and hashing the bytes in a kernel is twice as fast as a dict."""
+    try:
+        data = np.frombuffer("\0".join(values).encode(), np.uint8)
+    except (TypeError, UnicodeError):
+        return None
+    ends = np.append(np.flatnonzero(data == 0), len(data))
+    coded = _kernels.strings.encode(data, len(values), ends) if len(ends) == len(values) else None
+    return Column(coded[0], objects([values[row] for row in coded[1].tolist()])) if coded else None
+
+
+def as_label(value: Any) -> Label | None:
+    """The plain label that a value stands for, or None if it is not one."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    try:
+        if isinstance(value, bytes):
+            return value.decode()
+        if getattr(value, "shape", None) == () and not isinstance(value, np.datetime64 | np.timedelta64):
+            value = value.item()
+        return int(value) if INT64_MIN <= value <= INT64_MAX and int(value) == value else None
+    except (ArithmeticError, TypeError, ValueError, RuntimeError):
+        return None
+
+
+def checked(column: Column) -> Column | None:
+    """The column with integer codes and plain names of one kind, or None if it holds anything else."""
+    codes, names = column
+    if names is None:
+        if codes.dtype in KERNEL_INTEGERS:
+            return column
+        if codes.dtype == np.uint64:
+            return Column(codes.view(np.int64)) if codes.max(initial=0) <= np.uint64(INT64_MAX) else None
+        return Column(codes.astype(np.int64)) if _whole(codes).all() else None
+    if set(map(type, names)) == {str}:
+        return column
+    labels = [as_label(name) for name in names]
+    kinds = set(map(type, labels))
+    if kinds == {str}:
+        return Column(codes, objects(labels))
+    return Column(codes, np.array(labels, np.int64)) if kinds <= {int} else None
+
+
+def _whole(values: Array) -> Array:
+    if values.dtype == np.uint64:
+        return values <= np.uint64(INT64_MAX)
+    return np.asarray((values == np.floor(values)) & (values >= -(2.0**63)) & (values < 2.0**63))
+
+
+def whole_numbers(column: Column) -> Array:
+    """An unchecked column as int64, with -1 for whatever is not a whole number."""
+    codes, names = column
+    if names is not None:
+        return np.array([n if isinstance(n := as_label(name), int) else -1 for name in names], np.int64)[codes]
+    if codes.dtype in KERNEL_INTEGERS:
+        return codes.astype(np.int64)
+    whole = _whole(codes)
+    return np.where(whole, np.where(whole, codes, 0).astype(np.int64), -1)
+
+
+def rows_labelled(column: Column, label: Label) -> Array:
+    """Which rows of an unchecked column hold this label."""
+    if column.names is None:
+        return column.equals(label)
+    return np.array([as_label(name) == label for name in column.names], bool)[column.codes]
+
+
+def checked_where(name: str, labels: Labels, kept: Array) -> Column:
+    """The checked column, in which only the kept rows matter. Otherwise the first fault is raised."""
+    codes, names = labels.column
+    if not kept.any():
+        return Column(np.zeros(len(kept), np.int8))
+    first = int(kept.argmax())
+    if column := checked(Column(np.where(kept, codes, codes[first]), names).pruned()):
+        return column
+
+    if names is None:
+        row = int((kept & ~_whole(codes)).argmax())
+    else:
+        kinds = objects([type(as_label(name)) for name in names])
+        wrong = np.array([kind is type(None) or kind is not kinds[codes[first]] for kind in kinds])
+        row = int((kept & wrong[codes]).argmax())
+    value, other = labels.column.take(np.array([row, first])).values().tolist()
+    found = f"{place(name, labels.shape, row)} is {quote(value)}"
+    if as_label(value) is not None:
+        raise TypeError(
+            f"{found}, but {place(name, labels.shape, first)} is {quote(other)}. "
+            "Strings and numbers cannot be mixed: convert all to one or the other."
+        )
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or (value != value) is True:
+        raise ValueError(f"{found}, a missing value. Fill it in, or drop the row with mask=.")
+    if isinstance(value, numbers.Real) and abs(value) >= 2**63:
+        raise ValueError(f"{found}, which does not fit in int64. Pass such labels as strings.")
+    if isinstance(value, numbers.Real):
+        advice = "For probabilities or logits, use update_scores." if "pred" in name else "Round it first."
+        raise ValueError(f"{found}, but it must be a whole number or a string. {advice}")
+    raise TypeError(f"{found}, but it must be an integer or a string (bytes are read as UTF-8).")

@@ -1,0 +1,1 @@
+"""From counts to numbers. Nothing here knows of kernels, files or the types of labels."""
