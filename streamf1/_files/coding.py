@@ -1,0 +1,165 @@
+"""From a batch to its distinct rows, so that Python sees each label once and not each cell."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamf1._files.batch import Batch
+from streamf1._files.labels import BELOW, MISSING, MISSING_WORDS, REACHED, as_text, strip
+from streamf1._files.sources import FileError
+from streamf1._text import quote
+from streamf1._types import Array
+
+# 1,234 is left out: its comma may mark thousands.
+_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][+-]?\d+)?")
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+@dataclass(frozen=True)
+class Column:
+    values: list[object]
+    codes: Array  # Into `values`.
+    lengths: Array | None = None  # For lists, how many codes each row has; -1 if it has no list.
+
+    def any_in_row(self, flags: Array) -> Array:
+        """From a flag for each code to a flag for each row. A row that lacks its list is flagged."""
+        if self.lengths is None:
+            return flags
+        owners = np.repeat(np.arange(len(self.lengths)), np.maximum(self.lengths, 0))
+        return np.asarray((np.bincount(owners[flags], minlength=len(self.lengths)) > 0) | (self.lengths < 0))
+
+
+@dataclass(frozen=True)
+class Rows:
+    batch: Batch
+    columns: dict[str, Column]
+    weights: Array | None  # NaN where missing.
+    repeats: Array
+    first_in_batch: Callable[[Array], tuple[int, int]]  # For a mask: its earliest row, here and in the batch.
+
+    def error(self, mask: Array, role: str, cause: str) -> FileError:
+        return self.batch.error(self.first_in_batch(mask)[1], role, cause)
+
+
+def encode(batch: Batch, threshold: float | None) -> Rows:
+    columns = {
+        role: _verdicts(batch, threshold) if role == "score" else _labels(batch, role)
+        for role in batch.columns
+        if role != "weight"
+    }
+    size = len(batch.columns["true"])
+    weights = _weights(batch) if "weight" in batch.columns else None
+    _match_lists(batch, columns)
+    cells = math.prod(len(column.values) for column in columns.values())
+    if weights is None and cells <= size and all(column.lengths is None for column in columns.values()):
+        return _distinct(batch, columns)
+    repeats = np.ones(size, np.int64) if batch.repeats is None else batch.repeats
+    return Rows(batch, columns, weights, repeats, lambda mask: (int(mask.argmax()),) * 2)
+
+
+def _match_lists(batch: Batch, columns: dict[str, Column]) -> None:
+    """Both sides hold lists, or neither does. A side that is all nulls does not show which."""
+    sides = [role for role in columns if role != "group"]
+    single = [role for role in sides if columns[role].lengths is None]
+    if len(single) == 1:
+        array = batch.columns[single[0]]
+        if array.null_count < len(array):
+            row = int(np.asarray(array.is_valid()).argmax())
+            raise batch.error(
+                row, single[0], "holds one value, but the other side holds a list. Give lists in both."
+            )
+        columns[single[0]] = Column([], np.zeros(0, np.int32), np.full(len(array), -1))
+
+
+def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
+    first, *others = columns.values()
+    keys = first.codes
+    for column in others:
+        keys = keys * len(column.values)
+        keys += column.codes
+    counts = np.bincount(keys, batch.repeats).astype(np.int64)  # A batch's counts are exact as floats.
+    cells = np.flatnonzero(counts)
+    codes = np.unravel_index(cells, [len(column.values) for column in columns.values()])
+
+    def first_in_batch(mask: Array) -> tuple[int, int]:
+        row = int(np.isin(keys, cells[mask]).argmax())
+        return int(np.searchsorted(cells, keys[row])), row
+
+    distinct = {role: replace(columns[role], codes=part) for role, part in zip(columns, codes, strict=True)}
+    return Rows(batch, distinct, None, counts[cells], first_in_batch)
+
+
+def _labels(batch: Batch, role: str) -> Column:
+    array = batch.columns[role]
+    if not isinstance(array.type, _LISTS) or role == "group":
+        return _coded(array, batch, role)
+    lengths = _numpy(array.value_lengths().cast(pa.int64()).fill_null(-1))
+    return replace(_coded(array.flatten(), batch, role), lengths=lengths)
+
+
+def _coded(array: pa.Array, batch: Batch, role: str) -> Column:
+    if pa.types.is_nested(array.type) and len(array):
+        raise batch.error(0, role, f"has the type {quote(str(array.type))}. Give a column of single values.")
+    if array.null_count == len(array):
+        return Column([None], np.zeros(len(array), np.int32))
+    if pa.types.is_dictionary(array.type) and len(array.dictionary) > len(array):
+        array = array.dictionary_decode()  # Or each slice of a file would pay for the whole dictionary.
+    if not pa.types.is_dictionary(array.type):
+        array = (array.cast(pa.float32()) if pa.types.is_float16(array.type) else array).dictionary_encode()
+    values, codes = array.dictionary.to_pylist(), array.indices.cast(pa.int32())
+    if codes.null_count:
+        return Column([*values, None], _numpy(codes.fill_null(len(values))))
+    return Column(values, _numpy(codes))
+
+
+def _verdicts(batch: Batch, threshold: float | None) -> Column:
+    scores = _numbers(batch, "score")
+    with np.errstate(over="ignore"):
+        codes = (scores >= scores.dtype.type(threshold)).astype(np.int32)
+    codes[np.isnan(scores)] = 2
+    return Column([BELOW, REACHED, MISSING], codes)
+
+
+def _weights(batch: Batch) -> Array:
+    weights = _numbers(batch, "weight")
+    if (bad := (weights < 0) | np.isinf(weights)).any():
+        row = int(bad.argmax())
+        raise batch.error(row, "weight", f"is {weights[row]}. A weight must be finite and not negative.")
+    return weights
+
+
+def _numbers(batch: Batch, role: str) -> Array:
+    """Floats in the column's own precision, with NaN for a missing one."""
+    array = batch.columns[role]
+    try:
+        floats = array if pa.types.is_floating(array.type) else array.cast(pa.float64())
+    except pa.ArrowException:
+        column = _coded(array, batch, role)
+    else:
+        return np.asarray(floats) if floats.null_count else _numpy(floats)
+    numbers = [_number(strip(as_text(value))) for value in column.values]
+    if (bad := np.array([number is None for number in numbers])[column.codes]).any():
+        row = int(bad.argmax())
+        value = quote(strip(as_text(column.values[column.codes[row]])))
+        raise batch.error(
+            row, role, f"is {value}, which is not a number. Write it like 1234.5, or leave it empty."
+        )
+    return np.array(numbers, np.float64)[column.codes]
+
+
+def _number(text: str) -> float | None:
+    if not text or text.lower() in MISSING_WORDS:
+        return math.nan
+    try:
+        return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        return None
+
+
+def _numpy(array: pa.Array) -> Array:
+    """A view of numbers without nulls. `to_numpy` would import pandas, which takes longer than most files."""
+    return np.from_dlpack(array)

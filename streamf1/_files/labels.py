@@ -1,0 +1,101 @@
+"""When two spellings are one label.
+
+Labels are counted by number, under a spelling that depends on nothing around it. Whether they are
+integers or text is settled once, at the end, so no boundary between blocks or files can change a count.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection
+from decimal import Decimal
+
+from streamf1._types import INT64_MAX, INT64_MIN, Label
+
+# Among numbers these mean that a value is missing. Among words they are words.
+MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "none", "null", "\\n", "?"})
+
+# Numbers that are no label. Which label a score on each side of the threshold means, only the end can say.
+MISSING, BELOW, REACHED = -1, -2, -3
+
+_BOOLEANS = {"false": "0", "true": "1"}
+_WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,18})(\.0+)?|-?[0-9]\.[0-9]{1,30}[eE]\+[01][0-9]")
+_FRACTION = re.compile(r"[+-]?([0-9]*[.,][0-9]+|[0-9]+(?=[eE]-))([eE][+-]?[0-9]+)?%?")
+
+
+def strip(text: str) -> str:
+    """Drop the spaces round a cell, and the byte-order marks and NULs that exports leave there."""
+    return text.strip().strip("\ufeff\0").strip()
+
+
+def as_text(value: object) -> str:
+    """A typed value as a CSV file would hold it. A missing one is empty."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer() and INT64_MIN <= value <= INT64_MAX:
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def spelling(value: object, ignore_case: bool = False) -> str:
+    """The one spelling of a label: 1.0 is 1 and TRUE is true, but 007 and 1.10 stay as they are."""
+    text = strip(as_text(value))
+    if _WHOLE.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    if ignore_case or text.lower() in _BOOLEANS:
+        text = text.casefold()
+    return unicodedata.normalize("NFC", text)
+
+
+def as_integer(text: str) -> int | None:
+    """The integer that a spelling stands for, if any."""
+    text = _BOOLEANS.get(text, text)
+    if _WHOLE.fullmatch(text) and "." not in text and INT64_MIN <= int(text) <= INT64_MAX:
+        return int(text)
+    return None
+
+
+def is_fraction(text: str) -> bool:
+    return _FRACTION.fullmatch(text) is not None
+
+
+def find_label(text: str, labels: Collection[Label], ignore_case: bool = False) -> Label:
+    """The label that a person means by typing `text`, in the type that `labels` have."""
+    if text in labels:
+        return text
+    spelled = spelling(text, ignore_case)
+    number = as_integer(spelled)
+    return spelled if number is None or any(isinstance(label, str) for label in labels) else number
+
+
+class Vocabulary:
+    """Numbers labels from 0 as they are met."""
+
+    def __init__(self, ignore_case: bool = False) -> None:
+        self.texts: list[str] = []
+        self.missing_words: list[int] = []
+        self._ignore_case = ignore_case
+        self._numbers: dict[str, int] = {"": MISSING}
+
+    def number(self, value: object) -> int:
+        written = as_text(value)
+        if (known := self._numbers.get(written)) is None:
+            text = spelling(written, self._ignore_case)
+            known = self._numbers.setdefault(text, self._numbers.get(_twin(text), len(self.texts)))
+            if known == len(self.texts):
+                self.texts.append(text)
+                self.missing_words += [known] if text.lower() in MISSING_WORDS else []
+            elif text in _BOOLEANS.values():
+                self.texts[known] = text  # Of true and 1, the same one names the label whichever came first.
+        return known
+
+    def settle(self, numbers: Collection[int]) -> dict[int, Label]:
+        """The final label of each number: integers if all of them are, else text."""
+        integers = {number: as_integer(self.texts[number]) for number in numbers}
+        settled: dict[int, Label] = {key: value for key, value in integers.items() if value is not None}
+        return settled if len(settled) == len(integers) else {key: self.texts[key] for key in numbers}
+
+
+def _twin(text: str) -> str:
+    """The other spelling of a truth value."""
+    return {"false": "0", "true": "1", "0": "false", "1": "true"}.get(text, text)
