@@ -1,0 +1,3 @@
+from streamf1._cli import main
+
+main()

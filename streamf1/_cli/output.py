@@ -1,0 +1,121 @@
+"""What goes to standard output and to files."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import streamf1
+from streamf1._atomic import write_atomically
+from streamf1._cli import terminal
+from streamf1._cli.gates import Gate
+from streamf1._extras import require
+from streamf1._files.labels import find_label
+
+_IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def check_targets(save: str | None, plot: str | None, *, inputs: Iterable[str | None]) -> None:
+    """Fail before the work, not after it."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for target in (save, plot):
+        if target is None:
+            continue
+        if Path(target).is_dir() or not Path(target).parent.is_dir():
+            raise ValueError(f"{target}: cannot write there. Name a file in a folder that exists.")
+        if os.path.realpath(target) in taken:
+            raise ValueError(
+                f"{target}: this command reads or writes that file already. Choose another name."
+            )
+        taken.add(os.path.realpath(target))
+    if plot is not None:
+        if Path(plot).suffix.lower() not in _IMAGES:
+            raise ValueError(f"{plot}: the name given to --plot must end in one of {', '.join(_IMAGES)}.")
+        require("matplotlib", "plot")
+
+
+class View:
+    """An accumulator and its report."""
+
+    def __init__(self, accumulator: Any, pos_label: str | None, ignore_case: bool = False) -> None:
+        self._state = accumulator
+        shown = accumulator.total() if isinstance(accumulator, streamf1.SlidingWindow) else accumulator
+        self._total = shown.total() if isinstance(shown, streamf1.GroupedAccumulator) else shown
+        if not hasattr(self._total, "report"):
+            kind = type(self._total).__name__
+            raise ValueError(f"A {kind} has no report. Open it in Python with streamf1.load(path).")
+        label = None if pos_label is None else find_label(pos_label, self._total.labels, ignore_case)
+        self._report = shown.report(pos_label=label)
+
+    def deliver(
+        self, *, as_json: bool, plot: str | None, gates: Iterable[Gate], save: str | None = None
+    ) -> None:
+        """The counts are saved first, because they may have taken hours."""
+        if save is not None:
+            self._state.save(save)
+        failures = [failure for gate in gates if (failure := gate.failure(self._report.to_dict()))]
+        if plot is not None:
+            write_atomically(plot, self._image(Path(plot).suffix[1:].lower()))
+        _print(json.dumps(self._report.to_dict(), indent=2) + "\n" if as_json else _tables(self._report))
+        for failure in failures:
+            terminal.say("Failed: ", failure, "red")
+        if failures:
+            sys.exit(1)
+
+    def _image(self, kind: str) -> bytes:
+        require("matplotlib", "plot").use("agg")
+        from streamf1 import plot
+
+        draw = (
+            plot.classwise
+            if isinstance(self._total, streamf1.MultilabelAccumulator)
+            else plot.confusion_matrix
+        )
+        figure: Any = draw(self._total).figure
+        image = io.BytesIO()
+        figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
+        return image.getvalue()
+
+
+def _print(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes again as it exits, and would print the same failure with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OSError(error.errno, error.strerror, "standard output") from None
+
+
+def _tables(report: Any) -> str:
+    """Styled for a terminal; elsewhere the report's own text, which no width can cut."""
+    if not sys.stdout.isatty():
+        return f"{report}\n"
+    require("rich", "files")
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(highlight=False)
+    with console.capture() as capture:
+        for at, section in enumerate(report.sections()):
+            console.print(Text("\n" * bool(at) + section.title, "bold cyan"))
+            table = Table(
+                box=box.SIMPLE_HEAD, show_edge=False, show_header=any(section.header), border_style="dim"
+            )
+            for column, name in enumerate(section.header):
+                is_text = column < section.text_columns
+                table.add_column(
+                    Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+                )
+            for row in section.rows:
+                table.add_row(*map(Text, row))
+            if section.rows:
+                console.print(table)
+            for note in section.notes:
+                console.print(Text(note, "yellow"))
+    return capture.get()

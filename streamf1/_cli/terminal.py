@@ -1,0 +1,86 @@
+"""What goes to standard error, and how a command ends."""
+
+import io
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import click
+
+from streamf1._extras import require
+from streamf1._text import printable
+
+log = logging.getLogger("streamf1")
+
+_QUIET_SECONDS = 0.5  # A bar on shorter work is only a flicker.
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("Warning: " if record.levelno >= logging.WARNING else "", record.getMessage(), "yellow")
+
+
+def say(lead: str, message: str, colour: str) -> None:
+    # While a bar is shown, sys.stderr is a stand-in that prints above it.
+    click.echo(click.style(lead, colour, bold=True) + printable(message), file=sys.stderr)
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Show the library's notes, and turn each way to fail into one line and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    notes, level = _Notes(), log.level
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Interrupted.", "", "red")
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        sys.exit(141)  # As if by SIGPIPE: the reader has gone, and wants no message.
+    except OSError as error:
+        place = "" if error.filename is None else f"{os.fsdecode(error.filename)}: "
+        say("Error: ", f"{place}{error.strerror or error}.", "red")
+        sys.exit(2)
+    except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
+        say("Error: ", "Memory ran out." if isinstance(error, MemoryError) else str(error), "red")
+        sys.exit(2)
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(level)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, float | None], None] | None]:
+    """A callback that shows a bar once the work has lasted a while, or None off a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    require("rich", "files")
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.fields[rows]:,} rows"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task, start = bar.add_task("", total=None, rows=0), time.monotonic()
+    with ExitStack() as stack:
+
+        def show(rows: int, share: float | None) -> None:
+            bar.update(task, rows=rows, completed=share, total=None if share is None else 1)
+            if not bar.live.is_started and time.monotonic() - start > _QUIET_SECONDS:
+                stack.enter_context(bar)
+
+        yield show
