@@ -8,16 +8,32 @@ import numpy as np
 
 from streamf1._inputs.arrays import Shape, place, read_numbers, same_shape, widen
 from streamf1._inputs.device import to_host
-from streamf1._inputs.labels import Labels, checked, checked_where, read_labels, rows_labelled, whole_numbers
+from streamf1._inputs.labels import (
+    NOT_A_COUNT,
+    Labels,
+    checked,
+    checked_where,
+    read_labels,
+    rows_labelled,
+    whole_numbers,
+)
 from streamf1._limits import MAX_WEIGHT
 from streamf1._state.column import Column
-from streamf1._state.tables import EMPTY, Cells, Table
-from streamf1._state.tally import Pile, Tally
+from streamf1._state.tables import Cells, Table, exact_sum
+from streamf1._state.tally import Sum, check_rows
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
 
 CHUNK = 2**18
+
+
+def with_groups(groups: ArrayLike, **columns: ArrayLike) -> dict[str, ArrayLike]:
+    return columns if groups is None else {**columns, "groups": groups}
+
+
+def read_columns(names: Iterable[str], values: Iterable[ArrayLike]) -> dict[str, Labels]:
+    return {name: read_labels(name, column) for name, column in zip(names, values, strict=True)}
 
 
 class Batch:
@@ -27,7 +43,7 @@ class Batch:
     stay apart, for the kernels to apply as they read. Nothing is asked of a row that is not kept.
     """
 
-    __slots__ = ("columns", "ignore", "keep", "shape", "size", "weights")
+    __slots__ = ("columns", "counts", "ignore", "keep", "shape", "size", "weights")
 
     def __init__(
         self,
@@ -37,10 +53,12 @@ class Batch:
         mask: ArrayLike,
         ignore_index: Label | None = None,
         hidden: Iterable[Array | None] = (),
+        counts: Labels | None = None,
     ) -> None:
         self.shape, self.size = shape, math.prod(shape)
         self.keep: Array | None = None
         self.weights: Array | None = None
+        self.counts: Array | None = None
         self.ignore: int | None = None
         self.columns: dict[str, Column] = {}
         for rows in hidden:
@@ -51,7 +69,14 @@ class Batch:
             self._read_mask(mask)
         if sample_weight is not None:
             self.weights = self.numbers("sample_weight", sample_weight)
+        if counts is not None:
+            self._fit("counts", counts.shape, counts.hidden)
+            self.counts = whole_numbers(counts.column)
+            self.drop(self.counts == 0)
         self._check_labels(labels, ignore_index)
+        if counts is not None and self.counts is not None:
+            self.refuse("counts", self.counts < 0, counts.column.values(), NOT_A_COUNT)
+            check_rows(exact_sum(self.counts[self.kept()]))
         if self.weights is not None:
             self._check_weights(self.weights)
 
@@ -60,8 +85,32 @@ class Batch:
         cls, columns: dict[str, ArrayLike], sample_weight: ArrayLike, mask: ArrayLike, ignore_index: Label | None
     ) -> "Batch":
         sample_weight, mask, *values = to_host(sample_weight, mask, *columns.values())
-        labels = {name: read_labels(name, column) for name, column in zip(columns, values, strict=True)}
+        labels = read_columns(columns, values)
         return cls(labels["y_true"].shape, labels, sample_weight, mask, ignore_index)
+
+    @classmethod
+    def of_rows(
+        cls, shape: Shape, groups: ArrayLike, sample_weight: ArrayLike, mask: ArrayLike, hidden: list[Array | None]
+    ) -> "Batch":
+        """Rows whose labels are in matrices, and are read apart."""
+        labels = {} if groups is None else {"groups": read_labels("groups", groups)}
+        return cls(shape, labels, sample_weight, mask, hidden=hidden)
+
+    @classmethod
+    def of_counts(cls, columns: dict[str, ArrayLike], counts: ArrayLike, ignore_index: Label | None) -> "Batch":
+        """Rows that each stand for many. One that stands for none is dropped."""
+        labels = read_columns(columns, columns.values())
+        return cls(labels["y_true"].shape, labels, None, None, ignore_index, counts=read_labels("counts", counts))
+
+    @property
+    def labels(self) -> list[Column]:
+        """The true labels, then the predicted."""
+        return [column for name, column in self.columns.items() if name != "groups"]
+
+    @property
+    def groups(self) -> list[Column]:
+        """The column that leads every table of a grouped batch, if this is one."""
+        return [self.columns["groups"]] if "groups" in self.columns else []
 
     def drop(self, rows: Array | None) -> None:
         if rows is not None:
@@ -73,16 +122,6 @@ class Batch:
         self._fit(name, array.shape, hidden)
         flat = widen(array.ravel())
         return flat.astype(np.float64) if flat.itemsize > 8 else flat
-
-    def counts(self, values: ArrayLike) -> Array:
-        """How many rows each row stands for, as int64. Those that stand for none are dropped."""
-        read = read_labels("counts", values)
-        self._fit("counts", read.shape, read.hidden)
-        counts = whole_numbers(read.column)
-        why = ", but a count is a whole number that fits in int64. For weights, use update with sample_weight."
-        self.refuse("counts", counts < 0, read.column.values(), why)
-        self.drop(counts == 0)
-        return counts
 
     def kept(self, rows: slice = slice(None)) -> Array:
         kept = np.ones(len(range(self.size)[rows]), bool)
@@ -98,23 +137,29 @@ class Batch:
         return (slice(start, start + CHUNK) for start in range(0, self.size, CHUNK))
 
     def count_kept(self) -> int:
+        if self.keep is None and self.weights is None and self.ignore is None:
+            return self.size
         return sum(int(np.count_nonzero(self.kept(rows))) for rows in self.chunks())
 
     def table(self, columns: Iterable[Column], amounts: Array | None) -> Table:
         """The kept rows grouped by any columns, a chunk at a time. Each counts for its amount, or for one."""
-        columns, pile = list(columns), Pile.of(Tally((EMPTY,), 0))
+        columns, total = list(columns), Sum()
         for rows in self.chunks():
             kept = self.kept(rows)
-            chosen = slice(None) if kept.all() else np.flatnonzero(kept)
-            cells = Cells.of(
-                (column.take(rows).take(chosen) for column in columns),
-                None if amounts is None else amounts[rows][chosen],
+            chosen = rows if kept.all() else np.flatnonzero(kept) + rows.start
+            total.add(
+                Cells.of((column.take(chosen) for column in columns), None if amounts is None else amounts[chosen])
             )
-            pile = pile.plus(Tally((cells,), len(cells.counts)))
-        return pile.settled().total.tables[0]
+        return total.table()
 
-    def float_weights(self) -> Array | None:
-        return None if self.weights is None else self.weights.astype(np.float64, copy=False)
+    def cells(self, owners: Array, columns: Iterable[Column]) -> Cells:
+        """Items that each belong to a row, with that row's group and weight."""
+        weights = None if self.weights is None else self.weights[owners].astype(np.float64)
+        return Cells.of([*(group.take(owners) for group in self.groups), *columns], weights)
+
+    def amounts(self) -> Array | None:
+        """What each row counts for, if not for one."""
+        return self.counts if self.weights is None else self.weights.astype(np.float64, copy=False)
 
     def refuse(self, name: str, wrong: Array, values: Array, why: str) -> None:
         """Raise for the first kept row that is wrong, if there is one."""

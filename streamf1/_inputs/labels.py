@@ -15,6 +15,7 @@ from streamf1._text import quote
 from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
 
 MANY_STRINGS = 2**14
+NOT_A_COUNT = ", but a count is a whole number from 0 that fits in int64. For weights, use sample_weight."
 
 
 class Labels(NamedTuple):
@@ -23,6 +24,10 @@ class Labels(NamedTuple):
     column: Column
     shape: Shape
     hidden: Array | None = None
+    owners: Array | None = None  # The row that each came from, where a row is a collection of labels.
+
+    def place(self, name: str, index: int) -> str:
+        return place(name, self.shape, index) if self.owners is None else f"a label in {name}[{self.owners[index]}]"
 
 
 def read_labels(name: str, values: ArrayLike) -> Labels:
@@ -129,6 +134,18 @@ def whole_numbers(column: Column) -> Array:
     return np.where(whole, np.where(whole, codes, 0).astype(np.int64), -1)
 
 
+def read_count_matrix(matrix: ArrayLike) -> Array:
+    """A square matrix of counts, as int64."""
+    column, shape, *_ = read_labels("matrix", matrix)
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise ValueError(f"matrix has shape {shape}, but it must be square, with a row and a column for each class.")
+    counts = whole_numbers(column)
+    if counts[wrong := int(counts.argmin())] < 0:
+        value = column.values()[wrong : wrong + 1].item()
+        raise ValueError(f"{place('matrix', shape, wrong)} is {quote(value)}{NOT_A_COUNT}")
+    return counts.reshape(shape)
+
+
 def rows_labelled(column: Column, label: Label) -> Array:
     """Which rows of an unchecked column hold this label."""
     if column.names is None:
@@ -152,10 +169,10 @@ def checked_where(name: str, labels: Labels, kept: Array) -> Column:
         wrong = np.array([kind is type(None) or kind is not kinds[codes[first]] for kind in kinds])
         row = int((kept & wrong[codes]).argmax())
     value, other = labels.column.take(np.array([row, first])).values().tolist()
-    found = f"{place(name, labels.shape, row)} is {quote(value)}"
+    found = f"{labels.place(name, row)} is {quote(value)}"
     if as_label(value) is not None:
         raise TypeError(
-            f"{found}, but {place(name, labels.shape, first)} is {quote(other)}. "
+            f"{found}, but {labels.place(name, first)} is {quote(other)}. "
             "Strings and numbers cannot be mixed: convert all to one or the other."
         )
     if value is None or type(value).__name__ in ("NAType", "NaTType") or (value != value) is True:

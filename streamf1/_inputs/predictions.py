@@ -8,9 +8,8 @@ import numpy as np
 from streamf1 import _kernels
 from streamf1._inputs import device
 from streamf1._inputs.arrays import Shape, place, read_array, same_shape
-from streamf1._inputs.batch import Batch
+from streamf1._inputs.batch import Batch, read_columns
 from streamf1._inputs.floats import Floats, read_scores, read_thresholds, rounded, rounded_values
-from streamf1._inputs.labels import read_labels
 from streamf1._inputs.settings import whole_number
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike, Label
@@ -43,7 +42,7 @@ def predict(
         axis, classes = _layout(tuple(y_true.shape), shape, rule, declared)
         pred = _choose(scores, axis, rule, device.positions(y_true, classes) if rule.top_k > 1 else None)
     pred, sample_weight, mask, *values = device.to_host(pred, sample_weight, mask, *columns.values())
-    labels = {name: read_labels(name, column) for name, column in zip(columns, values, strict=True)}
+    labels = read_columns(columns, values)
     axis, classes = _layout(labels["y_true"].shape, shape, rule, declared)
     hidden = scores.hidden if isinstance(scores, Floats) else None
     hidden = hidden if hidden is None or axis is None else hidden.any(axis)

@@ -10,7 +10,7 @@ from streamf1._kernels import pairs
 from streamf1._kernels.threads import in_pieces
 from streamf1._state.column import Column
 from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
-from streamf1._state.tally import Pile, Tally
+from streamf1._state.tally import Sum
 from streamf1._types import Array
 
 SHORT = pairs.SHORT
@@ -48,6 +48,9 @@ class Square:
             return pairs.count_runs(*where, *rows[:3])
         return pairs.count_blocks(*where, *rows)
 
+    def serves(self, window: range, rows: int) -> bool:
+        return window == self.window
+
     def rows(self) -> int:
         return int(self._table[: -pairs.LANES].sum())
 
@@ -74,6 +77,9 @@ class MissList:
         where = self._hits, self._pairs, self._weights, self._filled, self.window.start, self._ignore
         return pairs.list_misses(*where, *rows)
 
+    def serves(self, window: range, rows: int) -> bool:
+        return window == self.window and bool(self._filled[0] + rows <= self._pairs.shape[1])
+
     def rows(self) -> int:
         return int(self._filled[1])
 
@@ -93,9 +99,11 @@ def running_counter(window: range, ignore: int | None) -> Square | MissList:
     return MissList(window, ignore, 1 << max(len(window), SHORT).bit_length())
 
 
-def window_round(low: int, high: int) -> range:
-    """A window from zero or below whose ends are powers of two, so that it seldom has to grow."""
-    return range(-(1 << (-low - 1).bit_length()) if low < 0 else 0, 1 << max(high, 1).bit_length())
+def window_for(rows: Rows, ignore: int | None, old: range) -> range:
+    """A window round zero, the old one and these rows. Its ends are powers of two, so it seldom grows."""
+    low, high = pairs.span(ignore, *rows)
+    low, high = min(low, old.start), max(high, old.stop - 1, 1)
+    return range(-(1 << (-low - 1).bit_length()) if low < 0 else 0, 1 << high.bit_length())
 
 
 def count_pairs(rows: Rows, ignore: int | None) -> Table:
@@ -112,10 +120,9 @@ def _count(rows: Rows, ignore: int | None) -> list[Table]:
     """Count in a window that fits the next rows, and widen it whenever a label falls outside."""
     total, start, window = len(rows.true), 0, range(2)
     weighted = rows.weights is not None
-    pile, latest = Pile.of(Tally((EMPTY,), 0)), list[Table]()
+    earlier, latest = Sum(), list[Table]()
     while start < total:
-        low, high = pairs.span(ignore, *rows.cut(start, start + 2**14))
-        wider = window_round(min(low, window.start), max(high, window[-1]))
+        wider = window_for(rows.cut(start, start + 2**14), ignore, window)
         side, left = wider.stop - wider.start, total - start
         counter: Square | MissList
         if side <= SMALL_SIDE // 4 or (side <= MAX_SIDE and side * side <= 4 * left):
@@ -126,9 +133,9 @@ def _count(rows: Rows, ignore: int | None) -> list[Table]:
             counter = MissList(wider if side <= 4 * room else range(0), ignore, room, weighted)
             done = counter.fill(rows.cut(start, total))
         for table in latest:
-            pile = pile.plus(Tally((table,), 1))
+            earlier.add(table)
         start, latest = start + done, counter.tables()
-    return [*pile.settled().total.tables, *latest] if pile.rows else latest
+    return [table for table in (earlier.table(), *latest) if table is not EMPTY]
 
 
 def _in_long_runs(rows: Rows) -> bool:

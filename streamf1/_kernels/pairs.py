@@ -39,9 +39,7 @@ def _offset(labels: Array, row: int, low: int) -> np.uint64:
 
 
 @kernel
-def span(
-    ignore: int | None, true: Array, pred: Array, keep: Array | None, weights: Array | None
-) -> tuple[int, int]:
+def span(ignore: int | None, true: Array, pred: Array, keep: Array | None, weights: Array | None) -> tuple[int, int]:
     """The lowest and the highest label in the kept rows."""
     low, high = INT64_MAX, INT64_MIN
     for row in range(len(true)):

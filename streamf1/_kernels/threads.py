@@ -27,9 +27,7 @@ def thread_limit() -> int:
     return min(cores, int(shared) or cores) if shared.isdecimal() else cores
 
 
-def in_pieces(
-    work: Callable[[int, int], Result], rows: int, nbytes: int, *, rounds: bool = False
-) -> list[Result]:
+def in_pieces(work: Callable[[int, int], Result], rows: int, nbytes: int, *, rounds: bool = False) -> list[Result]:
     """The results of `work(start, stop)` over all rows, in order.
 
     Work that `rounds` (it sums floats) is cut by its size alone, so that not even the last bit of a

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, cast, get_args, overload
 
 import numpy as np
@@ -19,7 +19,7 @@ Result: TypeAlias = float | dict[Label, float] | FloatArray
 class Selection(NamedTuple):
     """Some classes and their counts. `ignored` marks the class of `ignore_index`, if it is among them."""
 
-    labels: Callable[[], Sequence[Label]]
+    labels: Array
     counts: ClassCounts
     ignored: Array
 
@@ -78,7 +78,7 @@ def evaluate(
         selection = snapshot.listed(labels)
         scores = formula(selection.counts.as_floats(), zero_division)
         scores[selection.ignored] = math.nan
-        return scores if average is None else dict(zip(selection.labels(), scores.tolist(), strict=True))
+        return scores if average is None else dict(zip(selection.labels.tolist(), scores.tolist(), strict=True))
 
     weights = None
     if average == "binary":
@@ -105,18 +105,26 @@ class Score(Protocol):
     ) -> float: ...
     @overload
     def __call__(
-        self, average: Literal["classwise"], *, labels: ArrayLike = ..., pos_label: Label | None = ...,
+        self,
+        average: Literal["classwise"],
+        *,
+        labels: ArrayLike = ...,
+        pos_label: Label | None = ...,
         zero_division: float = ...,
-    ) -> dict[Label, float]: ...  # fmt: skip
+    ) -> dict[Label, float]: ...
     @overload
     def __call__(
         self, average: None, *, labels: ArrayLike = ..., pos_label: Label | None = ..., zero_division: float = ...
     ) -> FloatArray: ...
     @overload
     def __call__(
-        self, average: str | None, *, labels: ArrayLike = ..., pos_label: Label | None = ...,
+        self,
+        average: str | None,
+        *,
+        labels: ArrayLike = ...,
+        pos_label: Label | None = ...,
         zero_division: float = ...,
-    ) -> Any: ...  # fmt: skip
+    ) -> Any: ...
 
 
 def as_method(formula: Formula) -> Score:

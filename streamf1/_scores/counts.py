@@ -16,9 +16,9 @@ class ClassCounts(NamedTuple):
     tn: Array
 
     @classmethod
-    def among(cls, total: Array | float, tp: Array, fp: Array, fn: Array) -> "ClassCounts":
-        """The counts when each class was judged on rows worth `total`."""
-        tn = total - (tp + fn) - fp
+    def among(cls, total: Array | float, tp: Array, fp: Array, fn: Array, dropped: Array | int = 0) -> "ClassCounts":
+        """The counts when each class was judged on rows worth `total`, apart from those `dropped`."""
+        tn = total - dropped - (tp + fn) - fp
         if tn.dtype.kind == "f":  # With weights, rounding leaves a trace where there should be none.
             tn[tn < 1e-13 * total] = 0
         return cls(tp, fp, fn, tn)

@@ -104,9 +104,13 @@ class Scores(ABC):
 
     @typed_by_average
     def f1(
-        self, average: str | None, *, labels: ArrayLike = None, pos_label: Label | None = None,
+        self,
+        average: str | None,
+        *,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
         zero_division: float = 0.0,
-    ) -> Any:  # fmt: skip
+    ) -> Any:
         """F1, 2TP / (2TP + FP + FN), of all rows counted.
 
         Parameters
@@ -133,28 +137,53 @@ class Scores(ABC):
 
     @overload
     def fbeta(
-        self, beta: float, average: Average, *, labels: ArrayLike = ..., pos_label: Label | None = ...,
+        self,
+        beta: float,
+        average: Average,
+        *,
+        labels: ArrayLike = ...,
+        pos_label: Label | None = ...,
         zero_division: float = ...,
-    ) -> float: ...  # fmt: skip
+    ) -> float: ...
     @overload
     def fbeta(
-        self, beta: float, average: Literal["classwise"], *, labels: ArrayLike = ...,
-        pos_label: Label | None = ..., zero_division: float = ...,
-    ) -> dict[Label, float]: ...  # fmt: skip
+        self,
+        beta: float,
+        average: Literal["classwise"],
+        *,
+        labels: ArrayLike = ...,
+        pos_label: Label | None = ...,
+        zero_division: float = ...,
+    ) -> dict[Label, float]: ...
     @overload
     def fbeta(
-        self, beta: float, average: None, *, labels: ArrayLike = ..., pos_label: Label | None = ...,
+        self,
+        beta: float,
+        average: None,
+        *,
+        labels: ArrayLike = ...,
+        pos_label: Label | None = ...,
         zero_division: float = ...,
-    ) -> FloatArray: ...  # fmt: skip
+    ) -> FloatArray: ...
     @overload
     def fbeta(
-        self, beta: float, average: str | None, *, labels: ArrayLike = ..., pos_label: Label | None = ...,
+        self,
+        beta: float,
+        average: str | None,
+        *,
+        labels: ArrayLike = ...,
+        pos_label: Label | None = ...,
         zero_division: float = ...,
-    ) -> Any: ...  # fmt: skip
+    ) -> Any: ...
     def fbeta(
-        self, beta: float, average: str | None, *, labels: ArrayLike = None, pos_label: Label | None = None,
+        self,
+        beta: float,
+        average: str | None,
+        *,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
         zero_division: float = 0.0,
-    ) -> Any:  # fmt: skip
+    ) -> Any:
         """F-beta, in which recall matters `beta` times as much as precision. Otherwise it is as `f1`."""
         return f_score(self._snapshot(), average, labels, pos_label, zero_division, check_beta(beta))
 

@@ -1,6 +1,6 @@
 """A column of labels, kept as integers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,11 @@ class Column(NamedTuple):
         used[self.codes] = True
         return self if used.all() else Column((np.cumsum(used) - 1)[self.codes], self.names[used])
 
+    def renamed(self, new: Mapping[Any, Label]) -> "Column":
+        old, codes = np.unique(self.codes, return_inverse=True)
+        labels = [new.get(label, label) for label in Column(old, self.names).values().tolist()]
+        return Column.of(labels).take(codes)
+
     def stored(self) -> "Column":
         """As tables keep it: integers by value, strings by code."""
         return Column(self.values()) if self.kind == "numbers" else self.pruned()
@@ -73,3 +78,15 @@ def share_names(columns: Iterable[Column]) -> list[Column]:
         Column(np.fromiter(map(code, old), np.int32, len(old))[column.codes], names)
         for column, old in zip(columns, own, strict=True)
     ]
+
+
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which hashes and is several times slower on many integers."""
+    values = np.sort(values)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+
+
+def union(columns: Iterable[Column]) -> Column:
+    """The labels of stored columns of one kind, each once, sorted."""
+    shared = share_names(columns) or [Column.of([])]
+    return Column(distinct(np.concatenate([column.codes for column in shared], dtype=np.int64)), shared[0].names)

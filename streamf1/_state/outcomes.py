@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamf1._state.column import Column
-from streamf1._state.tables import Cells, Grid, Table, add_up
+from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array
 
@@ -17,22 +17,23 @@ def repeated(value: int, like: Array) -> Column:
 
 
 def outcomes_of(pairs: Table) -> Table:
-    """The totals of a table (true, predicted): a miss is a FN of one class and a FP of another."""
-    if isinstance(pairs, Grid):
+    """The totals of a table (..., true, predicted): a miss is a FN of one class and a FP of another."""
+    if isinstance(pairs, Grid) and len(pairs.lows) == 2:
         (true_low, pred_low), misses = pairs.lows, pairs.counts.copy()
         both = misses[max(pred_low - true_low, 0) :, max(true_low - pred_low, 0) :]
         hits = both.diagonal().copy()
         np.fill_diagonal(both, 0)
         margins = (max(pairs.lows), TP, hits), (pred_low, FP, misses.sum(0)), (true_low, FN, misses.sum(1))
         return add_up(Grid((low, outcome), counts[:, None]) for low, outcome, counts in margins)
-    if not pairs.columns:
-        return pairs
-    true, pred = pairs.columns
+    pairs = pairs.cells()
+    if not len(pairs.counts):
+        return EMPTY
+    *groups, true, pred = pairs.columns
     hit = np.asarray(true.values() == pred.values())
     sides = (true, TP, hit), (pred, FP, ~hit), (true, FN, ~hit)
     counts = (pairs.counts[hit], *[pairs.counts[~hit]] * 2)
     return add_up(
-        Cells.of((labels.take(rows), repeated(outcome, count)), count)
+        Cells.of([*(column.take(rows) for column in (*groups, labels)), repeated(outcome, count)], count)
         for (labels, outcome, rows), count in zip(sides, counts, strict=True)
     )
 

@@ -55,7 +55,7 @@ class Grid:
         return _unpack(keys, self.counts.reshape(-1)[keys], self.lows, self.counts.shape)
 
     def used(self, axis: int) -> Column:
-        others = tuple(other for other in range(self.counts.ndim) if other != axis)
+        others = tuple(other for other in range(self.counts.ndim) if other != axis % self.counts.ndim)
         return Column(np.flatnonzero(self.counts.sum(others)) + self.lows[axis])
 
     def bounds(self, axis: int) -> tuple[int, int]:
@@ -89,6 +89,17 @@ def add_up(tables: Iterable[Table]) -> Table:
         cells = _add_by_column([part.cells() for part in parts])
     columns = (Column(column.codes, axis) for column, axis in zip(cells.columns, names, strict=True))
     return Cells(tuple(columns), cells.counts)
+
+
+def project(table: Table, *axes: int) -> Table:
+    """The table with only these axes, in this order, summed over the others."""
+    cells = table.cells()
+    return add_up([Cells(tuple(cells.columns[axis] for axis in axes), cells.counts)]) if cells.columns else EMPTY
+
+
+def exact_sum(counts: Array) -> int:
+    """The sum of int64 counts, even if it does not fit in int64."""
+    return (int((counts >> 32).sum()) << 32) + int((counts & 0xFFFFFFFF).sum())
 
 
 def _size(table: Table) -> int:
@@ -171,6 +182,6 @@ def _unpack(keys: Array, counts: Array, lows: Sequence[int], shape: Sequence[int
         above = keys // size
         keys -= above * size
         keys += low
-        columns.append(Column(keys.astype(np.int32) if -(2**31) <= low and low + size <= 2**31 else keys))
+        columns.append(Column(keys.astype(np.int32) if low >= -(2**31) and low + size <= 2**31 else keys))
         keys = above
     return Cells(tuple(reversed(columns)), counts)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamf1._state.tables import Table, add_up
+from streamf1._state.tables import EMPTY, Table, add_up
 from streamf1._types import INT64_MAX
 
 Learned: TypeAlias = Mapping[str, str | int]
@@ -24,6 +24,12 @@ class Tally:
     rows: int
     # What the rows showed, and later rows must agree with: the kind of "labels" and "groups", the "width".
     learned: Learned = field(default_factory=dict)
+
+    @property
+    def width(self) -> int | None:
+        """How many columns the multilabel matrices had, if that was not declared."""
+        width = self.learned.get("width")
+        return width if isinstance(width, int) else None
 
     @property
     def size(self) -> int:
@@ -103,3 +109,16 @@ def check_rows(rows: int) -> int:
     if rows > INT64_MAX:
         raise ValueError(f"The counts would total {rows:,} rows, and int64 overflows past {INT64_MAX:,}.")
     return rows
+
+
+class Sum:
+    """A running sum of the tables that a large batch is counted in."""
+
+    def __init__(self) -> None:
+        self._pile = Pile.of(Tally((EMPTY,), 0))
+
+    def add(self, table: Table) -> None:
+        self._pile = self._pile.plus(Tally((table,), 1))
+
+    def table(self) -> Table:
+        return self._pile.settled().total.tables[0]

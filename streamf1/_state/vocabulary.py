@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamf1._state.column import Column
+from streamf1._state.tables import Table
 from streamf1._text import quote
 from streamf1._types import Array, Label
 
@@ -62,6 +63,14 @@ class Vocabulary:
             return np.where((values >= self.span[0]) & (values <= self.span[-1]), values - self.span[0], -1)
         nearest = self._order[np.searchsorted(self.values, values, sorter=self._order) % len(self)]
         return np.where(self.values[nearest] == values, nearest, -1)
+
+    def holds(self, column: Column, also: Label | None = None) -> bool:
+        """Whether every row's label is one of these, or is `also`."""
+        return bool(((self.find(column) >= 0) | column.equals(also)).all())
+
+    def covers(self, table: Table, axes: int, also: Label | None) -> bool:
+        """Whether `holds` is true of the last `axes` axes of a table."""
+        return not table.counts.size or all(self.holds(table.used(axis), also) for axis in range(-axes, 0))
 
     def __contains__(self, label: Label) -> bool:
         return bool(self.find(Column.of([label]))[0] >= 0)

@@ -1,0 +1,1 @@
+"""The public classes: thin joins of inputs, kernels, state and scores."""

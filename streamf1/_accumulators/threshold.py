@@ -1,0 +1,155 @@
+"""ThresholdAccumulator: every threshold in one pass."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
+
+import numpy as np
+
+from streamf1._accumulators.binning import Ruler, histogram
+from streamf1._accumulators.confusion import ConfusionAccumulator
+from streamf1._accumulators.mergeable import Mergeable, index_axis
+from streamf1._accumulators.multilabel import MultilabelAccumulator
+from streamf1._accumulators.snapshots import unknown_rows
+from streamf1._inputs.floats import read_thresholds
+from streamf1._inputs.settings import whole_number
+from streamf1._limits import MAX_THRESHOLD_LABELS
+from streamf1._scores import formulas, thresholds
+from streamf1._scores.thresholds import Curve
+from streamf1._state.tables import Grid, exact_sum
+from streamf1._state.tally import Tally
+from streamf1._types import Array, ArrayLike, FloatArray
+
+Value = TypeVar("Value", float, FloatArray)
+
+
+class BestThreshold(NamedTuple, Generic[Value]):
+    """`score` is exact at `threshold`, and no threshold at all can beat `upper_bound`."""
+
+    threshold: Value
+    score: Value
+    upper_bound: Value
+
+
+class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator"):
+    """Bins scores in one pass, and gives the curve, the best threshold, and the counts at any threshold.
+
+    Parameters
+    ----------
+    num_labels : int, optional
+        Without it, there is one binary problem. With it, inputs have shape (rows, `num_labels`) and results
+        are arrays with one item a label.
+    scale : {"probability", "logit"}
+        What the scores are. Any score without bounds, such as a margin, is a "logit".
+    thresholds : sequence of float, optional
+        The thresholds to try, in place of about ten thousand that are spaced evenly in logits.
+
+    Examples
+    --------
+    >>> acc = ThresholdAccumulator(scale="probability").update([0, 0, 1, 1], [0.1, 0.2, 0.4, 0.9])
+    >>> acc.best_threshold()
+    BestThreshold(threshold=0.3, score=1.0, upper_bound=1.0)
+    """
+
+    @overload
+    def __init__(
+        self: "ThresholdAccumulator[float]",
+        num_labels: None = ...,
+        *,
+        scale: Literal["probability", "logit"],
+        thresholds: ArrayLike = ...,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "ThresholdAccumulator[FloatArray]",
+        num_labels: int,
+        *,
+        scale: Literal["probability", "logit"],
+        thresholds: ArrayLike = ...,
+    ) -> None: ...
+    def __init__(
+        self, num_labels: int | None = None, *, scale: Literal["probability", "logit"], thresholds: ArrayLike = None
+    ) -> None:
+        self._labels = None if num_labels is None else whole_number("num_labels", num_labels, 1, MAX_THRESHOLD_LABELS)
+        self._ruler = Ruler.of(scale, thresholds)
+        super().__init__([index_axis(size) for size in (self._labels or 1, self._ruler.bins, 2)])
+
+    def update(
+        self, y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None
+    ) -> Self:
+        """Bin a batch of scores for true labels of 0 and 1, and return this accumulator."""
+        return self._add(self._count_update(y_true, y_score, sample_weight=sample_weight, mask=mask))
+
+    def best_threshold(self, beta: float = 1.0) -> BestThreshold[Value]:
+        """The threshold on the grid with the best F-beta, that score, and a bound on any threshold's."""
+        beta, tally = formulas.check_beta(beta), self._read()
+        found = np.full((3, self._labels or 1), math.nan)
+        for label, counts in enumerate(self._histograms(tally) if tally.rows else []):
+            index, score, bound = thresholds.best(counts, beta)
+            found[:, label] = self._ruler.edges[index], score, bound
+        return BestThreshold(*(found if self._labels else found[:, 0].tolist()))
+
+    def curve(self) -> Curve:
+        """Precision, recall and F1 at every threshold on the grid."""
+        scores = np.empty((3, self._labels or 1, len(self._ruler.edges)))
+        for label, counts in enumerate(self._histograms(self._read())):
+            above = thresholds.counts_above(counts).as_floats()
+            scores[:, label] = [f(above, 0.0)[1:-1] for f in (formulas.precision, formulas.recall, formulas.fbeta)]
+        return Curve(self._ruler.edges.copy(), *(scores if self._labels else scores[:, 0]))
+
+    @overload
+    def at(self: "ThresholdAccumulator[float]", threshold: float) -> ConfusionAccumulator: ...
+    @overload
+    def at(self: "ThresholdAccumulator[FloatArray]", threshold: ArrayLike) -> MultilabelAccumulator: ...
+    def at(self, threshold: ArrayLike) -> ConfusionAccumulator | MultilabelAccumulator:
+        """A new accumulator of the counts at a threshold on the grid: one number, or one a label.
+
+        Labels are binned apart, so a multilabel result has no "samples" average and no accuracy.
+        """
+        chosen = self._ruler.index(read_thresholds(threshold, self._labels or 1))
+        tally = self._read()
+        cells = tally.tables[0].cells()
+        counts = np.zeros((self._labels or 1, 2, 2), cells.counts.dtype)
+        if tally.rows:
+            label, reached, true = (column.codes for column in cells.columns)
+            predicted = reached > np.broadcast_to(chosen, len(counts))[label]
+            np.add.at(counts, (label, true, predicted.astype(int)), cells.counts)
+        if self._labels is None:
+            return ConfusionAccumulator(2)._add(Tally((Grid((0, 0), counts[0]),), tally.rows))
+        outcomes = Grid((0, 0), np.stack([counts[:, 1, 1], counts[:, 0, 1], counts[:, 1, 0]], 1))
+        return MultilabelAccumulator(self._labels)._add(Tally((outcomes, unknown_rows(counts[0].sum())), tally.rows))
+
+    def _histograms(self, tally: Tally) -> Iterator[Array]:
+        """Each label's counts by (bin, truth), one at a time, so that many labels take little memory."""
+        cells = tally.tables[0].cells()
+        label, reached, true = [column.codes for column in cells.columns] or [cells.counts] * 3
+        starts = np.searchsorted(label, np.arange((self._labels or 1) + 1))
+        for own in map(slice, starts, starts[1:]):
+            counts = np.zeros((self._ruler.bins, 2), cells.counts.dtype)
+            counts[reached[own], true[own]] = cells.counts[own]
+            yield counts
+
+    def _settings(self) -> dict[str, Any]:
+        own = self._ruler.edges.tolist() if self._ruler.custom else None
+        return {"num_labels": self._labels, "scale": self._ruler.scale, "thresholds": own}
+
+    def _count_update(
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        groups: ArrayLike = None,
+        sample_weight: ArrayLike = None,
+        mask: ArrayLike = None,
+    ) -> Tally:
+        batch, table = histogram(self._ruler, self._labels, y_true, y_score, groups, sample_weight, mask)
+        return self._batch_tally(batch, [table])
+
+    def _consistent(self, tally: Tally) -> bool:
+        cells, labels = tally.tables[0].cells(), self._labels or 1
+        if tally.width is not None or not len(cells.counts):
+            return False
+        totals = np.bincount(cells.columns[0].codes, cells.counts, labels)
+        if cells.counts.dtype.kind == "f":
+            return len(cells.counts) <= tally.rows * labels and np.allclose(totals, totals[0], 1e-9, 0)
+        return exact_sum(cells.counts) == tally.rows * labels and np.allclose(totals, tally.rows, 1e-12, 0)
