@@ -96,7 +96,7 @@ class Report:
         missed = missed[np.argsort(-self.classes.support[missed], kind="stable")]
         names = ", ".join(map(_label, self.classes.label[missed[:3]].tolist()))
         if len(missed) == 1:
-            yield f"{names} is never found: its recall is 0, on a support of {_amount(self.classes.support[missed[0]])}."
+            yield f"{names} is never found: 0 of {_amount(self.classes.support[missed[0]])}."
         elif len(missed):
             more = f" and {len(missed) - 3:,} more" if len(missed) > 3 else ""
             yield f"{len(missed):,} {plural} are never found: {names}{more}."

@@ -158,7 +158,7 @@ class _Index:
         *self.cells, sizes = (table.cells() for table in tally.tables)
         self.tally, self.rows = tally, sizes.counts
         self.groups = Vocabulary(sizes.columns[0] if sizes.columns else range(0))
-        owners = (self.groups.find(cells.columns[0]) if cells.columns else [] for cells in self.cells)
+        owners = (self.groups.find(cells.columns[0]) if cells.columns else cells.counts for cells in self.cells)
         self.starts = [np.searchsorted(own, np.arange(len(self.groups) + 1)) for own in owners]
 
 

@@ -41,6 +41,8 @@ class Mergeable(Accumulator):
     update it. `GroupedAccumulator` uses those too: `groups` puts a leading column on every table.
     """
 
+    _pile: Pile
+
     def __init__(self, *axes: Sequence[Axis]) -> None:
         self._axes = axes
         self._hold([])
@@ -106,7 +108,7 @@ class Mergeable(Accumulator):
     def _hold(self, tallies: list[Tally]) -> None:
         pile = self._piled(tallies)
         with LOCK:
-            self._pile: Pile = pile
+            self._pile = pile
 
     def _piled(self, tallies: list[Tally]) -> Pile:
         return reduce(Pile.plus, tallies, Pile.of(Tally((EMPTY,) * len(self._axes), 0)))

@@ -9,6 +9,7 @@ from streamf1._accumulators.mergeable import Axis, counts_rows, index_axis
 from streamf1._accumulators.scored import Scored
 from streamf1._accumulators.snapshots import UNKNOWN_ROW, Columns
 from streamf1._inputs import device
+from streamf1._inputs.arrays import any_along
 from streamf1._inputs.batch import Batch
 from streamf1._inputs.floats import read_scores, read_thresholds
 from streamf1._inputs.indicators import Entries, Matrix, check_ones, matrix_shape, read_matrix, read_sets
@@ -136,7 +137,7 @@ class MultilabelAccumulator(Scored, kind="MultilabelAccumulator"):
         host = None if device.on_device(y_score) else read_scores(y_score)
         _, width = matrix_shape("y_score", tuple((y_score if host is None else host.array).shape), self._width)
         pred = reach(host or y_score, read_thresholds(threshold, width or 1))
-        hidden = None if host is None or host.hidden is None else host.hidden.any(1)
+        hidden = None if host is None else any_along(host.hidden, -1)
         return self._count_update(
             y_true, pred, groups=groups, sample_weight=sample_weight, mask=mask, name="y_score", hidden=hidden
         )
@@ -164,7 +165,7 @@ class MultilabelAccumulator(Scored, kind="MultilabelAccumulator"):
         return self._batch_tally(batch, _tables(batch, slice(0, batch.size), labels, keys[0], keys[1], keys[0][:0]))
 
     def _consistent(self, tally: Tally) -> bool:
-        (outcomes, by_row), width = tally.tables, tally.width
+        by_row, width = tally.tables[1], tally.width
         if not counts_rows(by_row, tally.rows) or (
             width is not None and (self._declared or not 0 < width <= MAX_CLASSES)
         ):

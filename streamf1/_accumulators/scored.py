@@ -76,7 +76,7 @@ class Scored(Scores, Mergeable):
             n_samples=classes.rows,
             multilabel=classes.multilabel,
             pos_label=pos_label,
-            classes=ClassScores(labels, *ratios, counts.support),  # type: ignore[call-arg, arg-type]
+            classes=ClassScores(labels, *ratios, counts.support),  # type: ignore[call-arg]
             unseen=len(classes.vocabulary) - len(labels) - _declares_ignored(classes),
             scores=_summary(classes, pos_label),
             baseline=None if majority is None else (majority[0], _summary(majority[1], pos_label)),

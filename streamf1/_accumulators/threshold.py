@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 
-from streamf1._accumulators.binning import Ruler, histogram
+from streamf1 import _kernels
 from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.mergeable import Mergeable, index_axis
 from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._accumulators.snapshots import unknown_rows
+from streamf1._inputs.binning import BinnedBatch
 from streamf1._inputs.floats import read_thresholds
+from streamf1._inputs.ruler import Ruler
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_THRESHOLD_LABELS
 from streamf1._scores import formulas, thresholds
 from streamf1._scores.thresholds import Curve
-from streamf1._state.tables import Grid, exact_sum
-from streamf1._state.tally import Tally
+from streamf1._state.column import Column
+from streamf1._state.tables import Grid, Table, add_up, exact_sum
+from streamf1._state.tally import Sum, Tally
 from streamf1._types import Array, ArrayLike, FloatArray
 
 Value = TypeVar("Value", float, FloatArray)
@@ -142,8 +146,26 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
         sample_weight: ArrayLike = None,
         mask: ArrayLike = None,
     ) -> Tally:
-        batch, table = histogram(self._ruler, self._labels, y_true, y_score, groups, sample_weight, mask)
-        return self._batch_tally(batch, [table])
+        binned = BinnedBatch(self._ruler, self._labels, y_true, y_score, groups, sample_weight, mask)
+        batch, count = binned.batch, partial(self._histogram, binned)
+        tables = _kernels.threads.in_pieces(count, batch.size, binned.nbytes, rounds=batch.weights is not None)
+        return self._batch_tally(batch, [tables[0] if len(tables) == 1 else add_up(tables)])
+
+    def _histogram(self, binned: BinnedBatch, start: int, stop: int) -> Table:
+        """The table (label, bin, truth) of some rows: dense if they could fill it, else cell by cell."""
+        batch, labels = binned.batch, self._labels or 1
+        if not batch.groups and stop - start >= self._ruler.bins:
+            counts = np.zeros((labels, self._ruler.bins, 2), np.int64 if batch.weights is None else np.float64)
+            for rows, bins, present in binned.chunks(start, stop):
+                keep, weights = (None if array is None else array[rows] for array in (batch.keep, batch.weights))
+                _kernels.bins.scatter(counts, bins, present, keep, weights)
+            return Grid((0, 0, 0), counts)
+        total = Sum()
+        for rows, bins, present in binned.chunks(start, stop):
+            kept = np.flatnonzero(batch.kept(rows))
+            columns = np.tile(np.arange(labels), len(kept)), bins[kept].ravel(), present[kept].ravel()
+            total.add(batch.cells(np.repeat(kept + rows.start, labels), map(Column, columns)))
+        return total.table()
 
     def _consistent(self, tally: Tally) -> bool:
         cells, labels = tally.tables[0].cells(), self._labels or 1

@@ -36,7 +36,7 @@ def integer_vector(values: Any) -> Array | None:
             values = values.numpy()
         except (AttributeError, RuntimeError, TypeError):
             return None
-    return values if values.ndim == 1 and values.dtype in KERNEL_INTEGERS else None  # type: ignore[no-any-return]
+    return values if values.ndim == 1 and values.dtype in KERNEL_INTEGERS else None
 
 
 def read_array(name: str, values: ArrayLike) -> Read:
@@ -100,6 +100,11 @@ def read_numbers(name: str, values: ArrayLike) -> Read:
             pass
     held = "text or other objects" if array.dtype.kind in "OUST" else f"{array.dtype} values"
     raise TypeError(f"{name} must hold numbers, but it holds {held}. Convert them first.")
+
+
+def any_along(hidden: Array | None, axis: int) -> Array | None:
+    """A row is hidden if any of its items is."""
+    return None if hidden is None else np.asarray(hidden.any(axis))
 
 
 def same_shape(a: Shape, b: Shape) -> bool:

@@ -28,7 +28,7 @@ class Floats(NamedTuple):
 
     @property
     def bits(self) -> Array:
-        return self.array.view(self.infinity.dtype)
+        return np.asarray(self.array.view(self.infinity.dtype))
 
 
 def read_scores(values: ArrayLike) -> Floats:

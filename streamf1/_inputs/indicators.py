@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamf1._inputs.arrays import library_of, read_numbers, widen
+from streamf1._inputs.arrays import any_along, library_of, read_numbers, widen
 from streamf1._inputs.batch import Batch
 from streamf1._inputs.labels import checked, checked_where, read_labels, rows_labelled
 from streamf1._limits import MAX_CLASSES
@@ -85,7 +85,7 @@ def read_matrix(name: str, values: ArrayLike, labels: int | None) -> Matrix:
     shape = matrix_shape(name, array.shape, labels)
     array = widen(array).reshape(shape)
     array = np.ascontiguousarray(array, np.float64 if array.itemsize > 8 or array.dtype == np.uint64 else None)
-    return Matrix(shape, array, None if hidden is None else hidden.any(1))
+    return Matrix(shape, array, any_along(hidden, -1))
 
 
 def check_ones(name: str, entries: Entries) -> None:

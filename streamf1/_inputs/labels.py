@@ -177,7 +177,7 @@ def checked_where(name: str, labels: Labels, kept: Array) -> Column:
         )
     if value is None or type(value).__name__ in ("NAType", "NaTType") or (value != value) is True:
         raise ValueError(f"{found}, a missing value. Fill it in, or drop the row with mask=.")
-    if isinstance(value, numbers.Real) and abs(value) >= 2**63:
+    if isinstance(value, int | float) and abs(value) >= 2**63:
         raise ValueError(f"{found}, which does not fit in int64. Pass such labels as strings.")
     if isinstance(value, numbers.Real):
         advice = "For probabilities or logits, use update_scores." if "pred" in name else "Round it first."

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._inputs import device
-from streamf1._inputs.arrays import Shape, place, read_array, same_shape
+from streamf1._inputs.arrays import Shape, any_along, place, read_array, same_shape
 from streamf1._inputs.batch import Batch, read_columns
 from streamf1._inputs.floats import Floats, read_scores, read_thresholds, rounded, rounded_values
 from streamf1._inputs.settings import whole_number
@@ -45,7 +45,7 @@ def predict(
     labels = read_columns(columns, values)
     axis, classes = _layout(labels["y_true"].shape, shape, rule, declared)
     hidden = scores.hidden if isinstance(scores, Floats) else None
-    hidden = hidden if hidden is None or axis is None else hidden.any(axis)
+    hidden = hidden if axis is None else any_along(hidden, axis)
     batch = Batch(labels["y_true"].shape, labels, sample_weight, mask, ignore_index, [hidden])
     if not batch.size:
         pred = np.zeros(0, np.int8)

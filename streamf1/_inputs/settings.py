@@ -1,5 +1,6 @@
 """Checks on the arguments that are not batches."""
 
+import math
 import numbers
 from collections.abc import Mapping, Set
 from typing import Any
@@ -32,10 +33,14 @@ def distinct_labels(labels: ArrayLike) -> Vocabulary:
     """The argument `labels`, in its own order."""
     if isinstance(labels, str | bytes | Set) and not isinstance(labels, type({}.keys())):
         raise TypeError(f"labels is {quote(labels)}, but it must be a sequence, which has an order. Pass a list.")
-    if hasattr(labels, "__len__") and getattr(labels, "ndim", 1) and len(labels) > MAX_CLASSES:
-        raise ValueError(f"labels has {len(labels):,} items, but the limit is {MAX_CLASSES:,}.")
+    if (isinstance(labels, list | tuple | range) and labels[MAX_CLASSES:]) or math.prod(
+        getattr(labels, "shape", ())
+    ) > MAX_CLASSES:
+        raise ValueError(f"labels has more items than the limit of {MAX_CLASSES:,}.")
     if isinstance(labels, range) and labels and labels.step == 1:
-        return Vocabulary(range(one_label("labels[0]", labels[0]), one_label("labels[-1]", labels[-1]) + 1))
+        for end in (0, -1):
+            one_label(f"labels[{end}]", labels[end])
+        return Vocabulary(labels)
     if isinstance(labels, Mapping):
         raise TypeError("labels is a mapping. Pass a list of its keys or of its values.")
     read = read_labels("labels", labels if hasattr(labels, "__array__") or np.isscalar(labels) else list(labels))

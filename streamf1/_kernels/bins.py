@@ -20,7 +20,8 @@ _FIRST_SLOT = (1023 - 64) << 8  # Odds from 2**-64 to 2**64, at 256 slots an oct
 def _slot(score: float, odds: bool) -> int:
     wide = np.float64(score)
     if odds:
-        return min(max((np.float64(wide / (1 - wide)).view(np.int64) >> 44) - _FIRST_SLOT, 0), SLOTS - 1)  # type: ignore[no-any-return]
+        leading = int(np.float64(wide / (1 - wide)).view(np.int64)) >> 44
+        return min(max(leading - _FIRST_SLOT, 0), SLOTS - 1)
     ruled = wide * 128 + SLOTS // 2
     return int(np.int32(min(ruled if ruled > 0 else 0.0, SLOTS - 1.0)))  # NaN goes to 0.
 

@@ -97,7 +97,8 @@ def order(typing: Any, bits: Any, infinity: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _order(builder, *arguments, arguments[0].type(bits.maxval))
+        value, limit = arguments
+        return _order(builder, value, limit, value.type(bits.maxval))
 
     return bits(bits, bits), generate
 

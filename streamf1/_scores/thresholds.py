@@ -1,6 +1,5 @@
-"""From histograms of scores to the counts at each threshold, and the default thresholds themselves."""
+"""From histograms of scores to the counts at each threshold."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,23 +16,6 @@ class Curve(NamedTuple):
     precision: FloatArray
     recall: FloatArray
     f1: FloatArray
-
-
-@cache
-def default_grid(scale: str) -> FloatArray:
-    """Thresholds about 0.01 apart in logits, so that scores close to 0 or 1 are told apart.
-
-    They are short decimals, which people can type and every machine rounds alike. Saved states refer to
-    this grid by name, so it cannot change within a format version.
-    """
-    digits = [*range(100, 200), *range(200, 500, 2), *range(500, 1000, 5)]
-    if scale == "logit":
-        upper = [n / 100 for n in range(4000)] + [n * 10**e / 10 for e in range(3) for n in digits if n * 10**e >= 400]
-        return np.unique(np.array([-x for x in upper] + upper) + 0.0)
-    tails = [(n, 10**e) for e in range(3, 17) for n in digits if n < 10 ** (e - 1)]
-    lower = [n / scale for n, scale in tails] + [1 / 10**e for e in range(15, 301)]
-    upper = [(scale - n) / scale for n, scale in tails]
-    return np.unique([*lower, *(n / 1000 for n in range(1001)), *upper])
 
 
 def counts_above(histogram: Array) -> ClassCounts:

@@ -83,7 +83,9 @@ def share_names(columns: Iterable[Column]) -> list[Column]:
 def distinct(values: Array) -> Array:
     """As `np.unique`, which hashes and is several times slower on many integers."""
     values = np.sort(values)
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    first = np.ones(len(values), bool)
+    first[1:] = values[1:] != values[:-1]
+    return values[first]
 
 
 def union(columns: Iterable[Column]) -> Column:

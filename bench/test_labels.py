@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+
+from bench.inputs import bincount, label_race, labels, macro_of, read
+from streamf1 import ConfusionAccumulator, GroupedAccumulator
+
+PEERS = ["numpy", "scikit-learn", "TorchMetrics", "TorchEval"]
+NAMES = np.array([f"class_{i:02}" for i in range(20)])
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_small_batch(race, declared):
+    work = f"256 int64 rows, K=10, {'declared' if declared else 'discovered'}"
+    targets = {"numpy": 1 / 0.6, "TorchMetrics": 50}
+    race(work, targets=targets, rounds=21, **label_race(*labels(256, 10), 10, PEERS, declared))
+
+
+def test_small_tensors(race):
+    entries = label_race(*labels(256, 10), 10, ["TorchMetrics", "TorchEval"], as_tensors=True)
+    race("256 rows as CPU tensors", targets={"TorchMetrics": 25, "TorchEval": 1}, rounds=21, **entries)
+
+
+@pytest.mark.parametrize(("classes", "targets"), [(10, {"read": 1 / 1.3, "numpy": 4}), (1000, {"numpy": 3})])
+def test_large_batch(race, classes, targets):
+    entries = label_race(*labels(20_000_000, classes), classes, ["read", *PEERS])
+    race(f"20M int64 rows, K={classes}", targets=targets, **entries)
+
+
+def _race_pixels(race, work, true, pred, classes, targets, **peers):
+    contenders = {
+        "streamf1": lambda: ConfusionAccumulator(classes).update(true, pred).confusion_matrix().ravel(),
+        "read": read(true, pred),
+        "numpy": lambda: bincount(true, pred, classes),
+    }
+    race(work, contenders | peers, targets, rounds=15)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, bool])
+def test_binary(race, dtype):
+    work = f"20M binary labels, {np.dtype(dtype).name}"
+    _race_pixels(race, work, *labels(20_000_000, 2, dtype), 2, {"read": 1 / 1.5})
+
+
+def test_masks_in_runs(race):
+    rng, size = np.random.default_rng(0), 2**24
+    classes = labels(size // 150, 19, np.uint8)
+    edges = np.cumsum(rng.geometric(1 / 200, size // 150))
+    # The predicted regions end a few pixels away from the true ones.
+    ends = edges, np.maximum.accumulate(edges + rng.integers(0, 8, len(edges)))
+    true, pred = (np.repeat(k, np.diff(e, prepend=0))[:size].copy() for k, e in zip(classes, ends, strict=True))
+    _race_pixels(race, "16M uint8 pixels, K=19, runs of 200", true, pred, 19, {"numpy": 20})
+
+
+def test_masks_of_noise(race):
+    import numba
+
+    @numba.njit
+    def plain_loop(true, pred):
+        cells = np.zeros(19 * 19, np.int64)
+        for row in range(len(true)):
+            if true[row] >= 19 or pred[row] >= 19:
+                raise ValueError
+            cells[true[row] * 19 + pred[row]] += 1
+        return cells
+
+    true, pred = labels(2**24, 19, np.uint8, wrong=1)
+    plain = {"plain loop": lambda: plain_loop(true, pred)}
+    _race_pixels(race, "16M uint8 pixels, K=19, noise", true, pred, 19, {"plain loop": 1}, **plain)
+
+
+@pytest.mark.parametrize(
+    ("kind", "convert"),
+    [
+        ("list", np.ndarray.tolist),
+        ("numpy", np.asarray),
+        ("pandas", pd.Series),
+        ("pandas categorical", lambda names: pd.Series(names, dtype="category")),
+    ],
+)
+def test_strings(race, kind, convert):
+    true, pred = (convert(NAMES[codes]) for codes in labels(1_000_000, 20))
+    contenders = {
+        "streamf1": lambda: ConfusionAccumulator().update(true, pred).f1("macro"),
+        "scikit-learn": lambda: f1_score(true, pred, average="macro"),
+    }
+    race(f"1M string labels, {kind}", contenders, {"scikit-learn": 25})
+
+
+def test_groups(race):
+    codes = labels(1_000_000, 20)
+    true, pred = (NAMES[column] for column in codes)
+    groups = np.array([f"customer_{i}" for i in range(1000)])[np.random.default_rng(1).integers(0, 1000, len(true))]
+    contenders = {
+        "streamf1": lambda: GroupedAccumulator(ConfusionAccumulator()).update(true, pred, groups=groups),
+        "ungrouped": lambda: ConfusionAccumulator().update(true, pred),
+    }
+    answers = {
+        "streamf1": lambda: contenders["streamf1"]().total().f1("macro"),
+        "numpy": lambda: macro_of(bincount(*codes, 20), 20),
+    }
+    race("1M string labels over 1,000 groups", contenders, {"ungrouped": 1 / 10}, answers=answers)
