@@ -21,9 +21,7 @@ def _examples(*lines: str) -> str:
 
 def _report_options(command: Command) -> Command:
     options = [
-        click.option(
-            "--pos-label", metavar="LABEL", help="The positive label, for binary F1 and --threshold."
-        ),
+        click.option("--pos-label", metavar="LABEL", help="The positive label, for binary F1 and --threshold."),
         click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
         click.option("--plot", metavar="IMAGE", help="Draw the result in a .png, .svg or .pdf file."),
         click.option(
@@ -78,12 +76,8 @@ def cli() -> None:
 @click.option("--ignore-label", metavar="LABEL", help="Drop the rows with this true label.")
 @click.option("--skip-missing", is_flag=True, help="Skip and count rows that lack a value.")
 @click.option("--ignore-case/--keep-case", default=None, help="Take Spam and spam as one label, or as two.")
-@click.option(
-    "--format", metavar="FORMAT", help="csv, tsv, jsonl, json, parquet, arrow or npy. By default, by name."
-)
-@click.option(
-    "--delimiter", metavar="CHAR", help="By default, the one of , ; | and tab that the header uses."
-)
+@click.option("--format", metavar="FORMAT", help="csv, tsv, jsonl, json, parquet, arrow or npy. By default, by name.")
+@click.option("--delimiter", metavar="CHAR", help="By default, the one of , ; | and tab that the header uses.")
 @click.option("--no-quotes", is_flag=True, help='Take " as an ordinary character in CSV and TSV.')
 @click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of text files, if not UTF-8.")
 @click.option("--save", metavar="STATE", help="Save the counts, for merge and report.")

@@ -21,18 +21,14 @@ class Gate(NamedTuple):
         except ValueError:
             gate = cls(name, math.nan)
         if gate.name not in _NAMES or not -1 <= gate.least <= 1:
-            raise ValueError(
-                f"{quote(text)}. Give one of {', '.join(_NAMES)} and a value up to 1, as in macro=0.8."
-            )
+            raise ValueError(f"{quote(text)}. Give one of {', '.join(_NAMES)} and a value up to 1, as in macro=0.8.")
         return gate
 
     def failure(self, report: dict[str, Any]) -> str | None:
         """Why the report does not pass, if it does not."""
         scores = report | report["f1"]
         if self.name not in scores:
-            raise ValueError(
-                f"--fail-under: there is no {self.name} score. {_NEEDS.get(self.name, 'Use another.')}"
-            )
+            raise ValueError(f"--fail-under: there is no {self.name} score. {_NEEDS.get(self.name, 'Use another.')}")
         value = scores[self.name]
         if value is None:
             return f"{self.name} is undefined, so it does not reach {self.least}."

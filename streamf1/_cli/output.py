@@ -27,9 +27,7 @@ def check_targets(save: str | None, plot: str | None, *, inputs: Iterable[str | 
         if Path(target).is_dir() or not Path(target).parent.is_dir():
             raise ValueError(f"{target}: cannot write there. Name a file in a folder that exists.")
         if os.path.realpath(target) in taken:
-            raise ValueError(
-                f"{target}: this command reads or writes that file already. Choose another name."
-            )
+            raise ValueError(f"{target}: this command reads or writes that file already. Choose another name.")
         taken.add(os.path.realpath(target))
     if plot is not None:
         if Path(plot).suffix.lower() not in _IMAGES:
@@ -50,9 +48,7 @@ class View:
         label = None if pos_label is None else find_label(pos_label, self._total.labels, ignore_case)
         self._report = shown.report(pos_label=label)
 
-    def deliver(
-        self, *, as_json: bool, plot: str | None, gates: Iterable[Gate], save: str | None = None
-    ) -> None:
+    def deliver(self, *, as_json: bool, plot: str | None, gates: Iterable[Gate], save: str | None = None) -> None:
         """The counts are saved first, because they may have taken hours."""
         if save is not None:
             self._state.save(save)
@@ -69,11 +65,7 @@ class View:
         require("matplotlib", "plot").use("agg")
         from streamf1 import plot
 
-        draw = (
-            plot.classwise
-            if isinstance(self._total, streamf1.MultilabelAccumulator)
-            else plot.confusion_matrix
-        )
+        draw = plot.classwise if isinstance(self._total, streamf1.MultilabelAccumulator) else plot.confusion_matrix
         figure: Any = draw(self._total).figure
         image = io.BytesIO()
         figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
@@ -81,8 +73,10 @@ class View:
 
 
 def _print(text: str) -> None:
+    data = text.encode(sys.stdout.encoding, "backslashreplace")
     try:
-        sys.stdout.write(text)
+        while data:  # Under PYTHONUNBUFFERED, `print` drops what a filling disk does not take.
+            data = data[sys.stdout.buffer.write(data) :]
         sys.stdout.flush()
     except OSError as error:
         # Python flushes again as it exits, and would print the same failure with a traceback.
@@ -100,22 +94,19 @@ def _tables(report: Any) -> str:
     from rich.table import Table
     from rich.text import Text
 
-    console = Console(highlight=False)
+    # A narrow terminal may wrap a line, which loses nothing. Rich would squeeze out whole columns.
+    console = Console(highlight=False, width=10_000, height=100)
     with console.capture() as capture:
         for at, section in enumerate(report.sections()):
             console.print(Text("\n" * bool(at) + section.title, "bold cyan"))
-            table = Table(
-                box=box.SIMPLE_HEAD, show_edge=False, show_header=any(section.header), border_style="dim"
-            )
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="none", border_style="dim")
             for column, name in enumerate(section.header):
-                is_text = column < section.text_columns
-                table.add_column(
-                    Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
-                )
+                style = "bold" if name in ("F1", "F1 macro", "model") else "none"
+                table.add_column(Text(name), justify="left" if column < section.text_columns else "right", style=style)
             for row in section.rows:
                 table.add_row(*map(Text, row))
             if section.rows:
                 console.print(table)
             for note in section.notes:
-                console.print(Text(note, "yellow"))
+                console.print(Text(f" {note}", "dim") if section.header else Text(f"! {note}", "bold yellow"))
     return capture.get()

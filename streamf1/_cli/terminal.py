@@ -1,6 +1,5 @@
 """What goes to standard error, and how a command ends."""
 
-import io
 import logging
 import os
 import signal
@@ -32,8 +31,6 @@ def say(lead: str, message: str, colour: str) -> None:
 @contextmanager
 def session() -> Iterator[None]:
     """Show the library's notes, and turn each way to fail into one line and an exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     notes, level = _Notes(), log.level
     log.addHandler(notes)
     log.setLevel(logging.INFO)

@@ -1,18 +1,22 @@
 """What a reader hands on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
+from streamf1._files.columns import titles
 from streamf1._files.sources import FileError, Source
 from streamf1._text import printable, shorten
 from streamf1._types import Array
 
 BATCH_ROWS = 2**18
+BATCH_BYTES = 2**23
+_PART_BYTES = 2**10  # Even an empty array takes memory.
 
 
 @dataclass(frozen=True)
@@ -32,16 +36,35 @@ class Batch:
 Task: TypeAlias = Callable[[], Batch]
 
 
-def record_tasks(
-    source: Source, records: pa.RecordBatch, start: int, names: Mapping[str, str], titles: Mapping[str, str]
-) -> Iterator[Task]:
-    """Tasks for Arrow records that begin at row `start` of their file."""
+def record_tasks(source: Source, records: Iterable[pa.RecordBatch], names: Mapping[str, str]) -> Iterator[Task]:
+    """Tasks of about one size, however large or small the batches that the file's writer chose."""
 
-    def batch(offset: int) -> Batch:
-        columns = {role: records[name].slice(offset, BATCH_ROWS) for role, name in names.items()}
-        return Batch(columns, titles, lambda row, _: source.row(start + offset + row))
+    def batch(parts: list[pa.RecordBatch], start: int) -> Batch:
+        with blaming(source, "readable"):
+            arrays = {role: _join([part[name] for part in parts]) for role, name in names.items()}
+        return Batch(arrays, titles(names), lambda row, _: source.row(start + row))
 
-    return (partial(batch, offset) for offset in range(0, records.num_rows, BATCH_ROWS))
+    parts, start, size = [], 0, 0
+    for whole in records:
+        for offset in range(0, len(whole), BATCH_ROWS):
+            parts.append(whole.slice(offset, BATCH_ROWS))
+            size += whole.get_total_buffer_size() * len(parts[-1]) // len(whole) + _PART_BYTES
+            if size >= BATCH_BYTES:
+                yield partial(batch, parts, start)
+                parts, start, size = [], start + sum(map(len, parts)), 0
+    if parts:
+        yield partial(batch, parts, start)
+
+
+def _join(arrays: list[pa.Array]) -> pa.Array:
+    if pa.types.is_dictionary(arrays[0].type):  # Together they may have more labels than narrow codes can number.
+        arrays = [array.cast(pa.dictionary(pa.int32(), array.type.value_type)) for array in arrays]
+    return pa.concat_arrays(arrays)
+
+
+def as_numpy(array: pa.Array) -> Array:
+    """A view of numbers without nulls. `to_numpy` would import pandas, which takes longer than most files."""
+    return np.from_dlpack(array)
 
 
 @contextmanager

@@ -34,13 +34,15 @@ def refuse_scores(sides: tuple[Side, Side], name: str) -> None:
 
 
 def refuse_ids(sides: tuple[Side, Side], name: str) -> None:
-    """Refuse a side with many values, if the other has none of them or nearly every row has its own."""
+    """Refuse a side with many values, if the other has none of them, or far fewer, as beside IDs."""
     true, pred = sides
     shared = true.labels & pred.labels
     for side, other, flag in ((true, pred, "--true"), (pred, true, "--pred")):
         count = len(side.labels)
         is_unique = side.rows is not None and count >= 0.9 * side.rows and count >= 10 * len(other.labels)
-        if count >= FEW_LABELS and count >= len(other.labels) > 0 and (is_unique or not shared):
+        # Row numbers overlap with small integer labels by chance.
+        is_serial = count >= max(MANY_LABELS, 1000 * len(other.labels)) and all(map(str.isdecimal, side.labels))
+        if count >= FEW_LABELS and count >= len(other.labels) > 0 and (is_unique or is_serial or not shared):
             raise FileError(
                 f"{name}: {side.title} looks like IDs, scores or free text, not labels. It has {count:,} "
                 f"values, such as {quote(min(side.labels))}, and {len(shared):,} of them occur on the other "
@@ -60,9 +62,7 @@ def review(sides: tuple[Side, Side], name: str, ignore_case: bool | None) -> Non
                 f"{name}: the labels {listing(twins)} differ only by case. Give --ignore-case if they are "
                 "one label, or --keep-case if they are not."
             )
-    lookalikes = _alike(
-        labels, lambda text: _looks(text) if ignore_case is False else _looks(text).casefold()
-    )
+    lookalikes = _alike(labels, lambda text: _looks(text) if ignore_case is False else _looks(text).casefold())
     if lookalikes:
         twins = lookalikes[0]
         fix = " Give --ignore-case to join them." if len({text.casefold() for text in twins}) == 1 else ""
@@ -73,9 +73,7 @@ def review(sides: tuple[Side, Side], name: str, ignore_case: bool | None) -> Non
             *(part for side in sides for part in (side.title, listing(sorted(side.labels), 3))),
         )
     if packed := [text for text in labels if text[0] + text[-1] in ("[]", "{}") and "," in text]:
-        log.warning(
-            "%s is counted as one label. For lists of labels, use JSON Lines or Parquet.", quote(min(packed))
-        )
+        log.warning("%s is counted as one label. For lists of labels, use JSON Lines or Parquet.", quote(min(packed)))
 
 
 def _looks(text: str) -> str:
@@ -113,16 +111,12 @@ def binary_labels(sides: tuple[Side, Side], name: str, options: Options) -> tupl
         raise FileError(f"{name}: which of {found} does a high score mean? Name it with --pos-label.")
     spellings = Vocabulary(bool(options.ignore_case))
     positive = spellings.number(1 if options.pos_label is None else options.pos_label)
-    if positive < 0 or (
-        options.ignore_label is not None and spellings.number(options.ignore_label) == positive
-    ):
+    if positive < 0 or (options.ignore_label is not None and spellings.number(options.ignore_label) == positive):
         raise FileError(f"{name}: the positive label is empty or ignored. Name another with --pos-label.")
     others = [text for text in true.labels if spellings.number(text) != positive]
     label = spellings.texts[positive]
     if len(others) == 2:
-        raise FileError(
-            f"{name}: --pos-label is {quote(label)}, but {true.title} has {found}. Name one of those."
-        )
+        raise FileError(f"{name}: --pos-label is {quote(label)}, but {true.title} has {found}. Name one of those.")
     if not others:
         others = [{1: "0", 0: "1", None: ""}.get(as_integer(label)) or f"not {label}"]
         log.warning(

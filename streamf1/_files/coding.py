@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import Batch
+from streamf1._files.batch import Batch, as_numpy
 from streamf1._files.labels import BELOW, MISSING, MISSING_WORDS, REACHED, as_text, strip
 from streamf1._files.sources import FileError
 from streamf1._text import quote
@@ -69,9 +69,7 @@ def _match_lists(batch: Batch, columns: dict[str, Column]) -> None:
         array = batch.columns[single[0]]
         if array.null_count < len(array):
             row = int(np.asarray(array.is_valid()).argmax())
-            raise batch.error(
-                row, single[0], "holds one value, but the other side holds a list. Give lists in both."
-            )
+            raise batch.error(row, single[0], "holds one value, but the other side holds a list. Give lists in both.")
         columns[single[0]] = Column([], np.zeros(0, np.int32), np.full(len(array), -1))
 
 
@@ -81,9 +79,11 @@ def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
     for column in others:
         keys = keys * len(column.values)
         keys += column.codes
-    counts = np.bincount(keys, batch.repeats).astype(np.int64)  # A batch's counts are exact as floats.
+    shape = [len(column.values) for column in columns.values()]
+    counts = np.zeros(math.prod(shape), np.int64)
+    np.add.at(counts, keys, 1 if batch.repeats is None else batch.repeats)
     cells = np.flatnonzero(counts)
-    codes = np.unravel_index(cells, [len(column.values) for column in columns.values()])
+    codes = np.unravel_index(cells, shape)
 
     def first_in_batch(mask: Array) -> tuple[int, int]:
         row = int(np.isin(keys, cells[mask]).argmax())
@@ -97,7 +97,7 @@ def _labels(batch: Batch, role: str) -> Column:
     array = batch.columns[role]
     if not isinstance(array.type, _LISTS) or role == "group":
         return _coded(array, batch, role)
-    lengths = _numpy(array.value_lengths().cast(pa.int64()).fill_null(-1))
+    lengths = as_numpy(array.value_lengths().cast(pa.int64()).fill_null(-1))
     return replace(_coded(array.flatten(), batch, role), lengths=lengths)
 
 
@@ -110,10 +110,12 @@ def _coded(array: pa.Array, batch: Batch, role: str) -> Column:
         array = array.dictionary_decode()  # Or each slice of a file would pay for the whole dictionary.
     if not pa.types.is_dictionary(array.type):
         array = (array.cast(pa.float32()) if pa.types.is_float16(array.type) else array).dictionary_encode()
-    values, codes = array.dictionary.to_pylist(), array.indices.cast(pa.int32())
+    values, codes = array.dictionary.to_pylist(), array.indices
+    if codes.type != pa.int32():
+        codes = codes.cast(pa.int32())
     if codes.null_count:
-        return Column([*values, None], _numpy(codes.fill_null(len(values))))
-    return Column(values, _numpy(codes))
+        return Column([*values, None], as_numpy(codes.fill_null(len(values))))
+    return Column(values, as_numpy(codes))
 
 
 def _verdicts(batch: Batch, threshold: float | None) -> Column:
@@ -140,14 +142,12 @@ def _numbers(batch: Batch, role: str) -> Array:
     except pa.ArrowException:
         column = _coded(array, batch, role)
     else:
-        return np.asarray(floats) if floats.null_count else _numpy(floats)
+        return np.asarray(floats) if floats.null_count else as_numpy(floats)
     numbers = [_number(strip(as_text(value))) for value in column.values]
     if (bad := np.array([number is None for number in numbers])[column.codes]).any():
         row = int(bad.argmax())
         value = quote(strip(as_text(column.values[column.codes[row]])))
-        raise batch.error(
-            row, role, f"is {value}, which is not a number. Write it like 1234.5, or leave it empty."
-        )
+        raise batch.error(row, role, f"is {value}, which is not a number. Write it like 1234.5, or leave it empty.")
     return np.array(numbers, np.float64)[column.codes]
 
 
@@ -158,8 +158,3 @@ def _number(text: str) -> float | None:
         return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
         return None
-
-
-def _numpy(array: pa.Array) -> Array:
-    """A view of numbers without nulls. `to_numpy` would import pandas, which takes longer than most files."""
-    return np.from_dlpack(array)

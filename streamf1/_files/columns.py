@@ -62,9 +62,7 @@ def choose(names: Sequence[str], source: Source, options: Options) -> dict[str, 
         raise source.error(f"{causes}. The columns are {listing(names, 30)}. Choose with {flags}.")
     chosen = {role: positions[0] for role, positions in found.items()}
     if chosen["true"] == chosen.get("pred", chosen.get("score")):
-        raise source.error(
-            f"{quote(names[chosen['true']])} is both the truth and the prediction. Name two columns."
-        )
+        raise source.error(f"{quote(names[chosen['true']])} is both the truth and the prediction. Name two columns.")
     return chosen
 
 
@@ -91,11 +89,7 @@ def _asked(options: Options) -> dict[str, str | None]:
 def _cause(role: str, fitting: list[str], options: Options) -> str:
     given = _asked(options)[role]
     if given is not None:
-        return (
-            f"{len(fitting)} columns are named {quote(given)}"
-            if fitting
-            else f"no column is named {quote(given)}"
-        )
+        return f"{len(fitting)} columns are named {quote(given)}" if fitting else f"no column is named {quote(given)}"
     what = "true labels" if role == "true" else "predictions"
     if fitting:
         return f"the {what} could be any of {listing(fitting)}"

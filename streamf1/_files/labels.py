@@ -19,6 +19,7 @@ MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "none", "
 MISSING, BELOW, REACHED = -1, -2, -3
 
 _BOOLEANS = {"false": "0", "true": "1"}
+_TWINS = _BOOLEANS | {digit: word for word, digit in _BOOLEANS.items()}
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,18})(\.0+)?|-?[0-9]\.[0-9]{1,30}[eE]\+[01][0-9]")
 _FRACTION = re.compile(r"[+-]?([0-9]*[.,][0-9]+|[0-9]+(?=[eE]-))([eE][+-]?[0-9]+)?%?")
 
@@ -30,6 +31,8 @@ def strip(text: str) -> str:
 
 def as_text(value: object) -> str:
     """A typed value as a CSV file would hold it. A missing one is empty."""
+    if isinstance(value, str):
+        return value
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer() and INT64_MIN <= value <= INT64_MAX:
@@ -40,6 +43,8 @@ def as_text(value: object) -> str:
 def spelling(value: object, ignore_case: bool = False) -> str:
     """The one spelling of a label: 1.0 is 1 and TRUE is true, but 007 and 1.10 stay as they are."""
     text = strip(as_text(value))
+    if text.isascii() and text.isdigit():
+        return text
     if _WHOLE.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
     if ignore_case or text.lower() in _BOOLEANS:
@@ -81,7 +86,7 @@ class Vocabulary:
         written = as_text(value)
         if (known := self._numbers.get(written)) is None:
             text = spelling(written, self._ignore_case)
-            known = self._numbers.setdefault(text, self._numbers.get(_twin(text), len(self.texts)))
+            known = self._numbers.setdefault(text, self._numbers.get(_TWINS.get(text, text), len(self.texts)))
             if known == len(self.texts):
                 self.texts.append(text)
                 self.missing_words += [known] if text.lower() in MISSING_WORDS else []
@@ -94,8 +99,3 @@ class Vocabulary:
         integers = {number: as_integer(self.texts[number]) for number in numbers}
         settled: dict[int, Label] = {key: value for key, value in integers.items() if value is not None}
         return settled if len(settled) == len(integers) else {key: self.texts[key] for key in numbers}
-
-
-def _twin(text: str) -> str:
-    """The other spelling of a truth value."""
-    return {"false": "0", "true": "1", "0": "false", "1": "true"}.get(text, text)

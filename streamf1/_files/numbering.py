@@ -29,9 +29,7 @@ class Numbering:
         self.groups = Vocabulary()
         self.ignored = None if options.ignore_label is None else self.labels.number(options.ignore_label)
         if self.ignored == MISSING:
-            raise ValueError(
-                "--ignore-label is empty. To leave out rows that lack a label, give --skip-missing."
-            )
+            raise ValueError("--ignore-label is empty. To leave out rows that lack a label, give --skip-missing.")
         self.skipped = 0
         self._skip_missing = options.skip_missing
 
@@ -66,10 +64,6 @@ class Numbering:
         codes: Array = numbers[column.codes]
         for number in range(known, len(vocabulary.texts)):
             if len(text := vocabulary.texts[number]) > limits.LABEL_CHARACTERS:
-                cause = (
-                    f"holds {quote(text)}, which passes the limit of {limits.LABEL_CHARACTERS:,} characters."
-                )
-                raise rows.error(
-                    column.any_in_row(codes == number), role, f"{cause} Name a column of labels."
-                )
+                cause = f"holds {quote(text)}, which passes the limit of {limits.LABEL_CHARACTERS:,} characters."
+                raise rows.error(column.any_in_row(codes == number), role, f"{cause} Name a column of labels.")
         return codes

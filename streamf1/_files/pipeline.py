@@ -14,7 +14,7 @@ from streamf1._files.sources import Source, find_sources, log
 from streamf1._files.tally import Tally
 from streamf1._kernels.threads import thread_limit
 
-_MAX_THREADS = 8  # One thread reads for all, and each block in flight takes memory.
+_MAX_THREADS = 4  # One thread reads for all, and each block in flight takes memory.
 _ROLES = {"true": "Truth", "pred": "prediction", "score": "score", "weight": "weight", "group": "group"}
 
 
@@ -57,7 +57,7 @@ def _encoded(tasks: Iterator[tuple[Source, Task]], threshold: float | None) -> I
                 fault = error
                 break
             waiting.append((source, pool.submit(_encode, task, threshold)))
-            if len(waiting) > 2 * threads:
+            if len(waiting) > threads + 1:
                 source, future = waiting.popleft()
                 yield source, future.result()
         for source, future in waiting:

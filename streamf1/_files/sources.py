@@ -64,9 +64,7 @@ class Source:
     def seekable_path(self) -> bytes:
         """The path, for formats that are not read from front to back."""
         if self.path is None or self.size is None or self.compression:
-            raise self.error(
-                "this format cannot be read from a pipe or compressed whole. Save it as a plain file."
-            )
+            raise self.error("this format cannot be read from a pipe or compressed whole. Save it as a plain file.")
         return os.fsencode(self.path)
 
     def line(self, number: int) -> str:

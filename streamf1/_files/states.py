@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import streamf1
+from streamf1._files.labels import as_integer
 from streamf1._files.options import PathLike
 from streamf1._files.sources import FileError, warn_of_repeats
 from streamf1._text import printable
@@ -31,21 +32,27 @@ def _merge(total: Any, state: Any) -> Any:
         return total.merge(state)
     except (ValueError, TypeError):
         # A shard that met only 1 and 2 has integers, where one that also met "other" has text.
-        if type(total) is not type(state) or not hasattr(total, "_relabeled"):
+        ours, theirs = _discovered(total), _discovered(state)
+        if ours is None or theirs is None:
             raise
-        labels = _common(_labels(total), _labels(state))
-        groups = [_common(list(total), list(state))] if isinstance(total, streamf1.GroupedAccumulator) else []
-        return total._relabeled(labels, *groups).merge(state._relabeled(labels, *groups))
+        names = [_in_one_type(mine + other) for mine, other in zip(ours, theirs, strict=True)]
+        return total._relabeled(*names).merge(state._relabeled(*names))
 
 
-def _labels(state: Any) -> list[Label]:
-    plain = state.total() if isinstance(state, streamf1.GroupedAccumulator) else state
-    return [*plain.labels, *([] if plain.ignore_index is None else [plain.ignore_index])]
+def _discovered(state: Any) -> tuple[list[Label], list[Label]] | None:
+    """The labels and the groups, if this is the kind of accumulator that `score_files` gives."""
+    is_grouped = isinstance(state, streamf1.GroupedAccumulator)
+    plain = state.total() if is_grouped else state
+    if not isinstance(plain, streamf1.ConfusionAccumulator | streamf1.MultilabelAccumulator):
+        return None
+    ignored = plain._settings()["ignore_index"]
+    if plain.copy().reset() != type(plain)(ignore_index=ignored):
+        return None
+    return [*plain.labels, *([] if ignored is None else [ignored])], list(state) if is_grouped else []
 
 
-def _common(ours: list[Label], theirs: list[Label]) -> dict[Label, Label]:
-    """Each label in the type that all can have."""
-    labels = ours + theirs
-    if len({type(label) for label in labels}) < 2:
+def _in_one_type(labels: list[Label]) -> dict[Label, Label]:
+    if len(set(map(type, labels))) < 2:
         return {label: label for label in labels}
-    return {label: str(label) for label in labels}
+    words = {as_integer(label): label for label in labels if isinstance(label, str)}  # 1 may be spelled true.
+    return {label: words.get(label, str(label)) if isinstance(label, int) else label for label in labels}

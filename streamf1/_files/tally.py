@@ -56,9 +56,7 @@ class Tally:
         has_lists = rows.columns["true"].lengths is not None
         if self._is_multilabel not in (None, has_lists):
             here, before = ("a list", "one label") if has_lists else ("one label", "lists")
-            raise rows.error(
-                numbered.kept, "true", f"holds {here}, but earlier rows hold {before}. Keep to one form."
-            )
+            raise rows.error(numbered.kept, "true", f"holds {here}, but earlier rows hold {before}. Keep to one form.")
         self._is_multilabel = has_lists
         if has_lists:
             self._add_lists(numbered)
@@ -78,9 +76,7 @@ class Tally:
         self._settle_doubt()
         counts, numbering = self._counts, self._numbering
         if numbering.skipped:
-            log.warning(
-                "Skipped %s of %s rows for a missing value.", f"{numbering.skipped:,}", f"{self.rows_read:,}"
-            )
+            log.warning("Skipped %s of %s rows for a missing value.", f"{numbering.skipped:,}", f"{self.rows_read:,}")
         if not counts.rows:
             cause = "every row is skipped, ignored or of weight 0" if self.rows_read else "there are no rows"
             raise FileError(f"{self._name}: {cause}, so there is nothing to score.")
@@ -103,14 +99,10 @@ class Tally:
     def _check_sizes(self) -> None:
         if len(self._numbering.groups.texts) > limits.GROUPS:
             cause = f"{self._titles['group']} has more than the limit of {limits.GROUPS:,} groups"
-            raise FileError(
-                f"{self._name}: {cause}. Is it an ID? Give --group-by a column with fewer values."
-            )
+            raise FileError(f"{self._name}: {cause}. Is it an ID? Give --group-by a column with fewer values.")
         if len(self._texts) > limits.LABELS:
             cause = f"there are more than the limit of {limits.LABELS:,} distinct labels"
-            raise FileError(
-                f"{self._name}: {cause}. Do --true and --pred name columns of labels, not of IDs?"
-            )
+            raise FileError(f"{self._name}: {cause}. Do --true and --pred name columns of labels, not of IDs?")
 
     def _find_doubtful(self, numbered: Numbered) -> Array:
         words = [word for word in self._numbering.labels.missing_words if word != self._numbering.ignored]
@@ -168,9 +160,7 @@ class Tally:
         extras = self._note(self._counts, numbered, numbered.kept, *flat)
         self._accumulator(self._counts).update_sets(*sides, **extras)
 
-    def _note(
-        self, counts: _Counts, numbered: Numbered, mask: Array, true: Array, pred: Array
-    ) -> dict[str, Array]:
+    def _note(self, counts: _Counts, numbered: Numbered, mask: Array, true: Array, pred: Array) -> dict[str, Array]:
         """Record what the rows hold, and return their weights and groups as keywords."""
         counts.rows += int(numbered.rows.repeats[mask].sum())
         counts.true.update(_distinct(true))
@@ -188,9 +178,7 @@ class Tally:
                 if self._is_multilabel
                 else streamf1.ConfusionAccumulator(ignore_index=self._numbering.ignored)
             )
-            counts.accumulator = (
-                plain if self._options.group_by is None else streamf1.GroupedAccumulator(plain)
-            )
+            counts.accumulator = plain if self._options.group_by is None else streamf1.GroupedAccumulator(plain)
         return counts.accumulator
 
     def _sides(self) -> tuple[checks.Side, checks.Side]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import columns
-from streamf1._files.batch import Batch, Task
+from streamf1._files.batch import Batch, Task, as_numpy
 from streamf1._files.labels import strip
 from streamf1._files.options import Options
 from streamf1._files.readers import READERS, format_of, npy
@@ -42,7 +42,7 @@ class _Side:
         if self.first_line is None:
             return np.zeros(len(values), bool)
         is_blank = np.array([not strip(text) for text in values.dictionary.to_pylist()])
-        return is_blank.take(np.from_dlpack(values.indices))
+        return is_blank.take(as_numpy(values.indices))
 
     def place(self, row: int) -> str:
         return self.source.row(row) if self.first_line is None else self.source.line(self.first_line + row)
@@ -88,9 +88,7 @@ def _open(source: Source, role: str, options: Options) -> _Side:
     line = b"".join(text.head(1))
     first = strip(line.decode(errors="replace"))
     if named in READERS and any(mark in first for mark in options.delimiter or ",;\t"):
-        raise source.error(
-            f"{quote(first)} is several columns. Put both sides in one table, or one value a line.", 1
-        )
+        raise source.error(f"{quote(first)} is several columns. Put both sides in one table, or one value a line.", 1)
     if columns.is_usual_name(first, role):
         log.warning("%s: %s is taken as a header.", source.line(1), quote(first))
         text.take(len(line))
@@ -101,9 +99,5 @@ def _lines(text: Text, unquote: bool) -> Iterator[pa.Array]:
     for block in text.blocks():
         lines = split_lines(block.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         coded = lines.view(pa.string()).dictionary_encode()
-        values = (
-            pc.replace_substring_regex(coded.dictionary, r'^\s*"(.*)"\s*$', r"\1")
-            if unquote
-            else coded.dictionary
-        )
+        values = pc.replace_substring_regex(coded.dictionary, r'^\s*"(.*)"\s*$', r"\1") if unquote else coded.dictionary
         yield pa.DictionaryArray.from_arrays(coded.indices, values)

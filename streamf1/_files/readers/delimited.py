@@ -1,7 +1,9 @@
 """CSV and TSV. Arrow parses the blocks that hold only plain rows, and Python's csv module the others."""
 
 import csv
+import io
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -21,9 +23,7 @@ from streamf1._text import quote
 
 _DELIMITERS = ",\t;|"
 _LABEL_ROLES = ("true", "pred", "group")
-_UNCLOSED = (
-    'Close the quote (") that opens in it, or give --no-quotes if quotes are ordinary characters here.'
-)
+_UNCLOSED = 'Close the quote (") that opens in it, or give --no-quotes if quotes are ordinary characters here.'
 
 
 def read(text: Text, options: Options) -> Iterator[Task]:
@@ -39,10 +39,10 @@ class _Dialect:
     delimiter: str
     quotes: bool
 
-    def rows(self, lines: list[bytes]) -> Iterator[tuple[int, int, list[str]]]:
+    def rows(self, data: bytes) -> Iterator[tuple[int, int, list[str]]]:
         """The cells of each row, after the indexes of its first line and of the line that follows it."""
         reader = csv.reader(
-            (line.decode(errors="replace") for line in lines),
+            io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace", newline=""),
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
             skipinitialspace=self.delimiter != " ",
@@ -99,9 +99,11 @@ class _Table:
         repeating = "weight" not in self.chosen and parse_distinct_lines(block, fast, self.source)
         if batch := repeating or fast(block.data):
             return batch
-        rows = [[cells[at] for at in self.chosen.values()] for _, cells in self._data_rows(block)]
-        cells = zip(*rows, strict=True) if rows else [()] * len(self.chosen)
-        return self._batch(block, [pa.array(column, pa.string()) for column in cells])
+        kept: dict[int, list[str]] = {at: [] for at in self.chosen.values()}
+        for _, cells in self._data_rows(block):
+            for at, column in kept.items():
+                column.append(sys.intern(cells[at]))
+        return self._batch(block, [pa.array(kept[at], pa.string()) for at in self.chosen.values()])
 
     def _batch(self, block: Block, arrays: list[pa.Array]) -> Batch:
         def place(row: int, role: str) -> str:
@@ -122,17 +124,13 @@ class _Table:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.dialect.delimiter, quote_char=self.dialect.quotes and '"'
-                ),
+                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, quote_char=self.dialect.quotes and '"'),
                 pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
             )
         except pa.ArrowInvalid:
             return None
         batch = self._batch(block, [table[str(at)].combine_chunks() for at in self.chosen.values()])
-        sides = [
-            batch.columns[role].dictionary.to_pylist() for role in self.chosen if role in ("true", "pred")
-        ]
+        sides = [batch.columns[role].dictionary.to_pylist() for role in self.chosen if role in ("true", "pred")]
         keys = [set(map(columns.name_key, side)) for side in sides]
         is_odd = all("" in side for side in keys) or any(side & self._label_keys for side in keys)
         return None if is_odd else batch
@@ -140,7 +138,7 @@ class _Table:
     def _data_rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row with its line, less empty rows and the headers that `cat a.csv b.csv` leaves."""
         true = self.chosen["true"]
-        for start, _, cells in self.dialect.rows(block.data.splitlines(keepends=True)):
+        for start, _, cells in self.dialect.rows(block.data):
             line = block.first_line + start
             if len(cells) != len(self.header):
                 if any(map(strip, cells)) and list(map(strip, cells)) not in self.above:
@@ -207,23 +205,20 @@ def _read_header(text: Text, options: Options) -> _Table:
     chosen = columns.choose(header, source, options)
     if start and not all(_is_word(header[at].strip()) for at in chosen.values()):
         raise source.error("this row is not a header. Put a line of column names first.", start + 1)
-    above = [list(map(strip, next(dialect.rows([line]))[2])) for line in lines[:start]]
+    above = [list(map(strip, next(dialect.rows(line))[2])) for line in lines[:start]]
     if any(len(cells) == len(header) and all(cells) for cells in above):
-        log.warning(
-            "%s: this is taken as the header, and the lines above it as a title.", source.line(start + 1)
-        )
+        log.warning("%s: this is taken as the header, and the lines above it as a title.", source.line(start + 1))
     return _Table(source, dialect, header, above, chosen)
 
 
-def _find_header(
-    lines: list[bytes], source: Source, options: Options
-) -> tuple[int, int, _Dialect, list[str]]:
+def _find_header(lines: list[bytes], source: Source, options: Options) -> tuple[int, int, _Dialect, list[str]]:
     """The first row that has the columns needed. Failing that, the likeliest, for the error to list."""
     dialects = [_Dialect(mark, options.quotes) for mark in options.delimiter or _DELIMITERS]
     best, best_rank = (0, 1, dialects[0], [""]), (0, 0, 0)
     for start in range(len(lines)):
+        rest = b"".join(lines[start:])
         for dialect in dialects:
-            _, length, cells = next(dialect.rows(lines[start:]))
+            _, length, cells = next(dialect.rows(rest))
             if len(cells) > limits.COLUMNS:
                 raise source.error(f"the row has more than the limit of {limits.COLUMNS:,} cells.", start + 1)
             found = columns.candidates(cells, options)

@@ -23,11 +23,12 @@ def read(source: Source, options: Options) -> Iterator[Task]:
         file.seek(0)
         only = pa.ipc.IpcReadOptions(included_fields=sorted(set(chosen.values())), use_threads=False)
         reader = open_reader(file, options=only)
-        done = 0
-        for at, records in enumerate(
-            map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-        ):
-            records.validate(full=True)  # Arrow follows a damaged offset wherever it points.
-            source.share_read = (at + 1) / reader.num_record_batches if is_file else file.tell() / file.size()
-            yield from record_tasks(source, records, done, names, columns.titles(names))
-            done += records.num_rows
+
+        def records() -> Iterator[pa.RecordBatch]:
+            count = reader.num_record_batches if is_file else 0
+            for at, part in enumerate(map(reader.get_batch, range(count)) if is_file else reader):
+                part.validate(full=True)  # Arrow follows a damaged offset wherever it points.
+                source.share_read = (at + 1) / count if is_file else file.tell() / file.size()
+                yield part
+
+        yield from record_tasks(source, records(), names)

@@ -62,9 +62,7 @@ def _decode(text: str, start: int, source: Source, line: int) -> tuple[dict[str,
     except RecursionError:
         raise source.error(too_deep, line) from None
     except json.JSONDecodeError as error:
-        cause = (
-            f"this is not JSON ({error.msg.removesuffix(' at')}: {quote(text[error.pos : error.pos + 20])})."
-        )
+        cause = f"this is not JSON ({error.msg.removesuffix(' at')}: {quote(text[error.pos : error.pos + 20])})."
         fix = "Write one whole object a line, or one array of objects."
         raise source.error(f"{cause} {fix}", line + text.count("\n", start, error.pos)) from None
     except ValueError:
@@ -74,9 +72,7 @@ def _decode(text: str, start: int, source: Source, line: int) -> tuple[dict[str,
         if max(accumulate(steps)) > limits.JSON_DEPTH:
             raise source.error(too_deep, line)
     if not isinstance(row, dict):
-        raise source.error(
-            f'{quote(row)} is not an object. Write rows as {{"y_true": ..., "y_pred": ...}}.', line
-        )
+        raise source.error(f'{quote(row)} is not an object. Write rows as {{"y_true": ..., "y_pred": ...}}.', line)
     return row, end
 
 
@@ -97,9 +93,7 @@ def _array_rows(text: Text) -> Iterator[Row]:
     source, whole = text.source, text.whole(limits.JSON_ARRAY_BYTES)
     if whole is None:
         limit = f"{limits.JSON_ARRAY_BYTES >> 20} MiB"
-        raise source.error(
-            f"the JSON array is larger than the limit of {limit}. Write JSON Lines, which has none."
-        )
+        raise source.error(f"the JSON array is larger than the limit of {limit}. Write JSON Lines, which has none.")
     at = _skip_space(whole, whole.index("[") + 1)
     line, more = 1 + whole.count("\n", 0, at), not _ARRAY_END.match(whole, at)
     while more:
@@ -137,13 +131,9 @@ class _Table:
             for at, value in enumerate(values):
                 items = value if isinstance(value, list) else [value]
                 if any(isinstance(item, list | dict) for item in items):
-                    raise batch.error(
-                        at, role, f"holds {quote(value)}. Give a single value, or a list of labels."
-                    )
+                    raise batch.error(at, role, f"holds {quote(value)}. Give a single value, or a list of labels.")
                 if has_lists and items is not value and value is not None:
-                    raise batch.error(
-                        at, role, f"holds {quote(value)}, but other rows hold lists. Put it in a list."
-                    )
+                    raise batch.error(at, role, f"holds {quote(value)}, but other rows hold lists. Put it in a list.")
                 # JSON can spell half of a surrogate pair, which UTF-8 cannot.
                 texts = [as_text(item).encode(errors="backslashreplace") for item in items]
                 values[at] = None if value is None else texts if has_lists else texts[0]
@@ -172,9 +162,7 @@ class _Table:
         arrays = {role: table[name].combine_chunks() for role, name in self.names.items()}
         if len(table) != block.lines or any(map(_may_be_rounded, arrays.values())):
             return None
-        return Batch(
-            arrays, columns.titles(self.names), lambda row, _: self.source.line(block.first_line + row)
-        )
+        return Batch(arrays, columns.titles(self.names), lambda row, _: self.source.line(block.first_line + row))
 
 
 def _arrow_type(value: object) -> pa.DataType:

@@ -7,12 +7,10 @@ from tokenize import TokenError
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import BATCH_ROWS, blaming
+from streamf1._files.batch import BATCH_BYTES, BATCH_ROWS, blaming
 from streamf1._files.sources import Source
 from streamf1._text import quote
 from streamf1._types import Array
-
-_BATCH_BYTES = 2**23
 
 
 def read(source: Source, role: str) -> Iterator[pa.Array]:
@@ -25,7 +23,7 @@ def read(source: Source, role: str) -> Iterator[pa.Array]:
         )
     if array.dtype.kind not in "biufUS":
         raise source.error(f"its type is {quote(str(array.dtype))}. Save numbers or strings.")
-    step = min(BATCH_ROWS, max(1, _BATCH_BYTES // max(array[:1].nbytes, 1)))
+    step = min(BATCH_ROWS, max(1, BATCH_BYTES // max(array[:1].nbytes, 1)))
     for start in range(0, len(array), step):
         source.share_read = start / len(array)
         # Each slice has a mapping of its own, or the pages that were read would all stay resident.

@@ -24,10 +24,14 @@ def read(source: Source, options: Options) -> Iterator[Task]:
             buffer_size=2**20,
             page_checksum_verification=True,
         )
-        done, total = 0, footer.metadata.num_rows
-        for records in reader.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
-            yield from record_tasks(source, records, done, names, columns.titles(names))
-            done += records.num_rows
-            source.share_read = done / max(total, 1)
-        if done != total:
-            raise ValueError(f"it has {done:,} rows of {total:,}")
+
+        def records() -> Iterator[pa.RecordBatch]:
+            done, total = 0, footer.metadata.num_rows
+            for part in reader.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
+                done += len(part)
+                source.share_read = done / max(total, 1)
+                yield part
+            if done != total:
+                raise ValueError(f"it has {done:,} rows of {total:,}")
+
+        yield from record_tasks(source, records(), names)

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import limits
-from streamf1._files.batch import Batch, blaming
+from streamf1._files.batch import Batch, as_numpy, blaming
 from streamf1._files.sources import FileError, Source
 from streamf1._types import Array
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**22
 _START_BYTES = 256
 _SAMPLE_BYTES = 2**15
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)")
@@ -100,7 +100,7 @@ class Text:
         """All that is left. `cut` says where the last whole row ends; `advice`, why one might never end."""
         size = BLOCK_BYTES
         while True:
-            self._fill(size)
+            self._fill(size // 2 + 1)
             if not self._held:
                 return
             window = self._held[: min(2 * size, limits.ROW_BYTES)]
@@ -164,9 +164,7 @@ def split_lines(data: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
 
 
-def parse_distinct_lines(
-    block: Block, parse: Callable[[bytes], Batch | None], source: Source
-) -> Batch | None:
+def parse_distinct_lines(block: Block, parse: Callable[[bytes], Batch | None], source: Source) -> Batch | None:
     """Parse each distinct line once, where that pays and a line is a row.
 
     A file of labels and nothing else repeats a few hundred lines, and hashing a line costs a fraction of
@@ -184,4 +182,4 @@ def parse_distinct_lines(
     def place(row: int, role: str) -> str:
         return source.line(block.first_line + lines.index(distinct[row]).as_py())
 
-    return replace(batch, place=place, repeats=np.from_dlpack(repeats))
+    return replace(batch, place=place, repeats=as_numpy(repeats))

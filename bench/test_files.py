@@ -1,0 +1,139 @@
+"""Files: 10M rows with 20 string labels, beside a GROUP BY of the two columns."""
+
+import json
+import os
+import subprocess
+import sys
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+from streamf1 import score_files
+
+ROWS = 10_000_000
+NAMES = pl.Series([f"class_{at:02}" for at in range(20)])
+COMMAND = [sys.executable, "-m", "streamf1", "score", "--json"]
+PANDAS = """
+import sys, pandas, sklearn.metrics
+frame = pandas.read_csv(sys.argv[1])
+report = sklearn.metrics.classification_report(frame.y_true, frame.y_pred, output_dict=True)
+print(report["macro avg"]["f1-score"])
+"""
+# A child's own high-water mark: the one that wait4 gives starts from its parent's.
+MEASURED = """
+import atexit, resource, sys
+if cap := int(sys.argv.pop(1)):
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+status = open("/proc/self/status")
+atexit.register(lambda: print(status.read().split("VmHWM:")[1].split()[0], file=sys.stderr))
+from streamf1._cli import main
+main()
+"""
+
+
+def predictions(rows, with_ids=False):
+    rng = np.random.default_rng(0)
+    true = rng.integers(0, len(NAMES), rows)
+    pred = np.where(rng.random(rows) < 0.8, true, rng.integers(0, len(NAMES), rows))
+    frame = pl.DataFrame({"y_true": NAMES.gather(true), "y_pred": NAMES.gather(pred)})
+    return frame.with_row_index("id").with_columns(p=rng.random(rows).round(4)) if with_ids else frame
+
+
+def write(frame, path, times=1):
+    """The frame, repeated, in the format that the path names."""
+    lazy = pl.concat([frame.lazy()] * times)
+    sinks = {
+        ".csv": lazy.sink_csv,
+        ".jsonl": lazy.sink_ndjson,
+        ".parquet": lazy.sink_parquet,
+        ".arrow": lazy.sink_ipc,
+    }
+    sinks[path.suffix](path)
+    return path
+
+
+@pytest.fixture
+def folder(tmp_path):
+    yield tmp_path
+    for path in tmp_path.iterdir():
+        path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("work", "name", "targets"),
+    [
+        ("Parquet", "a.parquet", {"Polars": 1, "DuckDB": 1}),
+        ("CSV", "a.csv", {"Polars": 0.5, "DuckDB": 1}),
+        ("CSV with ID and score columns", "ids.csv", {"Polars": 0.5, "DuckDB": 1}),
+        ("JSON Lines", "a.jsonl", {}),
+    ],
+)
+def test_group_by(work, name, targets, folder, race):
+    path = write(predictions(ROWS, with_ids=name == "ids.csv"), folder / name)
+    scan = {".csv": pl.scan_csv, ".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}[path.suffix]
+
+    def streamf1():
+        return sorted(zip(*(part.tolist() for part in score_files(path).confusion_pairs()), strict=True))
+
+    def polars():
+        return sorted(scan(path).group_by("y_true", "y_pred").len().collect(engine="streaming").rows())
+
+    def duck():
+        return sorted(duckdb.sql(f"SELECT y_true, y_pred, count(*) FROM '{path}' GROUP BY ALL").fetchall())
+
+    contenders = {"streamf1": streamf1, "Polars": polars, "DuckDB": duck}
+    race(
+        f"10M rows of {work}",
+        {who: lambda run=run: repr(run()) for who, run in contenders.items()},
+        targets,
+        5,
+    )
+
+
+def test_small_file(folder, race):
+    path = write(predictions(1000), folder / "a.csv")
+
+    def output(*command):
+        return json.loads(subprocess.run([*command, path], capture_output=True, check=True).stdout)
+
+    contenders = {
+        "streamf1": lambda: round(output(*COMMAND)["f1"]["macro"], 12),
+        "pandas + scikit-learn": lambda: round(output(sys.executable, "-c", PANDAS), 12),
+    }
+    race("a 1,000-row file, whole command", contenders, {"pandas + scikit-learn": 1}, 5)
+
+
+def peak_megabytes(rows, *arguments, cap=0, env=None):
+    command = [sys.executable, "-c", MEASURED, str(cap), "score", "--json", *arguments]
+    done = subprocess.run(command, capture_output=True, check=True, env=env)
+    assert json.loads(done.stdout)["n_samples"] == rows
+    return int(done.stderr.split()[-1]) * 1024 / 1e6
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "arrow", "npy"])
+def test_peak_memory(suffix, folder, figure):
+    peaks = []
+    for times in (1, 10):
+        path = folder / f"a.{suffix}"
+        if suffix == "npy":
+            for side in "ab":
+                np.save(path.with_stem(side), np.resize(np.arange(20), times * ROWS))
+            arguments = ["--true-file", path, "--pred-file", path.with_stem("b")]
+        else:
+            arguments = [write(predictions(ROWS), path, times)]
+        peaks.append(peak_megabytes(times * ROWS, *arguments))
+    figure(
+        f"peak memory, {suffix}, 10M and 100M rows",
+        f"{peaks[0]:.0f} and {peaks[1]:.0f} MB (under 400, within 10%)",
+    )
+    assert peaks[1] < min(400, 1.1 * peaks[0])
+
+
+def test_file_larger_than_memory(folder, figure):
+    cap, path = 400_000_000, write(predictions(ROWS, with_ids=True), folder / "a.csv", times=10)
+    # Arrow's own allocator and OpenBLAS reserve address space that they never use, and the cap counts it.
+    lean = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "2"}
+    peak = peak_megabytes(10 * ROWS, path, cap=cap, env=lean)
+    figure(f"a {path.stat().st_size / 1e9:.1f} GB CSV under a cap of {cap / 1e6:.0f} MB", f"peak {peak:.0f} MB")

@@ -1,0 +1,112 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import streamf1
+
+
+def test_report_on_stdout_and_notes_on_stderr(run):
+    result = run("score", "adverts.csv")
+    assert result.stdout == f"{streamf1.score_files('adverts.csv').report()}\n"
+    assert result.stderr == "Truth: column 'y_true', prediction: column 'y_pred'.\n"
+
+
+def test_json(run):
+    report = json.loads(run("score", "adverts.csv", "--json", "--pos-label", "People").stdout)
+    assert (report["accuracy"], report["f1"]["binary"]) == (0.9, 0)
+    assert report["f1"]["macro"] == pytest.approx(9 / 19)
+
+
+@pytest.mark.parametrize("stdin", ["label;pred\na;b\n", '{"label": "a", "pred": "b"}', '[{"label": 1, "pred": 2}]'])
+def test_standard_input(stdin, run):
+    assert json.loads(run("score", "-", "--json", stdin=stdin).stdout)["n_samples"] == 1
+
+
+def test_save_merge_report(run):
+    Path("more.csv").write_text("label,pred\nPeople,People\nAgency,People\n")
+    run("score", "adverts.csv", "--save", "a.f1")
+    run("score", "more.csv", "--save", "b.f1")
+    together = run("score", "adverts.csv", "more.csv", "--json").stdout
+    assert run("report", "a.f1", "b.f1", "--json").stdout == together
+    assert run("merge", "a.f1", "b.f1", "--output", "a.f1").stdout == ""
+    assert run("report", "a.f1", "--json").stdout == together
+
+
+def test_states_that_do_not_merge(run):
+    run("score", "adverts.csv", "--save", "a.f1")
+    run("score", "adverts.csv", "--save", "b.f1", "--ignore-label", "People")
+    message = run("merge", "a.f1", "b.f1", "-o", "c.f1", status=2).stderr
+    assert "b.f1" in message
+    assert "ignore_index" in message
+    assert not Path("c.f1").exists()
+
+
+def test_report_on_other_accumulators(run):
+    streamf1.SlidingWindow(streamf1.ConfusionAccumulator(), batches=1).update([1], [0]).save("window.f1")
+    assert json.loads(run("report", "window.f1", "--json").stdout)["n_samples"] == 1
+    streamf1.ThresholdAccumulator(scale="logit").save("threshold.f1")
+    assert "streamf1.load" in run("report", "threshold.f1", status=2).stderr
+
+
+def test_pos_label_takes_the_type_of_the_labels(run):
+    streamf1.ConfusionAccumulator().update(["1.0", "x"], ["1.0", "x"]).save("text.f1")
+    streamf1.ConfusionAccumulator().update([2, 3], [2, 2]).save("numbers.f1")
+    assert json.loads(run("report", "text.f1", "--pos-label", "1.0", "--json").stdout)["f1"]["binary"] == 1
+    assert json.loads(run("report", "numbers.f1", "--pos-label", "3", "--json").stdout)["f1"]["binary"] == 0
+
+
+def test_fail_under(run):
+    run("score", "adverts.csv", "--fail-under", "accuracy=0.9", "--fail-under", "macro=0.4")
+    result = run("score", "adverts.csv", "--json", "--fail-under", "micro=0.5", "--fail-under", "macro=0.8", status=1)
+    assert json.loads(result.stdout)["n_samples"] == 100
+    assert result.stderr.endswith("Failed: macro is 0.4737, which is under 0.8.\n")
+
+
+def test_no_rows_pass_no_gate(run):
+    streamf1.ConfusionAccumulator().save("empty.f1")
+    assert "undefined" in run("report", "empty.f1", "--fail-under", "macro=0", status=1).stderr
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml")])
+@pytest.mark.parametrize("rows", ['{"label": "$x$", "pred": "$x$"}', '{"label": ["a"], "pred": ["a", "b"]}'])
+def test_plot(name, start, rows, run):
+    run("score", "-", "--plot", name, stdin=rows)
+    assert Path(name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("score", "Give a file"),
+        ("score absent.csv", "absent.csv: No such file"),
+        ("score adverts.csv --true nothing", "The columns are 'y_true', 'y_pred'"),
+        ("score adverts.csv --pos-label Agency", "Agency"),
+        ("score adverts.csv --fail-under macro=80", "macro=0.8"),
+        ("score adverts.csv --fail-under 0.8", "macro=0.8"),
+        ("score adverts.csv --fail-under binary=0.5", "--pos-label"),
+        ("score adverts.csv --save ./adverts.csv", "Choose another name"),
+        ("score adverts.csv --save absent/a.f1", "folder that exists"),
+        ("score adverts.csv --plot a.doc", ".png"),
+        ("report adverts.csv", "adverts.csv"),
+        ("report absent.f1", "absent.f1: No such file"),
+    ],
+)
+def test_bad_usage(arguments, message, run):
+    result = run(*arguments.split(), status=2)
+    assert result.stdout == ""
+    assert message in result.stderr
+
+
+def test_a_bad_last_file_scores_and_saves_nothing(run):
+    Path("a.f1").write_bytes(b"earlier")
+    Path("bad\x1b.csv").write_text("label,pred\na\x1b[2J\n")
+    result = run("score", "adverts.csv", "bad\x1b.csv", "--save", "a.f1", status=2)
+    assert (result.stdout, Path("a.f1").read_bytes()) == ("", b"earlier")
+    assert r"bad\x1b.csv, line 2" in result.stderr
+    assert r"a\x1b[2J" in result.stderr
+
+
+@pytest.mark.parametrize("command", [[], ["score"], ["merge"], ["report"]])
+def test_help_has_examples(command, run):
+    assert "Examples:\n    streamf1 " in run(*command, "--help").stdout

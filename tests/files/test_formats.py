@@ -1,0 +1,306 @@
+"""Every format gives scikit-learn's scores, or says what is wrong with the file."""
+
+import bz2
+import gzip
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import confusion_matrix, f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from streamf1 import ConfusionAccumulator, score_files
+from streamf1._files import batch
+from streamf1._files.readers import npy, text
+
+RNG = np.random.default_rng(0)
+TRUE, PRED = RNG.integers(0, 5, (2, 3000))
+NAMES = np.array(["ant", "bee", "cat", "dog", "émeu"])
+
+
+@pytest.fixture(autouse=True)
+def _small_batches(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(batch, "BATCH_ROWS", 700)
+    monkeypatch.setattr(batch, "BATCH_BYTES", 12_000)
+    monkeypatch.setattr(npy, "BATCH_ROWS", 700)
+
+
+def write_stream(frame, path):
+    table = pa.Table.from_pandas(frame)
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, 500)
+
+
+def write_zstd(frame, path):
+    path.write_bytes(pa.compress(frame.to_csv().encode(), "zstd", asbytes=True))
+
+
+WRITERS = {
+    "a.csv": lambda frame, path: frame.to_csv(path),
+    "a.TSV": lambda frame, path: frame.to_csv(path, sep="\t"),
+    "a.csv.gz": lambda frame, path: frame.to_csv(path),
+    "a.csv.bz2": lambda frame, path: frame.to_csv(path),
+    "a.csv.zst": write_zstd,
+    "run[1].csv": lambda frame, path: frame.to_csv(path),
+    "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "a.jsonl.gz": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "lines.json": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "part-00000": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "array.json": lambda frame, path: frame.to_json(path, orient="records", indent=2),
+    "a.parquet": lambda frame, path: frame.to_parquet(path, row_group_size=999),
+    "polars.parquet": lambda frame, path: pl.from_pandas(frame).write_parquet(path),
+    "a.feather": lambda frame, path: frame.to_feather(path, chunksize=999),
+    "polars.arrow": lambda frame, path: pl.from_pandas(frame).write_ipc(path),
+    "stream.arrow": write_stream,
+}
+KINDS = {
+    "text": lambda codes: NAMES[codes],
+    "categories": lambda codes: pd.Categorical(NAMES[codes], ["unused", *NAMES[::-1]]),
+    "integers": lambda codes: codes.astype(np.uint8),
+    "floats": lambda codes: codes.astype(np.float32),
+    "booleans": lambda codes: codes > 2,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_tables(name, kind, tmp_path):
+    frame = pd.DataFrame({"text": 'a, "b"\nc', "prediction": kind(PRED), "label": kind(TRUE)})
+    WRITERS[name](frame, tmp_path / name)
+    accumulator = score_files(tmp_path / name)
+    true, pred = frame["label"].tolist(), frame["prediction"].tolist()
+    assert accumulator.labels == tuple(sorted(set(true)))
+    assert np.array_equal(accumulator.confusion_matrix(), confusion_matrix(true, pred))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("kind", ["text", "floats"])
+def test_a_missing_label_is_placed(name, kind, tmp_path):
+    frame = pd.DataFrame({"label": KINDS[kind](TRUE), "pred": KINDS[kind](PRED)})
+    frame.loc[[2500, 2900], "pred"] = None
+    WRITERS[name](frame, tmp_path / name)
+    place = "line 2502" if "sv" in name.lower() else "line 10002" if name == "array.json" else "(line|row) 2501"
+    with pytest.raises(ValueError, match=f"{place}: column 'pred' has no value"):
+        score_files(tmp_path / name)
+    assert score_files(tmp_path / name, skip_missing=True).n_samples == 2998
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.lower().endswith("sv")])
+def test_a_cut_file_is_refused(name, tmp_path):
+    path = tmp_path / name
+    WRITERS[name](pd.DataFrame({"label": NAMES[TRUE], "pred": NAMES[PRED]}), path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-13])
+    with pytest.raises(ValueError, match=f"{name}.*(cut short|not JSON)"):
+        score_files(path)
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lambda data: pa.compress(data, "zstd", True)])
+def test_compressed_files_joined_by_cat(compress, write):
+    part = compress(b"y_true,y_pred\na,a\n")
+    extension = {b"\x1f": "gz", b"B": "bz2", b"(": "zst"}[part[:1]]
+    assert score_files(write(part * 3, f"a.csv.{extension}")).n_samples == 3
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "array.json", "a.parquet", "polars.parquet", "a.feather"])
+def test_lists_are_multilabel(name, tmp_path):
+    true, pred = ([NAMES[row].tolist() for row in side] for side in RNG.random((2, 1500, 5)) < 0.3)
+    true[0] = pred[0] = []
+    WRITERS[name](pd.DataFrame({"y_true": true, "y_pred": pred}), tmp_path / name)
+    accumulator = score_files(tmp_path / name)
+    encode = MultiLabelBinarizer().fit(true).transform
+    for average in ("micro", "macro", "samples"):
+        expected = f1_score(encode(true), encode(pred), average=average, zero_division=0)
+        assert accumulator.f1(average) == pytest.approx(expected, abs=1e-12)
+
+
+def jsonl(*pairs):
+    return "".join(json.dumps({"y_true": true, "y_pred": pred}) + "\n" for true, pred in pairs)
+
+
+def test_lists_with_options(write, score_split):
+    rows = jsonl((["a", "x"], ["A"]), (None, ["b"]), (["b"], ["b", None]), (["b"], ["x", "a", "A"]))
+    accumulator = score_split(write(rows, "a.jsonl"), skip_missing=True, ignore_label="x", ignore_case=True)
+    assert accumulator.n_samples == 2
+    assert accumulator.f1("classwise") == pytest.approx({"a": 2 / 3, "b": 0})
+
+
+def test_json_types_may_change_between_rows(write, score_split, cells):
+    rows = jsonl((1, 1.0), ("1", True), (1.0, 1), (2**53 + 1, "2"))
+    content = "\ufeff" + rows.replace("\n", "\r\n \n", 1) + '{"y_pred": 2, "y_true": 2}' * 2
+    assert cells(score_split(write(content, "a.jsonl"))) == {(1, 1): 3, (2**53 + 1, 2): 1, (2, 2): 2}
+    assert cells(score_split(write(jsonl((1.0, 1), (2**53 + 1, 1)), "a.jsonl"))) == {
+        (1, 1): 1,
+        (2**53 + 1, 1): 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('{"y_true": "a"}', "line 2: column 'y_pred' has no value"),
+        ('{"y_true": "a", "y_pred": NaN}', "line 2: column 'y_pred' has no value"),
+        ('{"y_true": "a", "y_pred": "a"', "line 2: this is not JSON"),
+        ('{"y_true": "a", "y_pred": "a"},', "line 2: this is not JSON"),
+        ('{"y_true": "a", "y_pred": {"label": "a"}}', "line 2: column 'y_pred' holds"),
+        ("null", "line 2: None is not an object"),
+    ],
+)
+def test_bad_json_lines(row, message, write, score_split):
+    with pytest.raises(ValueError, match=message):
+        score_split(write(jsonl(("a", "a")) + row + "\n" + jsonl(("a", "a")), "a.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        ([(["a"], "a")], "list"),
+        ([(["a"], ["a"]), ("a", "a")], "list"),
+        ([([0, 1, 0], [0, 1, 1])], "0/1 vectors"),
+        ([([1], [0.2, 0.8])], "holds scores"),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_lists_that_are_no_sets_of_labels(pairs, message, size, write, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", size)
+    with pytest.raises(ValueError, match=message):
+        score_files(write(jsonl(*pairs), "a.jsonl"))
+
+
+@pytest.mark.parametrize("end", ["", ",", ",]", "] [", "} ]"])
+def test_a_json_array_must_be_whole(end, write):
+    with pytest.raises(ValueError, match=r"a\.json, line \d"):
+        score_files(write("[" + jsonl(("a", "a")) + end, "a.json"))
+
+
+def test_batches_with_their_own_narrow_dictionaries(tmp_path):
+    kind = pa.dictionary(pa.int8(), pa.string())
+    parts = [pa.array([f"{letter}{at}" for at in range(100)]).dictionary_encode().cast(kind) for letter in "ab"]
+    with pa.ipc.new_stream(tmp_path / "a.arrow", pa.schema({"label": kind, "pred": kind})) as writer:
+        for part in parts:
+            writer.write_batch(pa.record_batch({"label": part, "pred": part}))
+    assert np.array_equal(score_files(tmp_path / "a.arrow").confusion_matrix(), np.eye(200))
+
+
+def test_a_float32_score_is_compared_as_float32(tmp_path):
+    pq.write_table(pa.table({"label": [1, 0], "p": np.float32([0.7, 0.1])}), tmp_path / "a.parquet")
+    assert score_files(tmp_path / "a.parquet", score="p", threshold=0.7).f1("binary") == 1
+
+
+def test_a_folder_as_spark_writes_it(write, tmp_path):
+    write("label,pred\na,a\n", "out/day=1/part-00000-c000.csv")
+    write(gzip.compress(b"pred,label\nb,a\n"), "out/day=2/part-00000-c000.csv.gz")
+    write("", "out/day=2/part-00001-c000.csv")
+    write("label,pred\n", "out/day=2/part-00002-c000.csv")
+    write("", "out/_SUCCESS")
+    write(b"crc\xff", "out/day=1/.part-00000-c000.csv.crc")
+    assert score_files(tmp_path / "out") == ConfusionAccumulator().update(["a", "a"], ["a", "b"])
+    write("", "out/_temporary/0")
+    with pytest.raises(ValueError, match="has not finished"):
+        score_files(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "nothing in it"),
+        ("a.csv", "label,pred\n", "no rows"),
+        ("a.json", "[ ]", "no rows"),
+        ("a.txt", "cat\ndog\n", "--true-file"),
+        ("a.npy", "x", "--true-file"),
+        ("a.xlsx", "x", "Save the sheet as CSV"),
+        ("a.parquet", "label,pred\na,a\n", "not Parquet"),
+        ("a.csv.gz", "label,pred\na,a\n", "not gzip"),
+    ],
+)
+def test_files_with_nothing_to_score(name, content, message, write):
+    with pytest.raises(ValueError, match=f"{name}: .*{message}"):
+        score_files(write(content, name))
+
+
+@pytest.fixture
+def pair(tmp_path, write):
+    def side(content, name):
+        if isinstance(content, str):
+            return write(content, f"{name}.txt")
+        np.save(tmp_path / f"{name}.npy", content)
+        return tmp_path / f"{name}.npy"
+
+    return lambda true, pred: {"true_file": side(true, "true"), "pred_file": side(pred, "pred")}
+
+
+@pytest.mark.parametrize(
+    "pred",
+    [
+        PRED.astype(">i2"),
+        PRED[:, None].astype(np.float16),
+        PRED.astype(str),
+        np.asfortranarray(np.eye(5, dtype=np.float16)[PRED]),
+        "".join(f"{label:.18e}\r\n" for label in PRED),
+        "y_pred\n" + "\n".join(map(str, PRED)) + "\n\n \n",
+    ],
+    ids=["big-endian", "column", "strings", "matrix", "savetxt", "header"],
+)
+def test_aligned_files(pred, pair):
+    assert np.array_equal(score_files(**pair(TRUE, pred)).confusion_matrix(), confusion_matrix(TRUE, PRED))
+
+
+def test_aligned_lines(pair, score_split, cells):
+    files = pair('New York, NY\n\n"b\n\n\n', "\ufeffNew York, NY \r\n\r\nc")
+    assert cells(score_split(**files)) == {("New York, NY", "New York, NY"): 1, ('"b', "c"): 1}
+    assert score_split(**pair("1\n\n0\n", "0.9\n\n0.2\n"), threshold=0.5).f1("binary") == 1
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "message"),
+    [
+        ("a\nb\n", "a\nb\nc\n", r"true.txt ends after 2 rows, but .*pred.txt has more"),
+        (np.arange(3), np.arange(2), r"pred.npy ends after 2 rows"),
+        ("a\n\nb\nc\n", "a\n\n\nc\n", r"pred.txt, line 3: the prediction has no value"),
+        (np.arange(2), np.array([[0, 1.0], [np.nan, 2]]), r"pred.npy, row 2: the prediction has no value"),
+        (np.arange(2), np.array([0.2, 0.9]), "--threshold"),
+        (np.eye(2), np.eye(2), r"true.npy: its shape is \(2, 2\)"),
+        (np.array([1, None]), np.arange(2), "true.npy: .*numbers or strings"),
+    ],
+)
+def test_bad_aligned_files(true, pred, message, pair, score_split):
+    with pytest.raises(ValueError, match=message):
+        score_split(**pair(true, pred))
+
+
+def test_a_table_is_not_one_side(write):
+    with pytest.raises(ValueError, match="several columns"):
+        score_files(true_file=write("1,cat\n", "a.csv"), pred_file=write("1,dog\n", "b.csv"))
+
+
+def test_progress_reaches_the_end(write):
+    calls = []
+    path = write("label,pred\n" + "a,a\n" * 50_000)
+    score_files([path, write("label,pred\na,b\n", "b.csv")], progress=lambda *call: calls.append(call))
+    assert calls == sorted(calls)
+    assert calls[0][1] < 1
+    assert calls[-1] == (50_001, 1)
+
+
+def test_threads_do_not_change_the_last_bit(tmp_path, monkeypatch):
+    pd.DataFrame({"label": TRUE, "pred": PRED, "w": RNG.random(3000)}).to_csv(tmp_path / "a.csv")
+    several = score_files(tmp_path / "a.csv", weight="w")
+    monkeypatch.setenv("STREAMF1_NUM_THREADS", "1")
+    assert score_files(tmp_path / "a.csv", weight="w") == several
+
+
+def test_imports_are_lazy(write):
+    program = (
+        "import sys, streamf1; assert 'pyarrow' not in sys.modules; streamf1.score_files(sys.argv[1]);"
+        "print(sorted({'numba', 'pandas', 'pyarrow'} & sys.modules.keys()))"
+    )
+    done = subprocess.run([sys.executable, "-c", program, os.fspath(write("label,pred\na,a\n"))], capture_output=True)
+    assert done.stdout.strip() == b"['pyarrow']"
