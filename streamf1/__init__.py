@@ -4,17 +4,20 @@ from streamf1._accumulators.base import Accumulator, from_bytes, load
 from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.grouped import GroupedAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
-from streamf1._accumulators.paired import PairedAccumulator
+from streamf1._accumulators.paired import Comparison, PairedAccumulator
 from streamf1._accumulators.threshold import ThresholdAccumulator
 from streamf1._accumulators.window import SlidingWindow
 from streamf1._files import score_files
 from streamf1._report import Report
+from streamf1._scores.intervals import Interval
 from streamf1._version import __version__
 
 __all__ = [
     "Accumulator",
+    "Comparison",
     "ConfusionAccumulator",
     "GroupedAccumulator",
+    "Interval",
     "MultilabelAccumulator",
     "PairedAccumulator",
     "Report",

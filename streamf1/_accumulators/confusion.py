@@ -9,10 +9,11 @@ from streamf1 import _kernels
 from streamf1._accumulators.mergeable import NEAR_OVERFLOW, Axis, counts_rows, index_axis
 from streamf1._accumulators.scored import Scored
 from streamf1._accumulators.snapshots import Classes
+from streamf1._accumulators.uncertainty import Uncertain
 from streamf1._inputs.arrays import integer_vector
 from streamf1._inputs.batch import Batch, with_groups
 from streamf1._inputs.labels import read_count_matrix
-from streamf1._inputs.predictions import Rule, predict
+from streamf1._inputs.predictions import Rule, predict, short_argmax
 from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
 from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._lock import LOCK
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from streamf1._kernels.counters import MissList, Square
 
 
-class ConfusionAccumulator(Scored, kind="ConfusionAccumulator"):
+class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
     """Counts true against predicted labels batch by batch, merges across shards, and gives every F1.
 
     Parameters
@@ -134,6 +135,12 @@ class ConfusionAccumulator(Scored, kind="ConfusionAccumulator"):
         sample_weight, mask : array-like, optional
             As in `update`.
         """
+        plain = threshold is None and class_axis is None and sample_weight is None and mask is None
+        true = integer_vector(y_true) if plain and self._counter and type(top_k) is int and top_k == 1 else None
+        if true is not None and (found := short_argmax(y_score, len(true))):
+            with LOCK:  # NaN is predicted as -1, which the counter refuses.
+                if self._counter and self._counter.window == found[1] and self._counter.add(true, found[0], None):
+                    return self
         rule = Rule(threshold, class_axis, top_k)
         return self._add_batch(
             *predict({"y_true": y_true}, y_score, rule, self._declared, self._ignore, sample_weight, mask)
