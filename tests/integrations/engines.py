@@ -1,0 +1,41 @@
+"""Dask and Spark on loopback, and made-up predictions, for the tests and the benchmarks."""
+
+import os
+
+import numpy as np
+
+
+def predictions(rows, classes, seed=0):
+    """Imbalanced true labels, and logits that find about two in three."""
+    rng = np.random.default_rng(seed)
+    true = np.minimum(rng.geometric(0.35, rows) - 1, classes - 1)
+    logits = rng.normal(size=(rows, classes)).astype(np.float32)
+    logits[np.arange(rows), true] += 1.5
+    return true, logits
+
+
+def dask_cluster(workers):
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+
+
+def spark_session(folder):
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": str(folder),
+    }
+    return SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
