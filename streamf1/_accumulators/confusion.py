@@ -102,7 +102,7 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
             true, pred = integer_vector(y_true), integer_vector(y_pred)
             if true is not None and pred is not None:
                 with LOCK:
-                    if self._counter is not None and self._counter.add(true, pred, None):
+                    if self._counter is not None and self._counter.add(true, pred):
                         return self
         batch = Batch.of_labels({"y_true": y_true, "y_pred": y_pred}, sample_weight, mask, self._ignore)
         return self._add_batch(batch, self._declared)
@@ -139,7 +139,7 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
         true = integer_vector(y_true) if plain and self._counter and type(top_k) is int and top_k == 1 else None
         if true is not None and (found := short_argmax(y_score, len(true))):
             with LOCK:  # NaN is predicted as -1, which the counter refuses.
-                if self._counter and self._counter.window == found[1] and self._counter.add(true, found[0], None):
+                if self._counter and self._counter.window == found[1] and self._counter.add(true, found[0]):
                     return self
         rule = Rule(threshold, class_axis, top_k)
         return self._add_batch(
@@ -258,7 +258,7 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
             with LOCK:
                 counter = self._counter
                 usable = counter and (allowed is None or allowed.span == counter.window)
-                if counter and usable and counter.add(true.codes, pred.codes, batch.keep):
+                if counter and usable and counter.add_kept(true.codes, pred.codes, batch.keep):
                     return self
         tally = self._count(batch, allowed)
         with LOCK:

@@ -1,7 +1,7 @@
 """ThresholdAccumulator: every threshold in one pass."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
 
@@ -151,21 +151,18 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
         tables = _kernels.threads.in_pieces(count, batch.size, binned.nbytes, rounds=batch.weights is not None)
         return self._batch_tally(batch, [tables[0] if len(tables) == 1 else add_up(tables)])
 
-    def _histogram(self, binned: BinnedBatch, start: int, stop: int) -> Table:
+    def _histogram(self, binned: BinnedBatch, spans: Iterable[tuple[int, int]]) -> Table:
         """The table (label, bin, truth) of some rows: dense if they could fill it, else cell by cell."""
-        batch, labels = binned.batch, self._labels or 1
-        if not batch.groups and stop - start >= self._ruler.bins:
-            counts = np.zeros((labels, self._ruler.bins, 2), np.int64 if batch.weights is None else np.float64)
-            for rows, bins, present in binned.chunks(start, stop):
-                keep, weights = (None if array is None else array[rows] for array in (batch.keep, batch.weights))
-                _kernels.bins.scatter(counts, bins, present, keep, weights)
-            return Grid((0, 0, 0), counts)
-        total = Sum()
-        for rows, bins, present in binned.chunks(start, stop):
-            kept = np.flatnonzero(batch.kept(rows))
-            columns = np.tile(np.arange(labels), len(kept)), bins[kept].ravel(), present[kept].ravel()
-            total.add(batch.cells(np.repeat(kept + rows.start, labels), map(Column, columns)))
-        return total.table()
+        batch = binned.batch
+        if batch.groups or binned.binned or batch.size < self._ruler.bins:
+            total = Sum()
+            for rows in binned.chunks(spans):
+                total.add(binned.cells(rows))
+            return total.table()
+        counts = np.zeros((self._labels or 1, self._ruler.bins, 2), np.int64 if batch.weights is None else np.float64)
+        for rows in binned.chunks(spans):
+            binned.count_into(counts, rows)
+        return Grid((0, 0, 0), counts)
 
     def _consistent(self, tally: Tally) -> bool:
         cells, labels = tally.tables[0].cells(), self._labels or 1

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from streamf1._inputs.device import is_tensor
 from streamf1._types import Array, ArrayLike
@@ -29,14 +30,12 @@ def library_of(values: object) -> str:
 
 def integer_vector(values: Any) -> Array | None:
     """The flat integer array or CPU tensor of a training loop, as kernels take it; None for all else."""
-    if type(values) is not np.ndarray:
-        if type(values).__name__ != "Tensor":
-            return None
+    if type(values) is not ndarray:
         try:
-            values = values.numpy()
+            values = values.numpy() if type(values).__module__ == "torch" else None
         except (AttributeError, RuntimeError, TypeError):
             return None
-    return values if values.ndim == 1 and values.dtype in KERNEL_INTEGERS else None
+    return values if values is not None and values.ndim == 1 and values.dtype in KERNEL_INTEGERS else None
 
 
 def read_array(name: str, values: ArrayLike) -> Read:

@@ -1,6 +1,8 @@
 """A batch for a ThresholdAccumulator: its scores become bins, a checked chunk at a time."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,9 +12,11 @@ from streamf1._inputs.batch import Batch
 from streamf1._inputs.floats import read_scores, rounded_values
 from streamf1._inputs.indicators import matrix_shape
 from streamf1._inputs.ruler import Ruler
+from streamf1._state.column import Column
+from streamf1._state.tables import Cells
 from streamf1._types import Array, ArrayLike
 
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**19
 
 
 class BinnedBatch:
@@ -29,6 +33,7 @@ class BinnedBatch:
         mask: ArrayLike,
     ) -> None:
         bins = None
+        self._precision: str | None
         if device.on_device(y_score):
             bins = device.bins(y_score, rounded_values(ruler.edges, device.precision(y_score)), *ruler.bounds)
         bins, y_true, groups, sample_weight, mask = device.to_host(bins, y_true, groups, sample_weight, mask)
@@ -46,34 +51,51 @@ class BinnedBatch:
         self.nbytes, self._ruler, self._shape = scores.nbytes, ruler, true.shape
         self._true, self._scores = (array.reshape(self.batch.size, labels or 1) for array in (true, scores))
 
-    def chunks(self, start: int, stop: int) -> Iterator[tuple[slice, Array, Array]]:
-        """Some rows, the bins of their scores, and whether each label is truly present."""
+    @property
+    def binned(self) -> bool:
+        """Whether a device has binned the scores already."""
+        return self._precision is None
+
+    def chunks(self, spans: Iterable[tuple[int, int]]) -> Iterator[slice]:
         step = max(1, CHUNK_CELLS // self._true.shape[1])
-        for first in range(start, stop, step):
-            rows = slice(first, min(first + step, stop))
-            yield rows, self._bins(rows), self._present(rows)
+        return (slice(at, min(at + step, stop)) for start, stop in spans for at in range(start, stop, step))
 
-    def _bins(self, rows: slice) -> Array:
-        scores = np.ascontiguousarray(widen(self._scores[rows]))
-        bins = scores if self._precision is None else self._ruler.binner(self._precision)(scores)
-        if bins.min() < 0:
-            why = "a score must be a number. Correct it, or drop the row with mask=."
-            if self._ruler.scale == "probability":
-                why = 'a probability must be from 0 to 1. For logits, use scale="logit".'
-            self._refuse("y_score", rows, bins < 0, None if self._precision is None else scores, why)
-        return bins
+    def count_into(self, table: Array, rows: slice) -> None:
+        """Add these rows to a dense table (label, bin, truth)."""
+        plain = self.batch.keep is None and self.batch.weights is None
+        keep = None if plain else self.batch.kept(rows)
+        weights = None if self.batch.weights is None else self.batch.weights[rows]
+        if not self._ruler.binner(self._precision).count(table, *self._values(rows), keep, weights):
+            self._refuse(np.flatnonzero(self.batch.kept(rows)) + rows.start)
 
-    def _present(self, rows: slice) -> Array:
+    def cells(self, rows: slice) -> Cells:
+        """These rows as cells (label, bin, truth), one for each score."""
+        kept = np.flatnonzero(self.batch.kept(rows)) + rows.start
+        scores, true = self._values(kept)
+        if self.binned:
+            bins = scores.ravel() if (scores >= 0).all() and ((true == 0) | (true == 1)).all() else None
+        else:
+            bins = self._ruler.binner(self._precision).bins(scores, true)
+        if bins is None:
+            self._refuse(kept)
+        columns = np.tile(np.arange(true.shape[1]), len(kept)), bins, (true == 1).ravel()
+        return self.batch.cells(np.repeat(kept, true.shape[1]), map(Column, columns))
+
+    def _values(self, rows: slice | Array) -> tuple[Array, Array]:
         true = widen(self._true[rows])
-        present = true if true.dtype == bool else true == 1
-        if true.dtype != bool and np.count_nonzero(true != 0) != np.count_nonzero(present):
-            why = "a true label must be 0 or 1. For other labels, pass y_true == positive_label."
-            self._refuse("y_true", rows, (true != 0) & ~present, true, why)
-        return np.ascontiguousarray(present)
+        return widen(self._scores[rows]), true.astype(np.float64) if true.itemsize > 8 else true
 
-    def _refuse(self, name: str, rows: slice, wrong: Array, values: Array | None, why: str) -> None:
-        if len(found := np.flatnonzero(wrong & self.batch.kept(rows)[:, None])):
-            value = "NaN or out of range" if values is None else str(values.flat[found[0]]).replace("nan", "NaN")
-            raise ValueError(
-                f"{place(name, self._shape, rows.start * wrong.shape[1] + found[0])} is {value}, but {why}"
-            )
+    def _refuse(self, kept: Array) -> NoReturn:
+        """Name the first wrong cell in rows that have been found to hold one."""
+        (scores, true), (low, high) = self._values(kept), (0, math.inf) if self.binned else self._ruler.bounds
+        name, values, wrong = "y_score", scores, ~((scores >= low) & (scores <= high))
+        why = "a score must be a number. Correct it, or drop the row with mask=."
+        if self._ruler.scale == "probability":
+            why = 'a probability must be from 0 to 1. For logits, use scale="logit".'
+        if not wrong.any():
+            name, values, wrong = "y_true", true, (true != 0) & (true != 1)
+            why = "a true label must be 0 or 1. For other labels, pass y_true == positive_label."
+        row, label = np.unravel_index(wrong.argmax(), wrong.shape)
+        value = "NaN or out of range" if self.binned and values is scores else str(values[row, label])
+        where = place(name, self._shape, kept[row] * wrong.shape[1] + label)
+        raise ValueError(f"{where} is {value.replace('nan', 'NaN')}, but {why}")

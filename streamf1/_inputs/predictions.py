@@ -15,6 +15,7 @@ from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike, Label
 
 SLAB_BYTES = 2**24
+SHORT_SCORES = 2**18
 
 
 class Rule(NamedTuple):
@@ -60,6 +61,19 @@ def predict(
         flat = np.maximum(flat, 0)
     batch.columns["y_score"] = classes.at(flat)
     return batch, classes
+
+
+def short_argmax(y_score: Any, rows: int) -> tuple[Array, range] | None:
+    """For a training loop's small matrix of logits, the predictions and the classes; None for all else."""
+    if type(y_score) is not np.ndarray and (not device.is_tensor(y_score) or device.on_device(y_score)):
+        return None
+    scores = read_scores(y_score)
+    bits = scores.bits
+    if bits.ndim != 2 or len(bits) != rows or bits.shape[1] < 2 or bits.size > SHORT_SCORES:
+        return None
+    pred = np.empty(rows, np.int32)
+    _kernels.scores.along_rows(bits.ravel(), scores.infinity, bits.shape[1], pred, 0, rows)
+    return pred, range(bits.shape[1])
 
 
 def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None) -> tuple[int | None, Vocabulary]:

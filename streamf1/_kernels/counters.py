@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streamf1._kernels import pairs
-from streamf1._kernels.threads import in_pieces
+from streamf1._kernels.threads import Spans, in_pieces
 from streamf1._state.column import Column
 from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
 from streamf1._state.tally import Sum
@@ -18,7 +18,8 @@ CHUNK = 2**18
 SMALL_SIDE = 256  # A square this small is always worth its memory.
 MAX_SIDE = 2048
 
-Add: TypeAlias = Callable[[Array, Array, Array | None], bool]
+# Counts a short batch wholly and returns True, or changes nothing. One takes `keep` too.
+Add: TypeAlias = Callable[..., bool]
 
 
 class Rows(NamedTuple):
@@ -37,7 +38,9 @@ class Square:
     def __init__(self, window: range, ignore: int | None, dtype: type = np.int64) -> None:
         self.window, self._ignore, side = window, ignore, len(window)
         self._table: Array = np.zeros(side * side + (side + 1) * pairs.LANES, dtype)
-        self.add: Add = partial(pairs.add_to_square, self._table, side, window.start, ignore)
+        self.add_kept: Add = partial(pairs.add_to_square, self._table, side, window.start, ignore)
+        plainly = partial(pairs.add_plainly, self._table, side, window.start)
+        self.add: Add = plainly if ignore is None else _keeping_all(self.add_kept)
 
     def fill(self, rows: Rows) -> int:
         """Count rows until one is outside the window, and say how many that was."""
@@ -56,7 +59,7 @@ class Square:
 
     def tables(self) -> list[Table]:
         side = len(self.window)
-        counts = self._table[: side * side].astype(np.result_type(self._table, np.int64))
+        counts = self._table[: side * side].copy()
         counts[:: side + 1] += self._table[side * side : -pairs.LANES].reshape(side, -1).sum(1, counts.dtype)
         return [Grid((self.window.start,) * 2, counts.reshape(side, side))]
 
@@ -70,7 +73,8 @@ class MissList:
         self._pairs = np.empty((2, room), np.int64)
         self._weights = np.empty(room if weighted else 0, self._hits.dtype)
         self._filled = np.zeros(2, np.int64)
-        self.add: Add = partial(pairs.add_to_list, self._hits, self._pairs, self._filled, window.start, ignore)
+        self.add_kept: Add = partial(pairs.add_to_list, self._hits, self._pairs, self._filled, window.start, ignore)
+        self.add = _keeping_all(self.add_kept)
 
     def fill(self, rows: Rows) -> int:
         """Count as many rows as there is room for, and say how many that was."""
@@ -92,6 +96,10 @@ class MissList:
         ]
 
 
+def _keeping_all(add_kept: Add) -> Add:
+    return lambda true, pred: add_kept(true, pred, None)
+
+
 def running_counter(window: range, ignore: int | None) -> Square | MissList:
     """A counter that short batches are added to in place, by one call of its `add`."""
     if len(window) <= SMALL_SIDE:
@@ -108,34 +116,34 @@ def window_for(rows: Rows, ignore: int | None, old: range) -> range:
 
 def count_pairs(rows: Rows, ignore: int | None) -> Table:
     """The table (true, predicted) of a batch of any size and any integers."""
-    nbytes = rows.true.nbytes + rows.pred.nbytes
-    if rounds := rows.weights is not None:
-        nbytes //= 8  # Every piece has its own table, so there are fewer where their number is fixed.
-    pieces = in_pieces(lambda *span: _count(rows.cut(*span), ignore), len(rows.true), nbytes, rounds=rounds)
-    tables = [table for piece in pieces for table in piece]
+    nbytes, weighted = rows.true.nbytes + rows.pred.nbytes, rows.weights is not None
+    shares = in_pieces(partial(_count, rows, ignore), len(rows.true), nbytes, rounds=weighted)
+    tables = [table for share in shares for table in share if table is not EMPTY]
     return tables[0] if len(tables) == 1 else add_up(tables)
 
 
-def _count(rows: Rows, ignore: int | None) -> list[Table]:
-    """Count in a window that fits the next rows, and widen it whenever a label falls outside."""
-    total, start, window = len(rows.true), 0, range(2)
-    weighted = rows.weights is not None
-    earlier, latest = Sum(), list[Table]()
-    while start < total:
-        wider = window_for(rows.cut(start, start + 2**14), ignore, window)
-        side, left = wider.stop - wider.start, total - start
-        counter: Square | MissList
-        if side <= SMALL_SIDE // 4 or (side <= MAX_SIDE and side * side <= 4 * left):
-            window, counter = wider, Square(wider, ignore, np.float64 if weighted else np.uint32)
-            done = counter.fill(rows.cut(start, start + 2**31))  # So that uint32 cannot overflow.
-        else:
-            room = min(left, CHUNK)
-            counter = MissList(wider if side <= 4 * room else range(0), ignore, room, weighted)
-            done = counter.fill(rows.cut(start, total))
-        for table in latest:
-            earlier.add(table)
-        start, latest = start + done, counter.tables()
-    return [table for table in (earlier.table(), *latest) if table is not EMPTY]
+def _count(rows: Rows, ignore: int | None, spans: Spans) -> list[Table]:
+    """Count in a window that fits the next rows, and start another whenever the counter cannot go on."""
+    earlier, window = Sum(), range(2)
+    counter: Square | MissList | None = None
+    for start, stop in spans:
+        start += counter.fill(rows.cut(start, stop)) if counter else 0
+        while start < stop:
+            for table in counter.tables() if counter else []:
+                earlier.add(table)
+            counter = _counter_for(rows, window_for(rows.cut(start, start + 2**14), ignore, window), ignore)
+            window = counter.window if isinstance(counter, Square) else window
+            start += counter.fill(rows.cut(start, stop))
+    return [earlier.table(), *(counter.tables() if counter else [])]
+
+
+def _counter_for(rows: Rows, window: range, ignore: int | None) -> Square | MissList:
+    side, size, weighted = window.stop - window.start, len(rows.true), rows.weights is not None
+    if side <= SMALL_SIDE // 4 or (side <= MAX_SIDE and side * side <= 4 * size):
+        # Narrow counts keep more of a large table in the processor's cache.
+        return Square(window, ignore, np.float64 if weighted else np.int32 if size < 2**31 else np.int64)
+    room = min(size, CHUNK)
+    return MissList(window if side <= 4 * room else range(0), ignore, room, weighted)
 
 
 def _in_long_runs(rows: Rows) -> bool:

@@ -173,6 +173,15 @@ def add_to_square(
 
 
 @short_kernel
+def add_plainly(table: Array, side: int, low: int, true: Array, pred: Array) -> bool:
+    """The same without arguments that are None, each of which costs a tenth of a short update to pass."""
+    fits = _fits(side, low, None, true, pred, None)
+    if fits:
+        count_blocks(table, side, low, None, true, pred, None, None)
+    return fits
+
+
+@short_kernel
 def add_to_list(
     hits: Array, pairs: Array, filled: Array, low: int, ignore: int | None,
     true: Array, pred: Array, keep: Array | None,

@@ -6,7 +6,7 @@ Scores arrive as the bits of floats, with the bits of their format's infinity (s
 import numpy as np
 
 from streamf1._kernels.jit import kernel, step
-from streamf1._kernels.threads import in_pieces
+from streamf1._kernels.threads import Spans, in_pieces
 from streamf1._kernels.vectors import LANES, first_largest, order, prefetch, scratch
 from streamf1._types import Array
 
@@ -14,20 +14,19 @@ BLOCK = 512
 
 
 @kernel
-def _along_rows(bits: Array, infinity: int, classes: int, out: Array, start: int, stop: int) -> None:
+def along_rows(bits: Array, infinity: int, classes: int, out: Array, start: int, stop: int) -> None:
     """Argmax where a row's scores are side by side."""
-    ahead = 4096 // bits.itemsize
     for row in range(start, stop):
         first = row * classes
-        if first + classes + LANES <= len(bits):
-            prefetch(bits, first + ahead)
+        if classes > 3 and first + classes + LANES <= len(bits):
             out[np.uint64(row)] = first_largest(bits, first, classes, infinity)
-        else:
-            best = 0
+        else:  # Too few classes to fill a vector, or too near the end to read one.
+            best, place = order(bits[np.uint64(first)], infinity), 0
             for column in range(1, classes):
-                if order(bits[first + column], infinity) > order(bits[first + best], infinity):
-                    best = column
-            out[row] = -1 if order(bits[first + best], infinity) > infinity else best
+                key = order(bits[np.uint64(first + column)], infinity)
+                place += (key > best) * (column - place)
+                best = max(best, key)
+            out[np.uint64(row)] = -1 if best > infinity else place
 
 
 @kernel
@@ -88,8 +87,9 @@ def reach(bits: Array, infinity: int, thresholds: Array) -> Array:
     """1 where a score is at least its column's threshold, else 0, for scores of shape (rows, columns)."""
     out = np.empty(bits.shape, np.int8)
 
-    def work(start: int, stop: int) -> None:
-        _compare(bits[start:stop].reshape(-1), infinity, thresholds, out[start:stop].reshape(-1))
+    def work(spans: Spans) -> None:
+        for start, stop in spans:
+            _compare(bits[start:stop].reshape(-1), infinity, thresholds, out[start:stop].reshape(-1))
 
     in_pieces(work, len(bits), bits.nbytes)
     return out
@@ -103,13 +103,14 @@ def argmax(bits: Array, infinity: int, true: Array | None = None, top_k: int = 1
     images, classes, plane = bits.shape
     out = np.empty(images * plane, np.int8 if classes <= 128 else np.int32)
 
-    def work(start: int, stop: int) -> None:
-        if plane == 1:
-            _along_rows(bits.reshape(-1), infinity, classes, out, start, stop)
-        else:
-            _across_planes(bits, infinity, out, start, stop)
-        if true is not None:
-            _credit_top(bits, infinity, top_k, true, out, start, stop)
+    def work(spans: Spans) -> None:
+        for start, stop in spans:
+            if plane == 1:
+                along_rows(bits.reshape(-1), infinity, classes, out, start, stop)
+            else:
+                _across_planes(bits, infinity, out, start, stop)
+            if true is not None:
+                _credit_top(bits, infinity, top_k, true, out, start, stop)
 
     in_pieces(work, len(out), bits.nbytes)
     return out

@@ -20,9 +20,9 @@ def _load(builder: Any, address: Any, item: Any, lanes: int) -> Any:
     return builder.load(builder.bitcast(address, ir.VectorType(item, lanes).as_pointer()), align=1)
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(None))
+def _splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, lanes)(None))
 
 
 def _reduce(builder: Any, operation: str, vector: Any) -> Any:
@@ -34,6 +34,11 @@ def _order(builder: Any, bits: Any, infinity: Any, largest: Any) -> Any:
     magnitude = builder.and_(bits, largest)
     signed = builder.select(builder.icmp_signed("<", bits, bits.type(None)), builder.neg(magnitude), magnitude)
     return builder.select(builder.icmp_signed(">", magnitude, infinity), largest, signed)
+
+
+def _prefetch(builder: Any, address: Any, ahead: int = 0) -> None:
+    address = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [_INT64(ahead)])
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -63,8 +68,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to load `array[index]`. It is only a hint, so an index past the end is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+        _prefetch(builder, _address(context, builder, array, *arguments))
 
     return types.void(array, types.int64), generate
 
@@ -86,6 +90,44 @@ def differences(typing: Any, array: Any, start: Any) -> Any:
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The position of the lowest bit that is set."""
     return types.int64(types.uint64), lambda context, builder, signature, bits: builder.cttz(bits[0], _BIT(1))
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, bits: builder.ctpop(bits[0])
+
+
+@intrinsic
+def matches(typing: Any, array: Any, start: Any, value: Any) -> Any:
+    """64 bits, of which bit `i` says whether `array[start + i]` equals `value`, which its type must hold."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = context.get_data_type(array.dtype)
+        items = _load(builder, _address(context, builder, array, *arguments[:2]), item, 64)
+        if isinstance(array.dtype, types.Boolean):  # Any byte but zero is true.
+            items = builder.zext(builder.icmp_unsigned("!=", items, items.type(None)), items.type)
+        wanted = context.cast(builder, arguments[2], types.int64, array.dtype)
+        wanted = _splat(builder, context.get_value_as_data(builder, array.dtype, wanted), 64)
+        compare = builder.fcmp_ordered if isinstance(array.dtype, types.Float) else builder.icmp_unsigned
+        return builder.bitcast(compare("==", items, wanted), _INT64)
+
+    return types.uint64(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_where(typing: Any, array: Any, start: Any, bits: Any, amount: Any) -> Any:
+    """Add `amount` to `array[start + i]` for each bit `i` that is set. All 64 items must exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, *arguments[:2])
+        old = _load(builder, address, arguments[3].type, 64)
+        add = builder.fadd if isinstance(array.dtype, types.Float) else builder.add
+        chosen = builder.bitcast(arguments[2], ir.VectorType(_BIT, 64))
+        amounts = _splat(builder, arguments[3], 64)
+        new = add(old, builder.select(chosen, amounts, amounts.type(None)))
+        builder.store(new, builder.bitcast(address, new.type.as_pointer()), align=1)
+
+    return types.void(array, types.int64, types.uint64, array.dtype), generate
 
 
 @intrinsic
@@ -121,6 +163,7 @@ def first_largest(typing: Any, array: Any, start: Any, count: Any, infinity: Any
         with cgutils.for_range_slice(builder, _INT32(0), count, _INT32(LANES), _INT32) as (offset, _):
             places = builder.add(lanes, _splat(builder, offset))
             bits = _load(builder, builder.gep(first, [offset]), item, LANES)
+            _prefetch(builder, builder.gep(first, [offset]), 4096)
             keys = _order(builder, bits, _splat(builder, infinity), largest)
             keys = builder.select(builder.icmp_signed("<", places, end), keys, lowest)
             better = builder.icmp_signed(">", keys, builder.load(best))
@@ -128,8 +171,12 @@ def first_largest(typing: Any, array: Any, start: Any, count: Any, infinity: Any
             builder.store(builder.select(better, places, builder.load(place)), place)
         top = _reduce(builder, "smax", builder.load(best))
         winners = builder.icmp_signed("==", builder.load(best), _splat(builder, top))
-        earliest = _reduce(builder, "smin", builder.select(winners, builder.load(place), end))
-        return builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), earliest)
+        # In a row of one vector the lane is the place, which saves the second reduction.
+        lane = builder.cttz(builder.zext(builder.bitcast(winners, ir.IntType(LANES)), _INT32), _BIT(1))
+        earliest = cgutils.alloca_once_value(builder, lane)
+        with builder.if_then(builder.icmp_signed(">", count, _INT32(LANES))):
+            builder.store(_reduce(builder, "smin", builder.select(winners, builder.load(place), end)), earliest)
+        return builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), builder.load(earliest))
 
     return types.int32(array, types.int64, types.int64, array.dtype), generate
 

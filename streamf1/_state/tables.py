@@ -122,7 +122,7 @@ def _share_names(parts: list[Table]) -> tuple[list[Table], list[Array | None]]:
 
 
 def _add_densely(parts: list[Table], lows: tuple[int, ...], shape: tuple[int, ...]) -> Grid:
-    total = np.zeros(shape, np.result_type(*{part.counts.dtype for part in parts}))
+    total = np.zeros(shape, _count_type(parts))
     for part in parts:
         if isinstance(part, Grid):
             corner = (own - low for own, low in zip(part.lows, lows, strict=True))
@@ -136,7 +136,7 @@ def _add_by_key(parts: list[Cells], lows: tuple[int, ...], shape: tuple[int, ...
     keys = np.concatenate([_pack(part, lows, shape) for part in parts])
     order = np.argsort(keys)
     keys = keys[order]
-    counts = np.concatenate([part.counts for part in parts])[order]
+    counts = _counts(parts)[order]
     del order
     firsts = _run_starts([keys])
     keys = keys[firsts]
@@ -152,8 +152,16 @@ def _add_by_column(parts: list[Cells]) -> Cells:
     order = np.lexsort(columns[::-1])
     columns = [column[order] for column in columns]
     firsts = _run_starts(columns)
-    counts = np.add.reduceat(np.concatenate([part.counts for part in parts])[order], firsts)
+    counts = np.add.reduceat(_counts(parts)[order], firsts)
     return Cells(tuple(Column(column[firsts]) for column in columns), counts)
+
+
+def _count_type(parts: Sequence[Table]) -> type:
+    return np.float64 if any(part.counts.dtype.kind == "f" for part in parts) else np.int64
+
+
+def _counts(parts: list[Cells]) -> Array:
+    return np.concatenate([part.counts for part in parts], dtype=_count_type(parts))
 
 
 def _run_starts(columns: list[Array]) -> Array:
