@@ -28,7 +28,7 @@ __all__ = ["classwise", "confusion_matrix", "threshold_curve"]
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
 _SIZE = 9  # Of small text, in points.
 _LINE = 1.5 * _SIZE
-_MAX_BARS, _MAX_SIDE, _MAX_CURVES = 25, 20, 6
+_MAX_BARS, _MAX_SIDE, _MAX_CURVES = 25, 20, 10
 _PLAIN: dict[str, Any] = {"fontsize": _SIZE, "parse_math": False, "usetex": False}
 
 
@@ -191,7 +191,7 @@ def _new_axes(width: float, height: float) -> "Axes":
     require("matplotlib", "plot")
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    return pyplot.subplots(figsize=(width, height), layout="compressed")[1]
 
 
 def _empty(ax: "Axes | None") -> "Axes":
@@ -225,8 +225,10 @@ def _width(text: str) -> float:
 
 
 def _names(labels: Array) -> list[str]:
+    """Short, harmless text for each label. Labels that are shortened alike are numbered."""
     names = [shorten(printable(shorten(str(label), 200)), 24) for label in labels.tolist()]
-    return [name if name and name == name.strip() else f'"{name}"' for name in names]
+    names = [name if name and name == name.strip() else f'"{name}"' for name in names]
+    return [f"{name} ({names[:i].count(name) + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)]
 
 
 def _amount(count: float) -> str:

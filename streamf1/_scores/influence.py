@@ -32,8 +32,9 @@ class Influence:
         self.counts, self.average, self.listed = counts.as_floats(), average, listed
         self.scores = fbeta(self.counts, 0.0)
         self.mentions = 2 * self.counts.tp + self.counts.fp + self.counts.fn
+        self.touched = self.counts.support + self.counts.fp
         self.weights = {
-            "macro": np.where(listed or self.mentions > 0, 1.0, 0.0),
+            "macro": np.where((self.mentions > 0) | listed, 1.0, 0.0),
             "weighted": self.counts.support,
         }.get(average, self.mentions)
         self.score = mean(self.scores, self.weights)
@@ -53,26 +54,41 @@ class Influence:
         gained = np.where(is_hit, self._change(tp=1, fn=-1)[:, rows.true], self._change(fp=1)[:, other])
         return self._shift((lost + gained) * (rows.pred != other))
 
-    def reach(self, rows: float) -> tuple[float, float]:
-        """How far down and how far up so many more rows, all of one kind, could move the average."""
-        missed, alarmed = self._change(fn=rows), self._change(fp=rows)
-        worst = int(missed[0].argmin())
-        alarmed[:, worst] = 0  # A miss has two different classes.
-        down = self._shift(missed[:, [worst]] + alarmed).min()
-        return -float(down), float(self._shift(self._change(tp=rows)).max())
+    def drop(self, rows: float) -> float:
+        """How far so many more misses, on the class where they cost most, would lower the average."""
+        missed = self._change(fn=rows)
+        worst = int(missed[0, :-1].argmin())
+        predicted = np.append(self.counts.tp + self.counts.fp, 0)
+        predicted[worst] = 0
+        alarmed = self._change(fp=rows) @ divide(predicted, np.asarray(predicted.sum()), 0.0)
+        # Classes that were seen only once are the sign of others not seen yet, which would come in at 0.
+        new = 0 if self.listed else min(rows, 2 * np.count_nonzero(self.touched == 1))
+        return -float(self._shift(np.stack([missed[:, worst] + alarmed, [-new * self.score, new]], 1)).min())
 
-    def bias(self) -> float:
-        """How far the average can fall short of its true value because classes have few rows.
+    def rise(self, rows: float) -> float:
+        """How far so many more hits, all on one class or one each on several, could raise the average."""
+        each = np.sort(self._shift(self._change(tp=1)))[::-1]
+        spread = each @ np.clip(rows - np.arange(len(each)), 0, 1)
+        return float(max(spread, self._shift(self._change(tp=rows)).max()))
 
-        F1 is concave in the share of hits among the N rows that touch a class, and so comes out low by at
-        most F(1 - F) / N. Averaging over more classes shrinks the variance, but never this.
+    def shortfall(self, slack: float = 0.0) -> float:
+        """A generous measure of how far the average lies below its true value because classes have few rows.
+
+        More classes shrink the variance but never this bias. A class of one row scores 0 or 1, so the
+        shares that the bias depends on are pooled over classes; their F1 may be up to `slack` higher.
         """
-        if self.average != "macro":
-            return 0.0
-        touched = self.counts.support + self.counts.fp
-        rarity = divide(np.ones(1), touched, 0.0)
-        pooled = mean(self.scores, rarity)  # A class of one row scores 0 or 1, which says little of its F.
-        return float((pooled * (1 - pooled) * rarity.sum() + self.weights[touched == 0].sum()) / self.weights.sum())
+        seen, total = self.touched > 0, self.weights.sum()
+        if self.average == "macro":
+            # F1 is concave in the share of hits among a class's N rows, and so is low by at most F(1 - F) / N.
+            rarity = 1 / self.touched[seen]
+            pooled = mean(self.scores[seen], rarity) if seen.any() else 0.0
+            pooled = min(max(pooled, 0.5), pooled + slack)
+            return float((pooled * (1 - pooled) * rarity.sum() + self.weights[~seen].sum()) / total)
+        if self.average == "weighted":
+            # A rare class weighs nothing where it is only a false alarm, and too much where it is only missed.
+            shares = ClassCounts(*((counts[seen] / self.touched[seen]).sum(keepdims=True) for counts in self.counts))
+            return float((fbeta(shares, 0.0) * (shares.fn - shares.fp))[0] / total)
+        return 0.0
 
     def _adding(self, rows: Rows, n: float, linear: bool) -> FloatArray:
         hit = self._change(tp=n, linear=linear)[:, rows.true]
@@ -89,7 +105,7 @@ class Influence:
         after = self.mentions if linear else self.mentions + mentions
         rise = divide(2 * tp - mentions * self.scores, after, 0.0)
         if self.average == "macro":
-            growth = np.where(self.listed or after > 0, 1.0, 0.0) - self.weights
+            growth = np.where((after > 0) | self.listed, 1.0, 0.0) - self.weights
         else:
             growth = np.full_like(rise, tp + fn if self.average == "weighted" else mentions)
         rise = np.where(after > 0, rise, -self.scores)

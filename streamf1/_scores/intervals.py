@@ -47,10 +47,21 @@ def wilson(pool: Pool, classes: int, z: float) -> tuple[float, float]:
     hits, misses = pool.hits, errors / size
     if not hits + misses:
         return 0.0, 1.0
-    spread = z * math.sqrt(hits * misses / (hits + misses) + z**2 / 4) * np.array([-1, 1])
-    tp, fn = hits + z**2 / 2 + spread, (misses + z**2 / 2 - spread) * size
-    low, high = fbeta(ClassCounts(tp, 0 * tp, fn, 0 * tp), 0.0).tolist()
+    fewest_hits, fewest_misses = _least_share(hits, misses, z), _least_share(misses, hits, z)
+    tp, fn = np.array([[fewest_hits, 1 - fewest_misses], [1 - fewest_hits, fewest_misses]])
+    low, high = fbeta(ClassCounts(tp, 0 * tp, size * fn, 0 * tp), 0.0).tolist()
     return low, high
+
+
+def _least_share(count: float, others: float, z: float) -> float:
+    """The lower end of Wilson's interval for `count` rows beside so many others."""
+    if not count:
+        return 0.0
+    rows = count + others
+    least = count**2 / (count + z**2 / 2 + z * math.sqrt(count * others / rows + z**2 / 4))
+    if count <= 2:  # Here Wilson's end is too high. Where m are expected, k or more have a chance below m^k / k!.
+        least = min(least, (math.gamma(count + 1) * math.erfc(z / math.sqrt(2))) ** (1 / count))
+    return least / rows
 
 
 def pooled_delta(pool: Pool, z: float) -> tuple[float, float]:
@@ -75,8 +86,10 @@ def jackknife(f1: Influence, rows: Rows, z: float) -> tuple[float, float]:
     if not f1.weights.any():
         return 0.0, 1.0
     margin = z * math.sqrt(_squares(f1.removals(rows), rows.counts))
-    down, up = f1.reach(z**2)
-    return f1.score - math.hypot(margin, down), f1.score + math.hypot(margin, up) + f1.bias()
+    room = 1 - f1.score  # Towards 1 the misses run out, and their variance with them.
+    up = math.hypot(-room * math.expm1(-margin / room) if room > 0 else 0, f1.rise(z**2))
+    down, bias = math.hypot(margin, f1.drop(z**2)), f1.shortfall(slack=up)
+    return f1.score - down + min(bias, 0), f1.score + up + max(bias, 0)
 
 
 def bounded(estimate: float, low: float, high: float) -> Interval:
@@ -96,9 +109,9 @@ def paired(
     # more than the jackknife shows. For accuracy it is the variance of McNemar's test.
     swapped = _squares((b.switches(rows_b, rows_a.pred) - a.switches(rows_a, rows_b.pred)) / 2, counts)
     # One more disagreement, because models that have agreed so far need not go on so.
-    unseen = max(sum(a.reach(1)), sum(b.reach(1))) ** 2
+    unseen = max(f1.drop(1) + f1.rise(1) for f1 in (a, b)) ** 2
     deviation = math.sqrt(max(resampled, swapped) + unseen)
-    bias = b.bias() - a.bias()
+    bias = b.shortfall() - a.shortfall()
     low, high = difference + min(bias, 0), difference + max(bias, 0)
     distance = max(low, -high, 0)
     p_value = math.erfc(distance / deviation / math.sqrt(2)) if distance else 1.0
