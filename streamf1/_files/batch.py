@@ -14,8 +14,8 @@ from streamf1._files.sources import FileError, Source
 from streamf1._text import printable, shorten
 from streamf1._types import Array
 
-BATCH_ROWS = 2**18
-BATCH_BYTES = 2**23
+BATCH_ROWS = 2**17
+BATCH_BYTES = 2**22
 _PART_BYTES = 2**10  # Even an empty array takes memory.
 
 
@@ -27,6 +27,13 @@ class Batch:
     titles: Mapping[str, str]  # What a message calls each column.
     place: Callable[[int, str], str]  # The file and line of a row and role. It may be slow.
     repeats: Array | None = None  # How many rows each stands for, if more than one.
+
+    def first_value(self, role: str) -> int | None:
+        """The first row that is not null."""
+        array = self.columns[role]
+        if array.null_count == len(array):
+            return None
+        return int(as_numpy(array.is_valid().cast(pa.uint8())).argmax()) if array.null_count else 0
 
     def error(self, row: int, role: str, cause: str) -> FileError:
         return FileError(f"{self.place(row, role)}: {self.titles[role]} {cause}")
@@ -46,9 +53,11 @@ def record_tasks(source: Source, records: Iterable[pa.RecordBatch], names: Mappi
 
     parts, start, size = [], 0, 0
     for whole in records:
-        for offset in range(0, len(whole), BATCH_ROWS):
-            parts.append(whole.slice(offset, BATCH_ROWS))
-            size += whole.get_total_buffer_size() * len(parts[-1]) // len(whole) + _PART_BYTES
+        row_bytes = 1 + whole.get_total_buffer_size() // max(len(whole), 1)
+        step = 1 + BATCH_BYTES // row_bytes
+        for offset in range(0, len(whole), step):
+            parts.append(whole.slice(offset, step))
+            size += row_bytes * len(parts[-1]) + _PART_BYTES
             if size >= BATCH_BYTES:
                 yield partial(batch, parts, start)
                 parts, start, size = [], start + sum(map(len, parts)), 0
@@ -57,8 +66,12 @@ def record_tasks(source: Source, records: Iterable[pa.RecordBatch], names: Mappi
 
 
 def _join(arrays: list[pa.Array]) -> pa.Array:
-    if pa.types.is_dictionary(arrays[0].type):  # Together they may have more labels than narrow codes can number.
-        arrays = [array.cast(pa.dictionary(pa.int32(), array.type.value_type)) for array in arrays]
+    for array in arrays:
+        array.validate(full=True)  # Arrow follows a damaged offset or code wherever it points.
+    if pa.types.is_dictionary(kind := arrays[0].type):
+        # Narrow codes may not number the labels of all parts, and Arrow can do little with Polars' string views.
+        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+        arrays = [array.cast(pa.dictionary(pa.int32(), values)) for array in arrays]
     return pa.concat_arrays(arrays)
 
 

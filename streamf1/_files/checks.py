@@ -72,6 +72,9 @@ def review(sides: tuple[Side, Side], name: str, ignore_case: bool | None) -> Non
             "No prediction is ever a true label: %s has %s, and %s has %s.",
             *(part for side in sides for part in (side.title, listing(sorted(side.labels), 3))),
         )
+    words = sorted(text for text in labels if as_integer(text) is None)
+    if 0 < 2 * len(words) < len(labels):
+        log.warning("Most labels are integers, but not %s, so all are taken as text.", listing(words))
     if packed := [text for text in labels if text[0] + text[-1] in ("[]", "{}") and "," in text]:
         log.warning("%s is counted as one label. For lists of labels, use JSON Lines or Parquet.", quote(min(packed)))
 
@@ -125,24 +128,3 @@ def binary_labels(sides: tuple[Side, Side], name: str, options: Options) -> tupl
             quote(others[0]),
         )
     return others[0], label
-
-
-class ListShapes:
-    """Tells sets of labels from 0/1 vectors and tag sequences, whose meaning lies in the order."""
-
-    def __init__(self) -> None:
-        self._always_paired = True
-        self._repeats = False
-
-    def see(self, true: list[list[int]], pred: list[list[int]]) -> None:
-        self._always_paired = self._always_paired and list(map(len, true)) == list(map(len, pred))
-        if self._always_paired and not self._repeats:
-            self._repeats = any(len(set(row)) < len(row) for row in true)
-
-    def check(self, name: str) -> None:
-        if self._always_paired and self._repeats:
-            raise FileError(
-                f"{name}: the lists look like 0/1 vectors or tag sequences, not sets: labels repeat in "
-                "them, and both sides always have the same length. List each label that applies once, or "
-                "give each tag a row."
-            )

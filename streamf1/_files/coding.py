@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from streamf1._files.batch import Batch, as_numpy
 from streamf1._files.labels import BELOW, MISSING, MISSING_WORDS, REACHED, as_text, strip
+from streamf1._files.lists import Lists
 from streamf1._files.sources import FileError
 from streamf1._text import quote
 from streamf1._types import Array
@@ -29,7 +30,7 @@ class Column:
         """From a flag for each code to a flag for each row. A row that lacks its list is flagged."""
         if self.lengths is None:
             return flags
-        owners = np.repeat(np.arange(len(self.lengths)), np.maximum(self.lengths, 0))
+        owners = Lists(np.maximum(self.lengths, 0), self.codes).owners()
         return np.asarray((np.bincount(owners[flags], minlength=len(self.lengths)) > 0) | (self.lengths < 0))
 
 
@@ -66,11 +67,9 @@ def _match_lists(batch: Batch, columns: dict[str, Column]) -> None:
     sides = [role for role in columns if role != "group"]
     single = [role for role in sides if columns[role].lengths is None]
     if len(single) == 1:
-        array = batch.columns[single[0]]
-        if array.null_count < len(array):
-            row = int(np.asarray(array.is_valid()).argmax())
+        if (row := batch.first_value(single[0])) is not None:
             raise batch.error(row, single[0], "holds one value, but the other side holds a list. Give lists in both.")
-        columns[single[0]] = Column([], np.zeros(0, np.int32), np.full(len(array), -1))
+        columns[single[0]] = Column([], np.zeros(0, np.int32), np.full(len(batch.columns["true"]), -1))
 
 
 def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
@@ -106,13 +105,15 @@ def _coded(array: pa.Array, batch: Batch, role: str) -> Column:
         raise batch.error(0, role, f"has the type {quote(str(array.type))}. Give a column of single values.")
     if array.null_count == len(array):
         return Column([None], np.zeros(len(array), np.int32))
-    if pa.types.is_dictionary(array.type) and len(array.dictionary) > len(array):
-        array = array.dictionary_decode()  # Or each slice of a file would pay for the whole dictionary.
-    if not pa.types.is_dictionary(array.type):
-        array = (array.cast(pa.float32()) if pa.types.is_float16(array.type) else array).dictionary_encode()
-    values, codes = array.dictionary.to_pylist(), array.indices
-    if codes.type != pa.int32():
-        codes = codes.cast(pa.int32())
+    try:
+        if pa.types.is_dictionary(array.type) and len(array.dictionary) > len(array):
+            array = array.dictionary_decode()  # Or each slice would pay for the whole dictionary.
+        if not pa.types.is_dictionary(array.type):
+            array = (array.cast(pa.float32()) if pa.types.is_float16(array.type) else array).dictionary_encode()
+        values, codes = array.dictionary.to_pylist(), array.indices
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        cause = f"cannot be read ({quote(str(error))}). Write it as strings or as numbers."
+        raise batch.error(0, role, cause) from error
     if codes.null_count:
         return Column([*values, None], as_numpy(codes.fill_null(len(values))))
     return Column(values, as_numpy(codes))
@@ -154,6 +155,8 @@ def _numbers(batch: Batch, role: str) -> Array:
 def _number(text: str) -> float | None:
     if not text or text.lower() in MISSING_WORDS:
         return math.nan
+    if text.lower() in ("true", "false"):
+        return float(text.lower() == "true")
     try:
         return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:

@@ -20,7 +20,9 @@ MISSING, BELOW, REACHED = -1, -2, -3
 
 _BOOLEANS = {"false": "0", "true": "1"}
 _TWINS = _BOOLEANS | {digit: word for word, digit in _BOOLEANS.items()}
-_WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,18})(\.0+)?|-?[0-9]\.[0-9]{1,30}[eE]\+[01][0-9]")
+_INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,18})")
+# An exponent needs its sign, as programs print it: 1e3 may be a code.
+_WHOLE = re.compile(rf"{_INTEGER.pattern}(\.0+)?|-?[0-9](\.[0-9]{{1,30}})?[eE][+-][01]?[0-9]")
 _FRACTION = re.compile(r"[+-]?([0-9]*[.,][0-9]+|[0-9]+(?=[eE]-))([eE][+-]?[0-9]+)?%?")
 
 
@@ -55,7 +57,7 @@ def spelling(value: object, ignore_case: bool = False) -> str:
 def as_integer(text: str) -> int | None:
     """The integer that a spelling stands for, if any."""
     text = _BOOLEANS.get(text, text)
-    if _WHOLE.fullmatch(text) and "." not in text and INT64_MIN <= int(text) <= INT64_MAX:
+    if _INTEGER.fullmatch(text) and INT64_MIN <= int(text) <= INT64_MAX:
         return int(text)
     return None
 

@@ -7,6 +7,7 @@ import numpy as np
 from streamf1._files import limits
 from streamf1._files.coding import Rows
 from streamf1._files.labels import MISSING, Vocabulary
+from streamf1._files.lists import Lists
 from streamf1._files.options import Options
 from streamf1._text import quote
 from streamf1._types import Array
@@ -21,6 +22,12 @@ class Numbered:
     @property
     def pred_role(self) -> str:
         return "score" if "score" in self.numbers else "pred"
+
+    def lists(self, role: str) -> Lists:
+        """The lists of the rows that are kept."""
+        lengths = self.rows.columns[role].lengths
+        assert lengths is not None
+        return Lists(lengths[self.kept], self.numbers[role][np.repeat(self.kept, np.maximum(lengths, 0))])
 
 
 class Numbering:

@@ -1,7 +1,6 @@
 """Counts rows by the numbers of their labels, and gives the labels their names at the end."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import streamf1
 from streamf1._files import checks, limits
 from streamf1._files.coding import Rows
 from streamf1._files.labels import BELOW, REACHED, as_integer
+from streamf1._files.lists import ListShapes
 from streamf1._files.numbering import Numbered, Numbering
 from streamf1._files.options import Options
 from streamf1._files.sources import FileError, log
@@ -39,7 +39,7 @@ class Tally:
         self._texts = self._numbering.labels.texts
         self._titles: dict[str, str] = {}
         self._is_multilabel: bool | None = None
-        self._lists = checks.ListShapes()
+        self._lists = ListShapes()
         self._counts = _Counts()
         # Rows with a label such as NA wait here, until it is known whether all other labels are numbers.
         self._doubtful = _Counts()
@@ -48,17 +48,13 @@ class Tally:
 
     def add(self, rows: Rows) -> None:
         self.rows_read += int(rows.repeats.sum())
+        self._check_form(rows)
         numbered = self._numbering.apply(rows)
         if not numbered.kept.any():
             return
         self._titles = self._titles or dict(rows.batch.titles)
         self._check_sizes()
-        has_lists = rows.columns["true"].lengths is not None
-        if self._is_multilabel not in (None, has_lists):
-            here, before = ("a list", "one label") if has_lists else ("one label", "lists")
-            raise rows.error(numbered.kept, "true", f"holds {here}, but earlier rows hold {before}. Keep to one form.")
-        self._is_multilabel = has_lists
-        if has_lists:
+        if self._is_multilabel:
             self._add_lists(numbered)
         else:
             doubtful = self._find_doubtful(numbered)
@@ -95,6 +91,18 @@ class Tally:
         if self._options.group_by is None:
             return counts.accumulator._relabeled(labels)
         return counts.accumulator._relabeled(labels, numbering.groups.settle(counts.groups))
+
+    def _check_form(self, rows: Rows) -> None:
+        """Lists and single labels do not mix, even in rows that are skipped. A null is neither."""
+        has_lists = rows.columns["true"].lengths is not None
+        for role in ("true", "pred", "score"):
+            if role in rows.columns and (row := rows.batch.first_value(role)) is not None:
+                if self._is_multilabel not in (None, has_lists):
+                    here, before = ("a list", "one label") if has_lists else ("one value", "lists")
+                    raise rows.batch.error(
+                        row, role, f"holds {here}, but earlier rows hold {before}. Keep to one form."
+                    )
+                self._is_multilabel = has_lists
 
     def _check_sizes(self) -> None:
         if len(self._numbering.groups.texts) > limits.GROUPS:
@@ -147,18 +155,10 @@ class Tally:
             self._accumulator(counts).add_counts(true, pred, numbered.rows.repeats[mask], **extras)
 
     def _add_lists(self, numbered: Numbered) -> None:
-        sides, flat = [], []
-        for role in ("true", "pred"):
-            lengths = np.maximum(numbered.rows.columns[role].lengths, 0)  # type: ignore[arg-type]
-            numbers = numbered.numbers[role]
-            wanted = np.repeat(numbered.kept, lengths) & (numbers != self._numbering.ignored)
-            ends = np.concatenate([[0], np.cumsum(wanted)])[np.cumsum(lengths)[numbered.kept]]
-            flat.append(numbers[wanted])
-            items = flat[-1].tolist()
-            sides.append([items[start:stop] for start, stop in pairwise([0, *ends.tolist()])])
-        self._lists.see(*sides)
-        extras = self._note(self._counts, numbered, numbered.kept, *flat)
-        self._accumulator(self._counts).update_sets(*sides, **extras)
+        self._lists.see(numbered.lists("true"), numbered.lists("pred"))
+        true, pred = (numbered.lists(role).without(self._numbering.ignored) for role in ("true", "pred"))
+        extras = self._note(self._counts, numbered, numbered.kept, true.items, pred.items)
+        self._accumulator(self._counts).update_sets(true.to_arrow(), pred.to_arrow(), **extras)
 
     def _note(self, counts: _Counts, numbered: Numbered, mask: Array, true: Array, pred: Array) -> dict[str, Array]:
         """Record what the rows hold, and return their weights and groups as keywords."""

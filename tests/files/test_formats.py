@@ -18,7 +18,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from streamf1 import ConfusionAccumulator, score_files
 from streamf1._files import batch
-from streamf1._files.readers import npy, text
+from streamf1._files.readers import npy, parquet, text
 
 RNG = np.random.default_rng(0)
 TRUE, PRED = RNG.integers(0, 5, (2, 3000))
@@ -28,7 +28,7 @@ NAMES = np.array(["ant", "bee", "cat", "dog", "émeu"])
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(batch, "BATCH_ROWS", 700)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 700)
     monkeypatch.setattr(batch, "BATCH_BYTES", 12_000)
     monkeypatch.setattr(npy, "BATCH_ROWS", 700)
 
@@ -133,6 +133,11 @@ def test_lists_with_options(write, score_split):
     assert accumulator.f1("classwise") == pytest.approx({"a": 2 / 3, "b": 0})
 
 
+def test_json_scores_may_change_type_between_rows(write, score_split, cells):
+    path = write(jsonl((1, True), (0, "0.2"), (1, 1e30), (0, 1)), "a.jsonl")
+    assert cells(score_split(path, score="y_pred", threshold=0.5)) == {(1, 1): 2, (0, 0): 1, (0, 1): 1}
+
+
 def test_json_types_may_change_between_rows(write, score_split, cells):
     rows = jsonl((1, 1.0), ("1", True), (1.0, 1), (2**53 + 1, "2"))
     content = "\ufeff" + rows.replace("\n", "\r\n \n", 1) + '{"y_pred": 2, "y_true": 2}' * 2
@@ -164,6 +169,7 @@ def test_bad_json_lines(row, message, write, score_split):
     [
         ([(["a"], "a")], "list"),
         ([(["a"], ["a"]), ("a", "a")], "list"),
+        ([("a", "a"), (None, [])], "list"),
         ([([0, 1, 0], [0, 1, 1])], "0/1 vectors"),
         ([([1], [0.2, 0.8])], "holds scores"),
     ],
@@ -172,7 +178,7 @@ def test_bad_json_lines(row, message, write, score_split):
 def test_lists_that_are_no_sets_of_labels(pairs, message, size, write, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", size)
     with pytest.raises(ValueError, match=message):
-        score_files(write(jsonl(*pairs), "a.jsonl"))
+        score_files(write(jsonl(*pairs), "a.jsonl"), skip_missing=True)
 
 
 @pytest.mark.parametrize("end", ["", ",", ",]", "] [", "} ]"])
@@ -188,6 +194,36 @@ def test_batches_with_their_own_narrow_dictionaries(tmp_path):
         for part in parts:
             writer.write_batch(pa.record_batch({"label": part, "pred": part}))
     assert np.array_equal(score_files(tmp_path / "a.arrow").confusion_matrix(), np.eye(200))
+
+
+def test_text_in_parquet_that_is_not_utf8(tmp_path):
+    labels = pa.array([b"caf\xe9"]).view(pa.string())
+    pq.write_table(pa.table({"label": labels, "pred": ["a"]}), tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=r"a\.parquet: .*damaged.*UTF8"):
+        score_files(tmp_path / "a.parquet")
+
+
+def test_a_polars_enum_with_unused_values(tmp_path):
+    kind = pl.Enum([f"class {at}" for at in range(50)])
+    pl.DataFrame({"label": ["class 7"], "pred": ["class 9"]}).cast(kind).write_ipc(tmp_path / "a.arrow")
+    assert score_files(tmp_path / "a.arrow").labels == ("class 7", "class 9")
+
+
+@pytest.mark.parametrize("code", [-1, 2])
+def test_a_code_outside_its_dictionary(code, tmp_path):
+    labels = pa.DictionaryArray.from_arrays(pa.array([0, 1, 1, 1, code], pa.int32()), ["a", "b"], safe=False)
+    table = pa.table({"label": labels, "pred": ["a"] * 5})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    with pytest.raises(ValueError, match=r"a\.arrow: .*damaged"):
+        score_files(tmp_path / "a.arrow")
+
+
+@pytest.mark.parametrize("column", [[{"a": 1}], [[[1]]]])
+def test_nested_columns_are_no_labels(column, tmp_path):
+    pq.write_table(pa.table({"label": column, "pred": column}), tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="column 'label' has the type"):
+        score_files(tmp_path / "a.parquet")
 
 
 def test_a_float32_score_is_compared_as_float32(tmp_path):
@@ -263,6 +299,7 @@ def test_aligned_lines(pair, score_split, cells):
     ("true", "pred", "message"),
     [
         ("a\nb\n", "a\nb\nc\n", r"true.txt ends after 2 rows, but .*pred.txt has more"),
+        ("a\n", "", r"pred.txt ends after 0 rows"),
         (np.arange(3), np.arange(2), r"pred.npy ends after 2 rows"),
         ("a\n\nb\nc\n", "a\n\n\nc\n", r"pred.txt, line 3: the prediction has no value"),
         (np.arange(2), np.array([[0, 1.0], [np.nan, 2]]), r"pred.npy, row 2: the prediction has no value"),

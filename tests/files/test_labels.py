@@ -18,7 +18,7 @@ def table(write):
 @pytest.mark.parametrize(
     ("rows", "labels", "right"),
     [
-        (["1,1.0", "0.00,0", "+2,2.000000000000000000e+00", "-0.0,0"], (0, 1, 2), 4),
+        (["1,1.0", "0.00,0", "+2,2.000000000000000000e+00", "-0.0,0E-01"], (0, 1, 2), 4),
         (["TRUE,true", "False,FALSE"], (0, 1), 2),
         (["TRUE,1", "0,false"], (0, 1), 2),
         (["TRUE,true", "half-true,half-true"], ("half-true", "true"), 2),
@@ -62,6 +62,7 @@ def test_labels_that_differ_by_case(table, score_split, cells):
     [
         (["spam,spam.", "spam,spam"], "look alike"),
         (["a,a", "A,A"], "--ignore-case"),
+        (["0,0", "1,#DIV/0!"], "integers, but not '#DIV/0!'"),
         (["cat,0", "dog,1"], "No prediction is ever a true label"),
         (['"[1, 2]","[1, 2]"'], "counted as one label"),
     ],

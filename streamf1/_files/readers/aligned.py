@@ -41,8 +41,8 @@ class _Side:
     def blanks(self, values: pa.Array) -> Array:
         if self.first_line is None:
             return np.zeros(len(values), bool)
-        is_blank = np.array([not strip(text) for text in values.dictionary.to_pylist()])
-        return is_blank.take(as_numpy(values.indices))
+        sizes = as_numpy(pc.binary_length(values.dictionary)).take(as_numpy(values.indices))
+        return np.asarray(sizes == 0)
 
     def place(self, row: int) -> str:
         return self.source.row(row) if self.first_line is None else self.source.line(self.first_line + row)
@@ -99,5 +99,7 @@ def _lines(text: Text, unquote: bool) -> Iterator[pa.Array]:
     for block in text.blocks():
         lines = split_lines(block.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         coded = lines.view(pa.string()).dictionary_encode()
-        values = pc.replace_substring_regex(coded.dictionary, r'^\s*"(.*)"\s*$', r"\1") if unquote else coded.dictionary
+        values = pc.utf8_trim_whitespace(coded.dictionary)
+        if unquote:
+            values = pc.replace_substring_regex(values, r'^"(.*)"$', r"\1")
         yield pa.DictionaryArray.from_arrays(coded.indices, values)

@@ -1,12 +1,13 @@
 """CSV and TSV. Arrow parses the blocks that hold only plain rows, and Python's csv module the others."""
 
+import codecs
 import csv
 import io
 import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -74,6 +75,11 @@ class _Dialect:
         outside = np.concatenate([view[np.maximum(quotes[::2] - 1, 0)], view[quotes[1::2] + 1]])
         return None if outside.tobytes().translate(None, f'"\r\n{self.delimiter}'.encode()) else quotes
 
+    def pads_quotes(self, data: bytes) -> bool:
+        """Whether spaces or a byte-order mark may stand between the start of a cell and its quote."""
+        starts = (f'{before} "'.encode() for before in f" \r\n{self.delimiter}")
+        return data.startswith((b" ", codecs.BOM_UTF8)) or any(start in data for start in starts)
+
     @cached_property
     def _whole_rows(self) -> re.Pattern[bytes]:
         """Stray quotes are allowed, but a cell that spans lines must end at its closing quote.
@@ -114,7 +120,10 @@ class _Table:
     def _parse_plain(self, block: Block, data: bytes) -> Batch | None:
         """The rows, unless some may need what only `_data_rows` does."""
         quotes = self.dialect.regular_quotes(data, len(data))
-        if quotes is None or len(quotes) % 2:
+        # Stray quotes in a whole block were checked as it was cut. Arrow reads them as the csv module does.
+        if quotes is None and (data is not block.data or self.dialect.pads_quotes(data)):
+            return None
+        if quotes is not None and len(quotes) % 2:
             return None
         labels = {str(at) for role, at in self.chosen.items() if role in _LABEL_ROLES}
         types = dict.fromkeys(map(str, self.chosen.values()), pa.string())
@@ -131,24 +140,23 @@ class _Table:
             return None
         batch = self._batch(block, [table[str(at)].combine_chunks() for at in self.chosen.values()])
         sides = [batch.columns[role].dictionary.to_pylist() for role in self.chosen if role in ("true", "pred")]
-        keys = [set(map(columns.name_key, side)) for side in sides]
+        keys = [set(columns.name_key("\0".join(side)).split("\0")) for side in sides]
         is_odd = all("" in side for side in keys) or any(side & self._label_keys for side in keys)
         return None if is_odd else batch
 
     def _data_rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row with its line, less empty rows and the headers that `cat a.csv b.csv` leaves."""
         true = self.chosen["true"]
+        is_name = cache(lambda cell: columns.name_key(cell) in self._keys)
         for start, _, cells in self.dialect.rows(block.data):
             line = block.first_line + start
             if len(cells) != len(self.header):
                 if any(map(strip, cells)) and list(map(strip, cells)) not in self.above:
                     raise self.source.error(self._wrong_width(cells), line)
-            elif (strip(cells[true]) or any(map(strip, cells))) and not self._is_header(cells, line):
+            elif any(map(strip, cells)) and not (is_name(cells[true]) and self._is_header(cells, line)):
                 yield line, cells
 
     def _is_header(self, cells: list[str], line: int) -> bool:
-        if columns.name_key(cells[self.chosen["true"]]) not in self._keys:
-            return False
         sides = [at for role, at in self.chosen.items() if role in ("true", "pred", "score")]
         keys = [columns.name_key(cells[at]) for at in sides]
         if self._label_keys.isdisjoint(keys):

@@ -27,7 +27,6 @@ def read(source: Source, options: Options) -> Iterator[Task]:
         def records() -> Iterator[pa.RecordBatch]:
             count = reader.num_record_batches if is_file else 0
             for at, part in enumerate(map(reader.get_batch, range(count)) if is_file else reader):
-                part.validate(full=True)  # Arrow follows a damaged offset wherever it points.
                 source.share_read = (at + 1) / count if is_file else file.tell() / file.size()
                 yield part
 

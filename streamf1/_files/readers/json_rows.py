@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, islice
@@ -32,6 +32,7 @@ _SPACE = re.compile(r"[\s\ufeff]+")
 _ARRAY_END = re.compile(r"\]\s*\Z")
 _AFTER_ITEM = re.compile(r"\s*(?:(,)\s*|\]\s*\Z)")
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
+_TOO_DEEP = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it."
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -56,11 +57,10 @@ def read(text: Text, options: Options) -> Iterator[Task]:
 
 def _decode(text: str, start: int, source: Source, line: int) -> tuple[dict[str, Any], int]:
     """The object at `start`, which is on `line`, and where it ends."""
-    too_deep = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it."
     try:
         row, end = _DECODER.raw_decode(text, start)
     except RecursionError:
-        raise source.error(too_deep, line) from None
+        raise source.error(_TOO_DEEP, line) from None
     except json.JSONDecodeError as error:
         cause = f"this is not JSON ({error.msg.removesuffix(' at')}: {quote(text[error.pos : error.pos + 20])})."
         fix = "Write one whole object a line, or one array of objects."
@@ -70,7 +70,7 @@ def _decode(text: str, start: int, source: Source, line: int) -> tuple[dict[str,
     if text.count("[", start, end) + text.count("{", start, end) > limits.JSON_DEPTH:
         steps = (bool(mark[1]) - bool(mark[2]) for mark in _BRACKET.finditer(text, start, end))
         if max(accumulate(steps)) > limits.JSON_DEPTH:
-            raise source.error(too_deep, line)
+            raise source.error(_TOO_DEEP, line)
     if not isinstance(row, dict):
         raise source.error(f'{quote(row)} is not an object. Write rows as {{"y_true": ..., "y_pred": ...}}.', line)
     return row, end
@@ -116,28 +116,19 @@ class _Table:
         keys = list(dict.fromkeys(key for _, row in rows for key in row))
         return cls(source, columns.choose_names(keys, source, options))
 
-    def keep(self, row: Row) -> Row:
-        return row[0], {role: row[1].get(name) for role, name in self.names.items()}
+    def keep(self, row: Row) -> tuple[Any, ...]:
+        """The line, and the value for each role."""
+        return row[0], *map(row[1].get, self.names.values())
 
     def parse(self, block: Block) -> Batch:
         return self._parse_plain(block) or self.batch(list(map(self.keep, _line_rows(block, self.source))))
 
-    def batch(self, rows: list[Row]) -> Batch:
+    def batch(self, rows: list[tuple[Any, ...]]) -> Batch:
         arrays: dict[str, pa.Array] = {}
-        batch = Batch(arrays, columns.titles(self.names), lambda row, _: self.source.line(rows[row][0]))
-        for role in self.names:
-            values = [row[role] for _, row in rows]
-            has_lists = any(isinstance(value, list) for value in values)
-            for at, value in enumerate(values):
-                items = value if isinstance(value, list) else [value]
-                if any(isinstance(item, list | dict) for item in items):
-                    raise batch.error(at, role, f"holds {quote(value)}. Give a single value, or a list of labels.")
-                if has_lists and items is not value and value is not None:
-                    raise batch.error(at, role, f"holds {quote(value)}, but other rows hold lists. Put it in a list.")
-                # JSON can spell half of a surrogate pair, which UTF-8 cannot.
-                texts = [as_text(item).encode(errors="backslashreplace") for item in items]
-                values[at] = None if value is None else texts if has_lists else texts[0]
-            arrays[role] = pa.array(values, pa.list_(pa.string()) if has_lists else pa.string())
+        batch = Batch(arrays, columns.titles(self.names), lambda row, _: self.source.line(lines[row]))
+        lines, *sides = zip(*rows, strict=True) if rows else [()] * (1 + len(self.names))
+        for role, values in zip(self.names, sides, strict=True):
+            arrays[role] = _array(values, role, batch)
         return batch
 
     def _parse_plain(self, block: Block) -> Batch | None:
@@ -163,6 +154,25 @@ class _Table:
         if len(table) != block.lines or any(map(_may_be_rounded, arrays.values())):
             return None
         return Batch(arrays, columns.titles(self.names), lambda row, _: self.source.line(block.first_line + row))
+
+
+def _array(values: Sequence[object], role: str, batch: Batch) -> pa.Array:
+    """Values of any mix of types, as text or as lists of text."""
+    if {list, dict}.isdisjoint(map(type, values)):
+        return pa.array(map(_utf8, values), pa.string())
+    has_lists = list in map(type, values)
+    for row, value in enumerate(values):
+        if isinstance(value, dict) or (isinstance(value, list) and not {list, dict}.isdisjoint(map(type, value))):
+            raise batch.error(row, role, f"holds {quote(value)}. Give a single value, or a list of labels.")
+        if has_lists and not isinstance(value, list | None):
+            raise batch.error(row, role, f"holds {quote(value)}, but other rows hold lists. Put it in a list.")
+    lists = [list(map(_utf8, value)) if isinstance(value, list) else None for value in values]
+    return pa.array(lists, pa.list_(pa.string()))
+
+
+def _utf8(value: object) -> bytes | None:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return None if value is None else as_text(value).encode(errors="backslashreplace")
 
 
 def _arrow_type(value: object) -> pa.DataType:

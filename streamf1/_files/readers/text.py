@@ -17,7 +17,7 @@ from streamf1._files.batch import Batch, as_numpy, blaming
 from streamf1._files.sources import FileError, Source
 from streamf1._types import Array
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**21
 _START_BYTES = 256
 _SAMPLE_BYTES = 2**15
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)")
@@ -138,7 +138,7 @@ class Text:
             for chunk in chunks if codecs.lookup(self._encoding).name == "utf-8" else self._recode(chunks):
                 source.share_read = file.tell() / source.size if source.size else 0.0
                 yield chunk
-        if not chunk.endswith(b"\n"):
+        if chunk and not chunk.endswith(b"\n"):
             yield b"\n"
 
     def _recode(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
