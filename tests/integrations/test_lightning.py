@@ -215,7 +215,7 @@ def test_a_collection_never_joins_different_settings():
     metrics.update(torch.tensor([0.0, 1.0]), true)  # Both count this batch alike.
     metrics.update(torch.tensor([0.1, 0.5]), true)
     assert {name: score.item() for name, score in metrics.compute().items()} == {"low": 1, "high": 2 / 3}
-    with pytest.raises(ValueError, match="threshold=0.8"):
+    with pytest.raises(ValueError, match=r"threshold=0\.8"):
         MetricCollection(members(), compute_groups=[["low", "high"]]).update(torch.tensor([0.0, 1.0]), true)
 
 
