@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 __all__ = ["classwise", "confusion_matrix", "threshold_curve"]
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
-_SIZE = 9  # Of small text, in points.
-_LINE = 1.5 * _SIZE
+_SIZE, _LINE, _NAME = 9, 13.5, 150  # In points: the size of small text, the height of its line, the widest label.
 _MAX_BARS, _MAX_SIDE, _MAX_CURVES = 25, 20, 10
 _PLAIN: dict[str, Any] = {"fontsize": _SIZE, "parse_math": False, "usetex": False}
 
@@ -57,10 +56,10 @@ def confusion_matrix(acc: ConfusionAccumulator, *, ax: "Axes | None" = None) -> 
     true, pred = map(Vocabulary(Column.of(labels.tolist())).find, cells.columns)
     side = min(len(labels), _MAX_SIDE if ax is None else min(_MAX_SIDE, _lines(min(_points(ax)) * 0.6)))
     shown = _most_confused(true, pred, cells.counts, len(labels), side)
-    names = _names(labels[shown])
+    names = _names(labels[shown], _NAME if ax is None else min(_points(ax)) / 4)
     if ax is None:
-        inches = max(2.4, 0.42 * side) + 0.08 * max(map(len, names))
-        ax = _new_axes(inches + 1.8, inches + 1)
+        inches = max(2.4, 0.42 * side) + max(map(_width, names)) / 72
+        ax = _new_axes(inches + 1.5, inches + 0.9)
 
     place = np.full(len(labels) + 1, -1)  # The last is for a prediction of the ignored label.
     place[shown] = np.arange(side)
@@ -68,7 +67,8 @@ def confusion_matrix(acc: ConfusionAccumulator, *, ax: "Axes | None" = None) -> 
     matrix = np.zeros((side, side), cells.counts.dtype)
     matrix[place[true[kept]], place[pred[kept]]] = cells.counts[kept]
     shares = divide(matrix, counts.support[shown, None], 0.0)
-    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    # With cells forced square, matplotlib's layouts push labels off the page.
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest", aspect="auto")
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="share of the true class").ax.tick_params(labelsize=_SIZE)
 
     ax.set_xticks(range(side), names, **_PLAIN)
@@ -76,10 +76,11 @@ def confusion_matrix(acc: ConfusionAccumulator, *, ax: "Axes | None" = None) -> 
     title = "Confusion matrix" if side == len(labels) else f"The {side} most confused of {len(labels):,} classes"
     ax.set(xlabel="predicted", ylabel="true", title=title)
     ax.tick_params(axis="x", labelrotation=90)
-    pitch = _settled_width(ax) / side
-    if max(map(_width, names)) + _SIZE / 2 < pitch:
+    ax.figure.figure.draw_without_rendering()  # The layout settles how large a cell is.
+    cell = _points(ax) / side
+    if max(map(_width, names)) + _SIZE / 2 < cell[0]:
         ax.tick_params(axis="x", labelrotation=0)
-    _write_cells(ax, matrix, shares, pitch)
+    _write_cells(ax, matrix, shares, cell)
     return ax
 
 
@@ -105,9 +106,9 @@ def classwise(acc: Scored, *, ax: "Axes | None" = None) -> "Axes":
     scores = formulas.fbeta(counts.as_floats(), 0.0)
     room = _MAX_BARS if ax is None else _lines(_points(ax)[1] * 0.9)
     shown = np.lexsort((-counts.support, scores))[:room]
-    names = _names(labels[shown])
+    names = _names(labels[shown], _NAME if ax is None else _points(ax)[0] / 3)
     if ax is None:
-        ax = _new_axes(5.5 + 0.07 * max(map(len, names)), 1.5 + 0.24 * max(len(shown), 3))
+        ax = _new_axes(5.5 + max(map(_width, names)) / 72, 1.5 + 0.24 * max(len(shown), 3))
 
     rows = range(len(shown))
     ax.barh(rows, 1, 0.7, color="#eeeeee")  # A track, so that a score of 0 shows as an empty one.
@@ -182,16 +183,16 @@ def threshold_curve(acc: ThresholdAccumulator[Any], *, ax: "Axes | None" = None)
 
 
 def _check(acc: object, kind: type, call: str, wanted: str) -> None:
+    require("matplotlib", "plot")
     if not isinstance(acc, kind):
         hint = " Pass its total()." if hasattr(acc, "total") else " Pass its .a or .b." if hasattr(acc, "b") else ""
         raise TypeError(f"acc is a {type(acc).__name__}, but plot.{call} draws {wanted}.{hint}")
 
 
 def _new_axes(width: float, height: float) -> "Axes":
-    require("matplotlib", "plot")
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(width, height), layout="compressed")[1]
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
 def _empty(ax: "Axes | None") -> "Axes":
@@ -203,13 +204,7 @@ def _empty(ax: "Axes | None") -> "Axes":
 
 def _points(ax: "Axes") -> FloatArray:
     """The width and height of the Axes."""
-    return np.asarray(ax.get_window_extent().size * 72 / ax.figure.dpi)
-
-
-def _settled_width(ax: "Axes") -> float:
-    """The width once the figure's layout has made room for the labels."""
-    ax.figure.figure.draw_without_rendering()
-    return float(_points(ax)[0])
+    return np.array(ax.get_window_extent().size, np.float64) * float(72 / ax.figure.dpi)
 
 
 def _lines(points: float) -> int:
@@ -224,10 +219,14 @@ def _width(text: str) -> float:
     return text_to_path.get_text_width_height_descent(text, FontProperties(size=_SIZE), ismath=False)[0]
 
 
-def _names(labels: Array) -> list[str]:
-    """Short, harmless text for each label. Labels that are shortened alike are numbered."""
-    names = [shorten(printable(shorten(str(label), 200)), 24) for label in labels.tolist()]
-    names = [name if name and name == name.strip() else f'"{name}"' for name in names]
+def _names(labels: Array, room: float) -> list[str]:
+    """Harmless text for each label, about `room` points wide at most. Those shortened alike are numbered."""
+    names = []
+    for label in labels.tolist():
+        text = printable(shorten(str(label), 200))
+        text = text if text and text == text.strip() else f'"{text}"'
+        tries = (shorten(text, limit) for limit in range(40, 8, -2))
+        names.append(next((name for name in tries if _width(name) <= room), shorten(text, 8)))
     return [f"{name} ({names[:i].count(name) + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)]
 
 
@@ -246,11 +245,11 @@ def _most_confused(true: Array, pred: Array, counts: Array, classes: int, room: 
     return np.array(list(dict.fromkeys([*pairs, *range(room)]))[:room])
 
 
-def _write_cells(ax: "Axes", matrix: Array, shares: FloatArray, pitch: float) -> None:
+def _write_cells(ax: "Axes", matrix: Array, shares: FloatArray, cell: FloatArray) -> None:
     """Write the counts in their cells, unless they would be too small to read."""
     texts = {(row, column): _amount(matrix[row, column]) for row, column in np.argwhere(matrix).tolist()}
     widest = max([_LINE, *map(_width, set(texts.values()))])
-    if (size := min(11, 0.85 * _SIZE * pitch / widest)) >= 6:
+    if (size := min(11, *(0.85 * _SIZE * cell / [widest, _SIZE]))) >= 6:
         for (row, column), text in texts.items():
             colour = "white" if shares[row, column] > 0.6 else "black"
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size, in_layout=False)
@@ -261,7 +260,7 @@ def _where_it_changes(edges: Array, histogram: Array) -> Array:
     negatives, positives = histogram.T.cumsum(1, dtype=np.float64)
     bins = [*np.searchsorted(positives, positives[-1] * np.array([0.005, 0.995]))] if positives[-1] else []
     bins += [np.searchsorted(negatives, negatives[-1] / 2)] if negatives[-1] else []
-    return edges[np.clip(np.add.outer(bins, [-1, 0]).ravel(), 0, len(edges) - 1)]
+    return edges.take([edge for after in bins for edge in (after - 1, after)], mode="clip")
 
 
 def _scale_thresholds(ax: "Axes", scale: str, marks: Array, best: Array) -> None:
