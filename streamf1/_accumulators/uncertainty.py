@@ -89,7 +89,8 @@ class Uncertain(ABC):
         counts = counts_of(scored, classes)
         if average in ("binary", "micro"):
             pool = self._pool(tally, scored, counts)
-            ends = intervals.wilson(pool, len(scored), z) if method == "auto" else intervals.pooled_delta(pool, z)
+            one_class = average == "binary" or (listed is not None and len(scored) == 1)
+            ends = intervals.wilson(pool, one_class, z) if method == "auto" else intervals.pooled_delta(pool, z)
         else:
             rows = rows_of(scored, self._cells(tally, f"f1_interval({average!r})"))
             formula = intervals.jackknife if method == "auto" else intervals.delta

@@ -62,7 +62,7 @@ class Influence:
         predicted[worst] = 0
         alarmed = self._change(fp=rows) @ divide(predicted, np.asarray(predicted.sum()), 0.0)
         # Classes that were seen only once are the sign of others not seen yet, which would come in at 0.
-        new = 0 if self.listed else min(rows, 2 * np.count_nonzero(self.touched == 1))
+        new = 0 if self.listed else min(rows, 2 * int((self.touched == 1).sum()))
         return -float(self._shift(np.stack([missed[:, worst] + alarmed, [-new * self.score, new]], 1)).min())
 
     def rise(self, rows: float) -> float:

@@ -39,11 +39,11 @@ class Pool(NamedTuple):
     double: float
 
 
-def wilson(pool: Pool, classes: int, z: float) -> tuple[float, float]:
+def wilson(pool: Pool, one_class: bool, z: float) -> tuple[float, float]:
     """Wilson's interval on the share of hits among the rows that count, turned into F1."""
     errors = pool.single + 2 * pool.double
     # Misses of two sizes vary as much as somewhat fewer misses of one size between them.
-    size = (pool.single + 4 * pool.double) / errors if errors else min(classes, 2)
+    size = (pool.single + 4 * pool.double) / errors if errors else 1 if one_class else 2
     hits, misses = pool.hits, errors / size
     if not hits + misses:
         return 0.0, 1.0
