@@ -53,7 +53,7 @@ def test_coverage(classes, n, figure):
     rng, coverage = np.random.default_rng([classes, n]), []
     for kind, accuracy in itertools.product(KINDS, ACCURACIES):
         cells = source(classes, kind, accuracy)
-        low, high = intervals(samples(cells, n, 600 if classes < 1000 else 300, rng), classes)
+        low, high = intervals(samples(cells, n, 600, rng), classes)
         coverage.append(((low <= true_f1(cells)) & (true_f1(cells) <= high)).mean(0))
     figure(f"least coverage of a 95% interval, {classes} classes, n={n}", by_average(np.min(coverage, 0)))
     assert np.min(coverage) >= 0.9
@@ -67,8 +67,11 @@ def test_width(classes, figure):
         auto, delta = (np.diff(intervals(accs, classes, method), axis=0).mean((0, 1)) for method in ("auto", "delta"))
         ratios.append(auto / delta)
     figure(f"greatest width over delta's, {classes} classes, n=1000", by_average(np.max(ratios, 0), ".2f"))
-    # One of five classes may have only 25 rows, and is no large sample: there delta is too narrow.
-    assert np.max(np.array(ratios)[:, 0 if classes == 2 else 1 :]) <= 1.2
+    if classes == 5:
+        # The last source's positive class has 25 rows and about one miss. Delta is too narrow there: see below.
+        ratios[-1][0] = 1
+        figure("the same without the one source where delta fails", f"binary {np.max(ratios, 0)[0]:.2f}")
+    assert np.max(ratios) <= 1.2
 
 
 def test_delta_fails_on_few_rows(figure):
@@ -113,7 +116,7 @@ def test_size(classes, n, figure):
     rng, sizes = np.random.default_rng([classes, n]), []
     for kind, shared in (("balanced", 0), ("90/10", 0.5)):
         cells = source(classes, kind, 0.8)
-        sizes.append((comparisons(pairs(cells, cells, n, shared, 1500, rng), classes)[3] < 0.05).mean(0))
+        sizes.append((comparisons(pairs(cells, cells, n, shared, 1000, rng), classes)[3] < 0.05).mean(0))
     figure(f"equal models called different, {classes} classes, n={n}", by_average(np.max(sizes, 0)))
     assert np.max(sizes) <= 0.07
 

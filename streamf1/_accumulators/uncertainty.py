@@ -16,7 +16,7 @@ from streamf1._state.tables import Cells, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
-from streamf1._types import ArrayLike, Label
+from streamf1._types import INT64_MAX, ArrayLike, Label
 
 IntervalAverage: TypeAlias = Literal["binary", "micro", "macro", "weighted"]
 
@@ -117,7 +117,7 @@ def checked_request(call: str, tally: Tally, average: Any, level: Any, seed: Any
             f'average is {quote(average)}, but {call} takes "binary", "micro", "macro" or "weighted". '
             'For one class, pass "binary" and its pos_label.'
         )
-    whole_number("seed", seed, 0, 2**128)
+    whole_number("seed", seed, 0, INT64_MAX)
     if tally.tables[0].counts.dtype.kind == "f":
         raise ValueError(
             f"{call} cannot use weighted counts: sums of weights do not say how many independent rows lie behind "

@@ -61,8 +61,9 @@ class Influence:
         predicted = np.append(self.counts.tp + self.counts.fp, 0)
         predicted[worst] = 0
         alarmed = self._change(fp=rows) @ divide(predicted, np.asarray(predicted.sum()), 0.0)
-        # Classes that were seen only once are the sign of others not seen yet, which would come in at 0.
-        new = 0 if self.listed else min(rows, 2 * int((self.touched == 1).sum()))
+        # Classes not seen yet would come in at 0. The signs of them: a class seen only once, or no second class.
+        signs = 2 * int((self.touched == 1).sum()) + (len(self.scores) == 1)
+        new = 0 if self.listed else min(rows, signs)
         return -float(self._shift(np.stack([missed[:, worst] + alarmed, [-new * self.score, new]], 1)).min())
 
     def rise(self, rows: float) -> float:

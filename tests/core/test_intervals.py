@@ -150,6 +150,10 @@ def test_a_flawless_or_hopeless_small_sample_is_not_taken_as_sure(average):
     assert 0 == hopeless.low < 0.09 < hopeless.high < 0.3
 
 
+def test_where_one_class_is_seen_a_single_miss_would_halve_macro_f1():
+    assert ConfusionAccumulator().update([0] * 30, [0] * 30).f1_interval("macro") == (1, 0.5, 1)
+
+
 @pytest.mark.parametrize("average", AVERAGES)
 def test_without_rows_it_is_nan_and_of_a_class_without_rows_nothing_is_known(average):
     assert np.isnan(ConfusionAccumulator().f1_interval(average)).all()
