@@ -43,7 +43,10 @@ def label_race(true, pred, classes, peers, declared=True, as_tensors=False):
     true_tensor, pred_tensor = torch.from_numpy(true), torch.from_numpy(pred)
     ours = ConfusionAccumulator(classes if declared else None)
     mine = (true_tensor, pred_tensor) if as_tensors else (true, pred)
-    torchmetrics, torcheval = TorchMetricsF1(classes, average="macro"), TorchEvalF1(num_classes=classes, average="macro")
+    torchmetrics, torcheval = (
+        TorchMetricsF1(classes, average="macro"),
+        TorchEvalF1(num_classes=classes, average="macro"),
+    )
     y, p = mine
     entries = {
         "streamf1": (lambda: ours.update(y, p), lambda: ours.f1("macro")),

@@ -1,7 +1,6 @@
 """What every accumulator offers: copying, comparing, saving and loading."""
 
 import base64
-import binascii
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -83,7 +82,7 @@ class Accumulator(ABC):
         _format.check_version(state.get("version"))
         try:
             data = base64.b64decode(state["state"], validate=True)
-        except binascii.Error:
+        except ValueError:
             raise _format.damaged("it is not base64") from None
         other = from_bytes(data)
         self._check_alike(other, "load the state of")

@@ -16,10 +16,9 @@ from streamf1._inputs.binning import BinnedBatch
 from streamf1._inputs.floats import read_thresholds
 from streamf1._inputs.ruler import Ruler
 from streamf1._inputs.settings import whole_number
-from streamf1._limits import MAX_THRESHOLD_LABELS
+from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
 from streamf1._scores import formulas, thresholds
 from streamf1._scores.thresholds import Curve
-from streamf1._state.column import Column
 from streamf1._state.tables import Grid, Table, add_up, exact_sum
 from streamf1._state.tally import Sum, Tally
 from streamf1._types import Array, ArrayLike, FloatArray
@@ -95,7 +94,13 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
 
     def curve(self) -> Curve:
         """Precision, recall and F1 at every threshold on the grid."""
-        scores = np.empty((3, self._labels or 1, len(self._ruler.edges)))
+        shape = self._labels or 1, len(self._ruler.edges)
+        if math.prod(shape) > MAX_CURVE_POINTS:
+            raise ValueError(
+                f"{shape[0]:,} curves of {shape[1]:,} points are past the limit of {MAX_CURVE_POINTS:,} points. "
+                "Use best_threshold, or fewer thresholds."
+            )
+        scores = np.empty((3, *shape))
         for label, counts in enumerate(self._histograms(self._read())):
             above = thresholds.counts_above(counts).as_floats()
             scores[:, label] = [f(above, 0.0)[1:-1] for f in (formulas.precision, formulas.recall, formulas.fbeta)]

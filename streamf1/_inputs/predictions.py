@@ -14,7 +14,7 @@ from streamf1._inputs.settings import whole_number
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike, Label
 
-SLAB_BYTES = 2**24
+SLAB_BYTES = 2**22
 SHORT_SCORES = 2**18
 
 

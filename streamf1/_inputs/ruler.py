@@ -9,6 +9,7 @@ import numpy as np
 from streamf1 import _kernels
 from streamf1._inputs.arrays import read_numbers, widen
 from streamf1._inputs.floats import rounded_values
+from streamf1._inputs.settings import check_length
 from streamf1._limits import MAX_THRESHOLDS
 from streamf1._text import quote
 from streamf1._types import Array, ArrayLike
@@ -28,9 +29,10 @@ class Ruler:
             raise ValueError(f'scale is {quote(scale)}, but it must be "probability" or "logit".')
         if thresholds is None:
             return _default_ruler(scale)
+        check_length("thresholds", thresholds, MAX_THRESHOLDS)
         edges = widen(read_numbers("thresholds", thresholds).array).astype(np.float64)
-        if edges.ndim != 1 or not 0 < len(edges) <= MAX_THRESHOLDS:
-            raise ValueError(f"thresholds has shape {edges.shape}. Pass a list of 1 to {MAX_THRESHOLDS:,} numbers.")
+        if edges.ndim != 1 or not len(edges):
+            raise ValueError(f"thresholds has shape {edges.shape}. Pass a list of one number or more.")
         valid = (edges >= 0) & (edges <= 1) if scale == "probability" else np.isfinite(edges)
         if not valid.all():
             wanted = "from 0 to 1" if scale == "probability" else "finite"

@@ -29,14 +29,18 @@ def one_label(name: str, value: Any) -> Label:
     return label
 
 
+def check_length(name: str, values: ArrayLike, limit: int) -> None:
+    """Refuse too many items before any is read."""
+    long_list = isinstance(values, list | tuple | range) and bool(values[limit : limit + 1])
+    if long_list or math.prod(getattr(values, "shape", ())) > limit:
+        raise ValueError(f"{name} has more items than the limit of {limit:,}.")
+
+
 def distinct_labels(labels: ArrayLike) -> Vocabulary:
     """The argument `labels`, in its own order."""
     if isinstance(labels, str | bytes | Set) and not isinstance(labels, type({}.keys())):
         raise TypeError(f"labels is {quote(labels)}, but it must be a sequence, which has an order. Pass a list.")
-    if (isinstance(labels, list | tuple | range) and labels[MAX_CLASSES:]) or math.prod(
-        getattr(labels, "shape", ())
-    ) > MAX_CLASSES:
-        raise ValueError(f"labels has more items than the limit of {MAX_CLASSES:,}.")
+    check_length("labels", labels, MAX_CLASSES)
     if isinstance(labels, range) and labels and labels.step == 1:
         for end in (0, -1):
             one_label(f"labels[{end}]", labels[end])

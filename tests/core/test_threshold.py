@@ -1,0 +1,119 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from tests.core.test_scores import close
+
+
+def optimum(true, scores, beta=1.0, weights=None):
+    """The best F-beta of any threshold, from every distinct score."""
+    precision, recall, _ = metrics.precision_recall_curve(true, scores, sample_weight=weights)
+    return np.max((1 + beta**2) * precision * recall / np.maximum(beta**2 * precision + recall, 1e-300))
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.floats(0, 1), st.floats(0.1, 9)), min_size=1, max_size=30),
+    st.sampled_from(["probability", "logit"]),
+    st.sampled_from([None, [0.5], [0.1, 0.7, 0.70001]]),
+    st.sampled_from([np.float16, np.float32, np.float64]),
+    st.sampled_from([0.5, 1, 2]),
+)
+def test_the_score_is_exact_and_the_bound_holds(rows, scale, grid, dtype, beta):
+    true, scores, weights = map(np.array, zip(*rows, (True, 0.7, 1), strict=True))
+    scores = (scores if scale == "probability" else (scores - 0.5) * 200).astype(dtype)
+    acc = ThresholdAccumulator(scale=scale, thresholds=grid).update(true, scores, sample_weight=weights)
+    threshold, score, bound = acc.best_threshold(beta)
+    direct = ConfusionAccumulator(2).update_scores(true, scores, threshold=threshold, sample_weight=weights)
+    assert score == close(direct.fbeta(beta, "binary"))
+    assert acc.at(threshold).confusion_matrix() == pytest.approx(direct.confusion_matrix())
+    assert score - 1e-12 <= optimum(true, scores.astype(float), beta, weights) <= bound + 1e-12
+
+
+@pytest.mark.parametrize("shift", [-14, -25, 14])
+def test_rare_positives_whose_scores_all_lie_at_one_end(shift):
+    rng = np.random.default_rng(0)
+    true = rng.random(200_000) < 0.005
+    scores = 1 / (1 + np.exp(-(rng.normal(0, 0.8, len(true)) + 2.5 * true + shift)))
+    assert scores.max() < 0.001 or scores.min() > 0.999
+    threshold, score, bound = ThresholdAccumulator(scale="probability").update(true, scores).best_threshold()
+    assert score <= optimum(true, scores) + 1e-12 <= bound + 2e-12 < score + 0.01
+    assert score == ConfusionAccumulator().update_scores(true, scores, threshold=threshold).f1("binary")
+
+
+@pytest.mark.parametrize("rows", [50, 20_000])
+def test_one_threshold_a_label(rows):
+    rng = np.random.default_rng(0)
+    true = rng.random((rows, 3)) < [0.5, 0.2, 0.1]
+    scores, mask = (rng.normal(0, 1, true.shape) + 2 * true + [0, 5, -5]).astype(np.float32), rng.random(rows) < 0.9
+    acc = ThresholdAccumulator(3, scale="logit").update(true, scores, mask=mask)
+    best = acc.best_threshold()
+    direct = MultilabelAccumulator(3).update_scores(true, scores, threshold=best.threshold, mask=mask)
+    assert best.score.tolist() == direct.f1(None).tolist() == acc.curve().f1.max(1).tolist()
+    assert all(best.upper_bound[j] >= optimum(true[mask, j], scores[mask, j]) - 1e-12 for j in range(3))
+    at_best = acc.at(best.threshold)
+    assert (at_best.one_vs_rest().tolist(), at_best.n_samples) == (direct.one_vs_rest().tolist(), mask.sum())
+    for call in (lambda: at_best.f1("samples"), at_best.accuracy, lambda: (at_best + direct).accuracy()):
+        with pytest.raises(ValueError, match="update_scores"):
+            call()
+    assert at_best.report().to_dict()["f1"]["samples"] is None
+
+
+def test_the_curve():
+    acc = ThresholdAccumulator(scale="probability", thresholds=[0.9, 0.1, 0.5]).update([0, 1, 1], [0.3, 0.3, 0.5])
+    assert np.array(acc.curve()) == close(np.array([[0.1, 0.5, 0.9], [2 / 3, 1, 0], [1, 0.5, 0], [0.8, 2 / 3, 0]]))
+    acc.curve().thresholds[:] = 0
+    assert acc.best_threshold().threshold == 0.1
+
+
+def test_round_thresholds_are_on_the_default_grid():
+    acc = ThresholdAccumulator(scale="probability").update([1], [0.3])
+    assert [acc.at(t).accuracy() for t in (0, 1e-9, 0.001, 0.1 * 3, 0.301, 0.999, 1)] == [1, 1, 1, 1, 0, 0, 0]
+
+
+def test_no_rows_give_nan():
+    acc = ThresholdAccumulator(scale="logit")
+    assert all(map(math.isnan, acc.best_threshold()))
+    assert (acc.at(0), acc.curve().f1.any()) == (ConfusionAccumulator(2), False)
+
+
+@pytest.mark.parametrize("rows", [3, 30_000])
+@pytest.mark.parametrize(
+    ("true", "score", "message"),
+    [
+        (1, 1.5, 'y_score.* is 1.5.*scale="logit"'),
+        (0, -1e-9, "y_score"),
+        (1, np.nan, "is NaN"),
+        (2, 0.5, "y_true.* is 2"),
+    ],
+)
+def test_a_bad_last_row_is_named_unless_it_is_dropped(rows, true, score, message):
+    batch = np.append(np.zeros(rows, int), true), np.append(np.zeros(rows), score)
+    acc = ThresholdAccumulator(scale="probability")
+    with pytest.raises(ValueError, match=message) as error:
+        acc.update(*batch)
+    assert f"[{rows}]" in str(error.value)
+    assert acc.update(*batch, mask=np.arange(rows + 1) < rows).n_samples == rows
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ThresholdAccumulator(scale="percent"), "scale is 'percent'"),
+        (lambda: ThresholdAccumulator(scale="probability", thresholds=[2]), "from 0 to 1"),
+        (lambda: ThresholdAccumulator(scale="logit", thresholds=[np.nan]), "finite"),
+        (lambda: ThresholdAccumulator(scale="logit", thresholds=100), "Pass a list"),
+        (lambda: ThresholdAccumulator(scale="logit").update([0, 1], np.eye(2)), "positive class"),
+        (lambda: ThresholdAccumulator(scale="logit").update(["a"], [0.5]), "y_true must hold numbers"),
+        (lambda: ThresholdAccumulator(3, scale="logit").update(np.eye(2), np.eye(2)), "declares 3"),
+        (lambda: ThresholdAccumulator(scale="logit").at(0.123), "nearest is 0.12"),
+        (lambda: ThresholdAccumulator(scale="logit").best_threshold(-1), "beta"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()

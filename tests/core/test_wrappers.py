@@ -1,0 +1,94 @@
+"""GroupedAccumulator and SlidingWindow."""
+
+import numpy as np
+import pytest
+
+from streamf1 import ConfusionAccumulator, GroupedAccumulator, SlidingWindow, ThresholdAccumulator, from_bytes
+from tests.core.kinds import KINDS, MERGEABLE
+
+plain = pytest.mark.parametrize("name", [name for name in MERGEABLE if not name.startswith("grouped")])
+
+
+@plain
+@pytest.mark.parametrize("weighted", [False, True])
+def test_each_group_is_an_accumulator_of_its_rows(name, weighted):
+    kind, groups = KINDS[name], np.array(["z", "a", "m", "a"] * 15)
+    rows = kind.sample(60, weighted=weighted)
+    acc = kind.feed(GroupedAccumulator(kind.filled()), {**rows, "groups": groups})
+    assert list(acc) == ["a", "m", "z"]
+    assert dict(acc) == {group: kind.feed(kind.make(), rows, groups == group) for group in "amz"}
+    assert acc.total() == kind.feed(kind.make(), rows)
+    assert from_bytes(acc.to_bytes()) == acc
+
+
+def test_the_mapping_is_read_only():
+    acc = GroupedAccumulator(ConfusionAccumulator()).update([0, 1], [0, 1], groups=[7, 8])
+    acc[7].update([0], [1])
+    acc.total().update([0], [1])
+    assert (acc.f1("micro"), len(acc), 7 in acc, "7" in acc, None in acc) == ({7: 1, 8: 1}, 2, True, False, False)
+    with pytest.raises(TypeError):
+        acc[9] = acc[7]
+    with pytest.raises(KeyError):
+        acc[9]
+    assert acc.update([0], [1], groups=[7]).f1("micro") == {7: 0.5, 8: 1}
+
+
+def test_a_group_with_no_kept_row_does_not_appear():
+    acc = GroupedAccumulator(ConfusionAccumulator(ignore_index=-1)).update([0, -1, -1], [0, 0, 0], groups=[1, 2, None])
+    assert list(acc) == [1]
+
+
+def test_pos_label_is_judged_by_all_groups():
+    acc = GroupedAccumulator(ConfusionAccumulator()).add_counts([*"abc"], [*"abc"], [1, 2, 3], groups=[1, 1, 2])
+    assert acc.f1("binary", pos_label="c") == {1: 0, 2: 1}
+    assert acc.report(pos_label="c").to_dict()["groups"]["1"]["n_samples"] == 3
+    with pytest.raises(ValueError, match="pos_label is 'd'"):
+        acc.f1("binary", pos_label="d")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda acc: acc.update([0, 0], [0, 0], groups=["a", None]), r"groups\[1\] is None, a missing value"),
+        (lambda acc: acc.update([0, 0], [0, 0], groups=None), "groups is None"),
+        (lambda acc: acc.update([0, 0], [0, 0], groups=["a"]), "groups has shape"),
+        (lambda acc: acc.update([0, 0], [0, 0], groups=[1, 2]), "groups are numbers"),
+        (lambda acc: acc.update([0, 0], [0, 5], groups=["new", "a"]), r"y_pred\[1\] is 5"),
+        (lambda acc: acc.update_sets([[0]], [[0]], groups=["a"]), "has no update_sets"),
+        (GroupedAccumulator, "join them"),
+        (lambda _: GroupedAccumulator(ConfusionAccumulator), "Pass an accumulator"),
+        (lambda _: GroupedAccumulator(ThresholdAccumulator(scale="logit")).f1("macro"), "has no f1"),
+    ],
+)
+def test_bad_groups_are_named_and_change_nothing(call, message):
+    acc = GroupedAccumulator(ConfusionAccumulator(2)).update([0], [0], groups=["a"])
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(acc)
+    assert dict(acc) == {"a": ConfusionAccumulator(2).update([0], [0])}
+
+
+@pytest.mark.parametrize("name", MERGEABLE)
+def test_a_window_is_its_last_batches(name):
+    kind = KINDS[name]
+    window, batches = SlidingWindow(kind.filled(), batches=3), []
+    for seed, n in enumerate([5, 9, 0, 4, 7, 1]):
+        window = from_bytes(kind.feed(window, kind.sample(n, seed)).to_bytes())
+        batches.append(kind.filled(n=n, seed=seed))
+        assert window.total() == sum(batches[-3:])
+        assert window.n_samples == window.total().n_samples
+
+
+def test_a_huge_weight_leaves_no_trace_in_a_window():
+    window = SlidingWindow(ConfusionAccumulator(), batches=1).update([5], [0], sample_weight=[1e200])
+    total = window.update([0], [0], sample_weight=[1e-9]).total()
+    assert (total.labels, total.confusion_matrix().tolist()) == ((0,), [[1e-9]])
+
+
+def test_a_window_does_not_merge_or_mix_kinds():
+    window = SlidingWindow(ConfusionAccumulator(), batches=2).update([0], [0])
+    with pytest.raises(TypeError, match="does not merge"):
+        window.merge(window)
+    with pytest.raises(TypeError, match="cannot be mixed"):
+        window.update(["a"], ["a"])
+    with pytest.raises(ValueError, match="batches is 0"):
+        SlidingWindow(ConfusionAccumulator(), batches=0)

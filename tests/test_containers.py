@@ -1,0 +1,151 @@
+"""pandas, Polars, Arrow and torch inputs."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+
+from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from tests.core.kinds import KINDS
+from tests.core.test_inputs import cells, peak_bytes
+
+
+def chunked_dictionaries(values):
+    kind = pa.array(values).type
+    return pa.chunked_array([pa.array(part, kind).dictionary_encode() for part in (values[:1], values[1:])])
+
+
+def with_unused_categories(values):
+    return pd.Categorical(values, [0.5, *dict.fromkeys(v for v in values[::-1] if v is not None), *range(-99, -50)])
+
+
+ANY = {
+    "pandas object": lambda v: pd.Series(v, dtype=object, index=range(len(v), 0, -1)),
+    "pandas nullable": lambda v: pd.Series(pd.array(v)),
+    "pandas index": lambda v: pd.Index(pd.array(v)),
+    "pandas category": lambda v: pd.Series(pd.array(v)).astype("category"),
+    "pandas unused categories": with_unused_categories,
+    "pandas arrow": lambda v: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(v))),
+    "pandas arrow dictionary": lambda v: pd.Series(pd.arrays.ArrowExtensionArray(chunked_dictionaries(v))),
+    "pandas frame": lambda v: pd.DataFrame({"y": pd.Series(v, dtype=object)}),
+    "polars": pl.Series,
+    "arrow": pa.array,
+    "arrow slice": lambda v: pa.array([v[0], *v])[1:],
+    "arrow chunks": lambda v: pa.chunked_array([pa.array(v)[:1], pa.array(v)[1:]]),
+    "arrow dictionary": lambda v: pa.array(v).dictionary_encode(null_encoding="encode"),
+    "arrow dictionaries": chunked_dictionaries,
+}
+TEXT = {
+    "pandas str": pd.Series,
+    "polars categorical": lambda v: pl.Series(v, dtype=pl.Categorical),
+    "polars enum": lambda v: pl.Series(v, dtype=pl.Enum(["z", "b", "a", "NA"])),
+    "arrow views": lambda v: pa.array(v, pa.string_view()),
+    "arrow repeated names": lambda v: pa.DictionaryArray.from_arrays(pa.array(range(len(v)), pa.uint64()), v),
+    "numpy StringDType": lambda v: np.array(v, np.dtypes.StringDType(na_object=None)),
+}
+CASES = [pytest.param(form, ["b", "a", "NA"], id=f"{name} text") for name, form in (ANY | TEXT).items()]
+CASES += [pytest.param(form, [2**62 + 1, -3, 7], id=f"{name} integers") for name, form in ANY.items()]
+
+
+@pytest.mark.parametrize(("form", "labels"), CASES)
+def test_columns_count_as_lists_do(form, labels):
+    a, b, c = labels
+    true, pred = [a, b, c, a, c], [b, b, a, a, c]
+    for settings in ({}, {"ignore_index": c}, {"labels": labels}):
+        assert ConfusionAccumulator(**settings).update(form(true), form(pred)) == (
+            ConfusionAccumulator(**settings).update(true, pred)
+        )
+    with pytest.raises(ValueError, match=r"y_pred\[2(, 0)?\] is .*a missing value"):
+        ConfusionAccumulator().update([a, a, a], form([a, b, None]))
+    assert cells(ConfusionAccumulator().update([a, a, a], form([a, b, None]), mask=[1, 1, 0])) == {(a, a): 1, (a, b): 1}
+    empty = form(true)[:0]
+    assert ConfusionAccumulator().update(empty, empty).n_samples == 0
+
+
+@pytest.mark.parametrize("form", [pd.Series, pd.array, pl.Series, pa.array, torch.tensor])
+def test_weights_masks_and_scores_as_columns(form):
+    options = {"sample_weight": form([0.5, 2.0, 1.0]), "mask": form([True, True, False])}
+    acc = ConfusionAccumulator().update_scores(
+        form([True, False, True]), form([0.9, 0.6, 0.1]), threshold=0.5, **options
+    )
+    assert cells(acc) == {(1, 1): 0.5, (0, 1): 2}
+
+
+@pytest.mark.parametrize("form", [pd.array, pl.Series, pa.array])
+def test_a_null_among_numbers_raises(form):
+    with pytest.raises(ValueError, match="NaN"):
+        ConfusionAccumulator().update_scores([0, 1], form([0.5, None]), threshold=0.5)
+    with pytest.raises(ValueError, match=r"mask\[1\]"):
+        ConfusionAccumulator().update([0, 1], [0, 1], mask=form([True, None]))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_table_of_scores(frame):
+    acc = ConfusionAccumulator(labels=["a", "b"]).update_scores(["a", "a"], frame({"a": [1.0, 0.0], "b": [0.0, 1.0]}))
+    assert cells(acc) == {("a", "a"): 1, ("a", "b"): 1}
+
+
+@pytest.mark.parametrize("form", [pd.Series, pl.Series, pa.array, lambda rows: pa.chunked_array([[["x"]], rows])[1:]])
+def test_columns_of_lists(form):
+    true, pred = [["a", "b"], [], ["c"]], [["a"], ["c"], []]
+    assert MultilabelAccumulator().update_sets(form(true), form(pred)) == MultilabelAccumulator().update_sets(
+        true, pred
+    )
+    with pytest.raises(TypeError, match=r"y_true\[1\] is None"):
+        MultilabelAccumulator().update_sets(form([["a"], None, ["b"]]), form(pred))
+
+
+def test_categories_are_counted_by_their_codes():
+    column = pd.Series(pd.Categorical.from_codes(np.arange(4_000_000) % 3, ["a", "b", "c"]))
+    assert peak_bytes(lambda: ConfusionAccumulator().update(column, column)) < 500_000
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.bool, torch.float16, torch.bfloat16, torch.float32])
+def test_tensors(dtype):
+    true = torch.tensor([[0, 1], [1, 1]]).to(dtype).requires_grad_(dtype.is_floating_point)
+    acc = ConfusionAccumulator()
+    for _ in range(2):
+        acc.update(true.T[0], torch.tensor([0, 0])).update(true, true.T)
+    assert cells(acc) == {(0, 0): 4, (1, 0): 2, (1, 1): 6}
+
+
+def test_a_list_of_scalar_tensors():
+    assert cells(ConfusionAccumulator().update(list(torch.tensor([1, 2])), list(torch.tensor([1.0, 1.0])))) == {
+        (1, 1): 1,
+        (2, 1): 1,
+    }
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_half_precision_score_compares_as_torch_does(dtype):
+    scores = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
+    scores = scores[~scores.isnan()][torch.randperm(60_000, generator=torch.Generator().manual_seed(0))]
+    for threshold in (0, 0.7, -3.14159, 0.001, 1000):
+        reached = scores >= torch.tensor(threshold, dtype=dtype)
+        assert ConfusionAccumulator().update_scores(reached, scores, threshold=threshold).accuracy() == 1
+    binned = ThresholdAccumulator(scale="logit").update(scores >= torch.tensor(0.7, dtype=dtype), scores)
+    assert binned.at(0.7).accuracy() == 1
+    for classes in (2, 10, 100):
+        logits = scores.reshape(-1, classes).requires_grad_()
+        assert ConfusionAccumulator().update_scores(logits.argmax(1), logits).accuracy() == 1
+
+
+def test_bfloat16_logits_near_zero():
+    logits = torch.tensor([0.004, 0.006, -3, 2], dtype=torch.bfloat16)
+    assert ConfusionAccumulator().update_scores([1, 1, 0, 1], logits, threshold=0).f1("binary") == 1
+
+
+def test_bfloat16_logits_are_not_copied_even_when_sliced():
+    logits, true = torch.zeros(4, 129, 32_000, dtype=torch.bfloat16)[:, :-1], torch.zeros(4, 128, dtype=torch.int64)
+    assert peak_bytes(lambda: ConfusionAccumulator().update_scores(true, logits, class_axis=-1)) < logits.nbytes / 10
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_a_state_dict_loads_with_weights_only(kind):
+    file = io.BytesIO()
+    torch.save(kind.filled().state_dict(), file)
+    assert kind.make().load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True)) == kind.filled()
