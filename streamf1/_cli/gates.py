@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import click
+
 from streamf1._text import quote
 
 _NAMES = ("macro", "micro", "weighted", "binary", "samples", "accuracy", "mcc")
@@ -21,7 +23,9 @@ class Gate(NamedTuple):
         except ValueError:
             gate = cls(name, math.nan)
         if gate.name not in _NAMES or not -1 <= gate.least <= 1:
-            raise ValueError(f"{quote(text)}. Give one of {', '.join(_NAMES)} and a value up to 1, as in macro=0.8.")
+            raise click.BadParameter(
+                f"{quote(text)}. Give one of {', '.join(_NAMES)} and a value up to 1, as in macro=0.8."
+            )
         return gate
 
     def failure(self, report: dict[str, Any]) -> str | None:

@@ -3,6 +3,8 @@ import pytest
 from streamf1 import score_files
 from streamf1._files.readers import text
 
+collect_ignore = ["fuzz_files.py"]
+
 
 @pytest.fixture
 def write(tmp_path):
