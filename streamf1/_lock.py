@@ -4,8 +4,11 @@ With one lock there is no order in which to take them, so merges cannot deadlock
 counted outside it. A fork waits for it, so a child never inherits half an update.
 """
 
+import logging  # noqa: F401  It has fork handlers too, which must be older than ours so as to run after them.
 import os
 import threading
+
+import numpy.ma  # noqa: F401  numpy and numba load it on demand, and a child forked just then would hang.
 
 LOCK = threading.RLock()
 

@@ -20,7 +20,8 @@ def chunked_dictionaries(values):
 
 
 def with_unused_categories(values):
-    return pd.Categorical(values, [0.5, *dict.fromkeys(v for v in values[::-1] if v is not None), *range(-99, -50)])
+    names = [0.5, *dict.fromkeys(v for v in values[::-1] if v is not None), *range(-99, -50)]
+    return pd.Categorical(pd.array(values, object), pd.Index(names, dtype=object))
 
 
 ANY = {
