@@ -14,7 +14,7 @@ from streamf1._files.sources import FileError, Source
 from streamf1._text import printable, shorten
 from streamf1._types import Array
 
-BATCH_ROWS = 2**17
+BATCH_ROWS = 2**18
 BATCH_BYTES = 2**22
 _PART_BYTES = 2**10  # Even an empty array takes memory.
 
@@ -66,13 +66,26 @@ def record_tasks(source: Source, records: Iterable[pa.RecordBatch], names: Mappi
 
 
 def _join(arrays: list[pa.Array]) -> pa.Array:
-    for array in arrays:
-        array.validate(full=True)  # Arrow follows a damaged offset or code wherever it points.
-    if pa.types.is_dictionary(kind := arrays[0].type):
-        # Narrow codes may not number the labels of all parts, and Arrow can do little with Polars' string views.
-        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
-        arrays = [array.cast(pa.dictionary(pa.int32(), values)) for array in arrays]
-    return pa.concat_arrays(arrays)
+    arrays = list(map(_checked, arrays))
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
+def _checked(array: pa.Array) -> pa.Array:
+    """Arrow follows a damaged offset or code wherever it points, so each is checked first."""
+    kind = array.type
+    is_coded = pa.types.is_dictionary(kind)
+    if is_coded and kind.index_type == pa.int32() and not array.null_count:
+        array.validate()  # The full check of codes takes several times as long as numpy's maximum.
+        array.dictionary.validate(full=True)
+        if as_numpy(array.indices).view(np.uint32).max() >= len(array.dictionary):
+            raise ValueError("a code is outside its dictionary")
+    else:
+        array.validate(full=True)
+    if not is_coded:
+        return array
+    # Narrow codes may not number the labels of all parts, and Arrow can do little with Polars' string views.
+    values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+    return array if kind == (wide := pa.dictionary(pa.int32(), values)) else array.cast(wide)
 
 
 def as_numpy(array: pa.Array) -> Array:

@@ -17,6 +17,7 @@ from streamf1._types import Array
 
 # 1,234 is left out: its comma may mark thousands.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][+-]?\d+)?")
+_CACHED_ROWS = 2**17  # Their keys stay in the processor's cache.
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
@@ -74,17 +75,24 @@ def _match_lists(batch: Batch, columns: dict[str, Column]) -> None:
 
 def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
     first, *others = columns.values()
-    keys = first.codes
-    for column in others:
-        keys = keys * len(column.values)
-        keys += column.codes
+
+    def keys_of(rows: slice) -> Array:
+        keys = first.codes[rows]
+        for column in others:
+            keys = keys * len(column.values)
+            keys += column.codes[rows]
+        return keys
+
     shape = [len(column.values) for column in columns.values()]
     counts = np.zeros(math.prod(shape), np.int64)
-    np.add.at(counts, keys, 1 if batch.repeats is None else batch.repeats)
+    for start in range(0, len(first.codes), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        np.add.at(counts, keys_of(rows), 1 if batch.repeats is None else batch.repeats[rows])
     cells = np.flatnonzero(counts)
     codes = np.unravel_index(cells, shape)
 
     def first_in_batch(mask: Array) -> tuple[int, int]:
+        keys = keys_of(slice(None))
         row = int(np.isin(keys, cells[mask]).argmax())
         return int(np.searchsorted(cells, keys[row])), row
 
