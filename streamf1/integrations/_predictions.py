@@ -26,7 +26,8 @@ def shape_of(name: str, values: Any) -> tuple[int, ...]:
 
 
 def is_floating(values: Any) -> bool:
-    return "float" in str(values.dtype).lower()
+    dtype = values.dtype
+    return dtype.is_floating_point if hasattr(dtype, "is_floating_point") else "float" in str(dtype).lower()
 
 
 def count(
@@ -35,8 +36,11 @@ def count(
     """Floats are scores, and so is anything with one more axis than `true`. The rest are labels."""
     one_a_row = same_shape(shape_of("y_true", true), shape_of("y_pred", pred))
     if is_floating(pred) or not (one_a_row or pred.ndim <= true.ndim):
-        rule = rule._replace(class_axis=None) if one_a_row else rule
-        acc.update_scores(true, pred, **rule._asdict(), sample_weight=sample_weight, mask=mask)
+        threshold, axis, top_k = rule
+        axis = None if one_a_row else axis
+        acc.update_scores(
+            true, pred, threshold=threshold, class_axis=axis, top_k=top_k, sample_weight=sample_weight, mask=mask
+        )
     elif rule.top_k > 1:
         raise ValueError(f"top_k is {rule.top_k}, but the predictions are labels. Pass a score for each class.")
     else:

@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402  (require comes before the imports, to name the extra that a missing one is in)
 
+import functools
 import inspect
 import json
 from collections.abc import Callable, Sequence
@@ -199,6 +200,18 @@ class F1Metric(Metric):
             within = trainer.training and trainer.current_epoch == epoch and trainer.fit_loop.batch_idx > 0
             if not (within and trainer.is_global_zero):
                 self._acc = self._empty.copy()
+
+    def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
+        """The inherited wrapper costs more than the counting, which needs no gradient mode set."""
+        if type(self).update is not F1Metric.update:
+            return super()._wrap_update(update)
+
+        @functools.wraps(update)
+        def counted(*args: Any, **kwargs: Any) -> None:
+            update(*args, **kwargs)
+            self.__dict__.update(_computed=None, _update_count=self._update_count + 1)
+
+        return counted
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = ()) -> torch.nn.Module:
         """The counts stay on the host whatever the device and dtype, and a cached score is never rounded."""

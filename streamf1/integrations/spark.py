@@ -64,19 +64,23 @@ def accumulate(
 
 def _labels(frame: DataFrame, name: str, given: str | Column) -> Any:
     """The column to group by. A column of scores comes to one group, rather than to one for each row."""
-    column: Any = given
-    if isinstance(given, str):
-        # A name that the frame has is taken whole: Spark would read a dot in it as a field of a struct.
-        column = functions.col(f"`{given.replace('`', '``')}`" if given in frame.columns else given)
-    elif type(given).__name__ != "Column":
+    if not isinstance(given, str) and type(given).__name__ != "Column":
         raise TypeError(f"{name} is {quote(given)}. Pass a column's name, or a Column.")
-    try:
-        kind = frame.select(column).schema[0].dataType
-    except AnalysisException as error:
-        raise ValueError(f"{name}={given!r} is not one column of frame, which has {quote(frame.columns)}.") from error
+    column: Any = given
+    if isinstance(given, str) and frame.columns.count(given) == 1:
+        # This asks the JVM nothing. The quotes keep Spark from reading a dot as a field of a struct.
+        column, kind = f"`{given.replace('`', '``')}`", frame.schema[given].dataType
+    else:
+        try:
+            (kind,) = (field.dataType for field in frame.select(column).schema)
+        except (AnalysisException, ValueError) as error:
+            raise ValueError(
+                f"{name}={given!r} is not one column of frame, which has {quote(frame.columns)}."
+            ) from error
     if isinstance(kind, types.DecimalType) and not kind.scale:
         return column
     if isinstance(kind, types.FractionalType):
+        column = functions.col(column) if isinstance(column, str) else column
         missing, fraction = column.isNull() | functions.isnan(column), functions.lit(_FRACTION).cast(kind)
         return functions.when(missing, None).when(column % 1 == 0, column).otherwise(fraction)
     if not isinstance(kind, types.IntegralType | types.BooleanType | types.StringType | types.NullType):
