@@ -14,7 +14,7 @@ from streamf1._files.sources import FileError, Source
 from streamf1._text import printable, shorten
 from streamf1._types import Array
 
-BATCH_ROWS = 2**18
+BATCH_ROWS = 2**17
 BATCH_BYTES = 2**22
 _PART_BYTES = 2**10  # Even an empty array takes memory.
 
@@ -43,15 +43,12 @@ class Batch:
 Task: TypeAlias = Callable[[], Batch]
 
 
-def record_tasks(source: Source, records: Iterable[pa.RecordBatch], names: Mapping[str, str]) -> Iterator[Task]:
+def record_tasks(
+    source: Source, records: Iterable[pa.RecordBatch], names: Mapping[str, str], start: int = 0
+) -> Iterator[Task]:
     """Tasks of about one size, however large or small the batches that the file's writer chose."""
 
-    def batch(parts: list[pa.RecordBatch], start: int) -> Batch:
-        with blaming(source, "readable"):
-            arrays = {role: _join([part[name] for part in parts]) for role, name in names.items()}
-        return Batch(arrays, titles(names), lambda row, _: source.row(start + row))
-
-    parts, start, size = [], 0, 0
+    parts, size = [], 0
     for whole in records:
         row_bytes = 1 + whole.get_total_buffer_size() // max(len(whole), 1)
         step = 1 + BATCH_BYTES // row_bytes
@@ -59,10 +56,18 @@ def record_tasks(source: Source, records: Iterable[pa.RecordBatch], names: Mappi
             parts.append(whole.slice(offset, step))
             size += row_bytes * len(parts[-1]) + _PART_BYTES
             if size >= BATCH_BYTES:
-                yield partial(batch, parts, start)
+                yield partial(join_records, source, parts, names, start)
                 parts, start, size = [], start + sum(map(len, parts)), 0
     if parts:
-        yield partial(batch, parts, start)
+        yield partial(join_records, source, parts, names, start)
+
+
+def join_records(source: Source, records: Iterable[pa.RecordBatch], names: Mapping[str, str], start: int) -> Batch:
+    """One batch of the records, which begin at row `start` of their file."""
+    with blaming(source, "readable"):
+        parts = list(records)
+        arrays = {role: _join([part[name] for part in parts]) for role, name in names.items()}
+    return Batch(arrays, titles(names), lambda row, _: source.row(start + row))
 
 
 def _join(arrays: list[pa.Array]) -> pa.Array:

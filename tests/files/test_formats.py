@@ -29,6 +29,7 @@ NAMES = np.array(["ant", "bee", "cat", "dog", "émeu"])
 def _small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
     monkeypatch.setattr(parquet, "BATCH_ROWS", 700)
+    monkeypatch.setattr(parquet, "_TASK_ROWS", 2000)
     monkeypatch.setattr(batch, "BATCH_BYTES", 12_000)
     monkeypatch.setattr(npy, "BATCH_ROWS", 700)
 
