@@ -5,17 +5,20 @@ from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.grouped import GroupedAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._accumulators.paired import Comparison, PairedAccumulator
-from streamf1._accumulators.threshold import ThresholdAccumulator
+from streamf1._accumulators.threshold import BestThreshold, ThresholdAccumulator
 from streamf1._accumulators.window import SlidingWindow
 from streamf1._files import score_files
 from streamf1._report import Report
 from streamf1._scores.intervals import Interval
+from streamf1._scores.thresholds import Curve
 from streamf1._version import __version__
 
 __all__ = [
     "Accumulator",
+    "BestThreshold",
     "Comparison",
     "ConfusionAccumulator",
+    "Curve",
     "GroupedAccumulator",
     "Interval",
     "MultilabelAccumulator",

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, overload
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from streamf1._accumulators.mergeable import Axis, Inner, Mergeable, counts_rows
 from streamf1._accumulators.scored import Scored
 from streamf1._inputs.labels import as_label
 from streamf1._report import Report
+from streamf1._scores.averaging import Average
 from streamf1._scores.formulas import f_score
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Table, add_up
@@ -62,6 +63,14 @@ class GroupedAccumulator(Mergeable, Mapping[Label, Inner], Generic[Inner], kind=
         """A new accumulator of all groups' rows."""
         return self._prototype._holding([self._total(self._read())])
 
+    @overload
+    def f1(
+        self, average: Average, *, labels: ArrayLike = ..., pos_label: Label | None = ..., zero_division: float = ...
+    ) -> dict[Label, float]: ...
+    @overload
+    def f1(
+        self, average: str | None, *, labels: ArrayLike = ..., pos_label: Label | None = ..., zero_division: float = ...
+    ) -> dict[Label, Any]: ...
     def f1(
         self,
         average: str | None,
