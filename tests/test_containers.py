@@ -16,7 +16,7 @@ from tests.core.test_inputs import cells, peak_bytes
 
 def chunked_dictionaries(values):
     kind = pa.array(values).type
-    return pa.chunked_array([pa.array(part, kind).dictionary_encode() for part in (values[:1], values[1:])])
+    return pa.chunked_array([pa.array(part, kind).dictionary_encode("encode") for part in (values[:1], values[1:])])
 
 
 def with_unused_categories(values):
@@ -33,7 +33,10 @@ ANY = {
     "pandas arrow": lambda v: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(v))),
     "pandas arrow dictionary": lambda v: pd.Series(pd.arrays.ArrowExtensionArray(chunked_dictionaries(v))),
     "pandas frame": lambda v: pd.DataFrame({"y": pd.Series(v, dtype=object)}),
+    "pandas nullable frame": lambda v: pd.DataFrame({"y": pd.array(v)}),
     "polars": pl.Series,
+    "polars frame": lambda v: pl.DataFrame({"y": v}),
+    "arrow table": lambda v: pa.table({"y": v}),
     "arrow": pa.array,
     "arrow slice": lambda v: pa.array([v[0], *v])[1:],
     "arrow chunks": lambda v: pa.chunked_array([pa.array(v)[:1], pa.array(v)[1:]]),
@@ -44,6 +47,7 @@ TEXT = {
     "pandas str": pd.Series,
     "polars categorical": lambda v: pl.Series(v, dtype=pl.Categorical),
     "polars enum": lambda v: pl.Series(v, dtype=pl.Enum(["z", "b", "a", "NA"])),
+    "pandas arrow views": lambda v: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(v, pa.string_view()))),
     "arrow views": lambda v: pa.array(v, pa.string_view()),
     "arrow repeated names": lambda v: pa.DictionaryArray.from_arrays(pa.array(range(len(v)), pa.uint64()), v),
     "numpy StringDType": lambda v: np.array(v, np.dtypes.StringDType(na_object=None)),
@@ -150,3 +154,40 @@ def test_a_state_dict_loads_with_weights_only(kind):
     file = io.BytesIO()
     torch.save(kind.filled().state_dict(), file)
     assert kind.make().load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True)) == kind.filled()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_a_table_of_scores_keeps_its_precision(dtype):
+    scores = pd.DataFrame({"a": [0.7], "b": [0.7]}, dtype=dtype)
+    assert MultilabelAccumulator().update_scores([[1, 1]], scores, threshold=0.7).accuracy() == 1
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_in_another_order_than_their_labels_raise(frame):
+    right, swapped = frame({"a": [1], "b": [0]}), frame({"b": [0], "a": [1]})
+    for call in (
+        lambda: ConfusionAccumulator(labels=["a", "b"]).update_scores(["a"], swapped),
+        lambda: MultilabelAccumulator(labels=["a", "b"]).update(swapped, [[0, 1]]),
+        lambda: MultilabelAccumulator().update(right, swapped),
+        lambda: MultilabelAccumulator().update_scores(right, swapped, threshold=0.5),
+        lambda: ThresholdAccumulator(2, scale="logit").update(right, swapped),
+    ):
+        with pytest.raises(ValueError, match="another order"):
+            call()
+    with pytest.raises(TypeError, match="is a table"):
+        MultilabelAccumulator().update_sets(right, right)
+
+
+def test_a_crosstab_brings_its_labels():
+    true, pred = np.array([*"aab"]), np.array([*"abb"])
+    assert cells(ConfusionAccumulator.from_matrix(pd.crosstab(true, pred))) == cells(
+        ConfusionAccumulator().update(true, pred)
+    )
+    with pytest.raises(ValueError, match="Reindex"):
+        ConfusionAccumulator.from_matrix(pd.crosstab(true, np.array([*"acc"])))
+
+
+def test_rare_types_of_column():
+    for column in (pl.Series([1, 0], dtype=pl.Int128), pa.array([1, 0], pa.int8()).cast(pa.bool8())):
+        assert cells(ConfusionAccumulator().update(column, [1, 1])) == {(1, 1): 1, (0, 1): 1}
+    assert ConfusionAccumulator().update_scores([0, 1], list(torch.eye(2, requires_grad=True))).accuracy() == 1

@@ -12,6 +12,7 @@ from streamf1._accumulators.snapshots import Classes
 from streamf1._accumulators.uncertainty import Uncertain
 from streamf1._inputs.arrays import integer_vector
 from streamf1._inputs.batch import Batch, with_groups
+from streamf1._inputs.frames import matrix_labels
 from streamf1._inputs.labels import read_count_matrix
 from streamf1._inputs.predictions import Rule, predict, short_argmax
 from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
@@ -75,8 +76,11 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike, *, labels: ArrayLike = None) -> Self:
-        """An accumulator that holds a square matrix of counts, whose rows are true and columns predicted."""
-        counts = read_count_matrix(matrix)
+        """An accumulator that holds a square matrix of counts, whose rows are true and columns predicted.
+
+        A pandas table, such as `crosstab` makes, brings its own labels.
+        """
+        counts, labels = read_count_matrix(matrix), matrix_labels(matrix, labels)
         if labels is not None and len(labels) != len(counts):
             raise ValueError(f"labels has {len(labels)} items, but matrix has {len(counts)} rows. Pass one a row.")
         accumulator = cls(len(counts), labels=labels)
@@ -159,10 +163,9 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
     def confusion_matrix(self, normalize: Literal["true", "pred", "all"] | None = None) -> Array:
         """A new K by K array in the order of `labels`, whose rows are true and columns predicted.
 
-        `normalize` divides by the sum of each row ("true"), of each column ("pred") or of all ("all").
+        `normalize` divides by the rows of each true class ("true"), each predicted class ("pred") or all ("all").
         """
-        axes = {"true": 1, "pred": 0, "all": None}
-        if normalize is not None and normalize not in list(axes):
+        if normalize not in (None, "true", "pred", "all"):
             raise ValueError(f'normalize is {quote(normalize)}, but it must be "true", "pred", "all" or None.')
         tally = self._read()
         cells, classes = self._cells(tally, "confusion_matrix"), self._classes(tally).vocabulary
@@ -174,7 +177,12 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
         true, pred = map(classes.find, cells.columns)
         matrix = np.zeros((len(classes), len(classes)), cells.counts.dtype)
         matrix[true[pred >= 0], pred[pred >= 0]] = cells.counts[pred >= 0]
-        return divide(matrix, matrix.sum(axes[normalize], keepdims=True), 0.0) if normalize else matrix
+        if normalize is None:
+            return matrix
+        # A row that predicted an undeclared `ignore_index` is in no cell, but is still one of its class.
+        support = np.bincount(true, cells.counts, len(classes))[:, None]
+        sums = {"true": support, "pred": matrix.sum(0), "all": support.sum(keepdims=True)}
+        return divide(matrix, sums[normalize], 0.0)
 
     def confusion_pairs(self) -> tuple[Array, Array, Array]:
         """The cells that are not zero, as three new arrays: true label, predicted label and count."""

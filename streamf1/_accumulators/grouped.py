@@ -1,6 +1,7 @@
 """GroupedAccumulator: one accumulator for each fold, language or customer."""
 
 import dataclasses
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, Generic, Self, overload
 
@@ -114,6 +115,7 @@ class GroupedAccumulator(Mergeable, Mapping[Label, Inner], Generic[Inner], kind=
         if groups is None:
             raise ValueError("groups is None. Pass an integer or a string for each row.")
         self._prototype._check_offers(call)
+        inspect.signature(getattr(self._prototype, call)).bind(*arguments, **options)
         tally: Tally = getattr(self._prototype, f"_count_{call}")(*arguments, groups=groups, **options)
         return tally
 

@@ -12,6 +12,7 @@ from streamf1._inputs import device
 from streamf1._inputs.arrays import any_along
 from streamf1._inputs.batch import Batch
 from streamf1._inputs.floats import read_scores, read_thresholds
+from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import Entries, Matrix, check_ones, matrix_shape, read_matrix, read_sets
 from streamf1._inputs.predictions import reach
 from streamf1._inputs.settings import declaration, declared_labels, one_label, why_undeclared
@@ -39,7 +40,7 @@ class MultilabelAccumulator(Scored, kind="MultilabelAccumulator"):
     labels : sequence of int or str, optional
         Declares these labels, in the order of the columns. With neither, labels are discovered.
     ignore_index : int or str, optional
-        A true cell with this value is dropped. In `update_sets`, a label equal to it is padding.
+        A true cell with this value is dropped. In `update_sets`, it is padding, unless it is a declared label.
 
     Examples
     --------
@@ -108,8 +109,24 @@ class MultilabelAccumulator(Scored, kind="MultilabelAccumulator"):
         groups: ArrayLike = None,
         sample_weight: ArrayLike = None,
         mask: ArrayLike = None,
-        name: str = "y_pred",
-        hidden: Array | None = None,
+    ) -> Tally:
+        self._check_columns(y_true, "y_pred", y_pred)
+        return self._count_matrices(y_true, y_pred, groups, sample_weight, mask, "y_pred", None)
+
+    def _check_columns(self, y_true: ArrayLike, name: str, other: ArrayLike) -> None:
+        check_column_order("y_true", y_true, self._declared)
+        check_column_order(name, other, self._declared)
+        check_column_order(name, other, column_names(y_true))
+
+    def _count_matrices(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        groups: ArrayLike,
+        sample_weight: ArrayLike,
+        mask: ArrayLike,
+        name: str,
+        hidden: Array | None,
     ) -> Tally:
         y_true, y_pred, groups, sample_weight, mask = device.to_host(y_true, y_pred, groups, sample_weight, mask)
         true, pred = read_matrix("y_true", y_true, self._width), read_matrix(name, y_pred, self._width)
@@ -134,13 +151,12 @@ class MultilabelAccumulator(Scored, kind="MultilabelAccumulator"):
         sample_weight: ArrayLike = None,
         mask: ArrayLike = None,
     ) -> Tally:
+        self._check_columns(y_true, "y_score", y_score)
         host = None if device.on_device(y_score) else read_scores(y_score)
         _, width = matrix_shape("y_score", tuple((y_score if host is None else host.array).shape), self._width)
-        pred = reach(host or y_score, read_thresholds(threshold, width or 1))
+        pred = reach(host or y_score, read_thresholds(threshold, width)) if width else []
         hidden = None if host is None else any_along(host.hidden, -1)
-        return self._count_update(
-            y_true, pred, groups=groups, sample_weight=sample_weight, mask=mask, name="y_score", hidden=hidden
-        )
+        return self._count_matrices(y_true, pred, groups, sample_weight, mask, "y_score", hidden)
 
     def _count_update_sets(
         self, y_true: ArrayLike, y_pred: ArrayLike, *, groups: ArrayLike = None, sample_weight: ArrayLike = None
@@ -150,7 +166,8 @@ class MultilabelAccumulator(Scored, kind="MultilabelAccumulator"):
         if sizes[0] != sizes[1]:
             raise ValueError(f"y_pred has {sizes[1]} rows, but y_true has {sizes[0]}. Pass one collection a row.")
         batch = Batch.of_rows((sizes[0],), groups, sample_weight, None, [])
-        found = {sets.name: sets.checked(batch, self._ignore) for sets in both}
+        is_label = self._declared and self._ignore is not None and self._ignore in self._declared
+        found = {sets.name: sets.checked(batch, None if is_label else self._ignore) for sets in both}
         used = [column for _, column in found.values() if len(column.codes)]
         if len({column.kind for column in used}) > 1:
             raise TypeError(f"y_true holds {used[0].kind}, but y_pred holds {used[1].kind}. They cannot be mixed.")

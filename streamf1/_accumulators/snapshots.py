@@ -41,7 +41,9 @@ class Classes(Snapshot):
     def counts(self) -> ClassCounts:
         """Of each class seen, and last of any class that was not, which is what position -1 finds."""
         tp, fp, fn, dropped = np.concatenate([self.totals, np.zeros_like(self.totals, shape=(4, 1))], 1)
-        return ClassCounts.among(self.total, tp, fp, fn, dropped)
+        if self.multilabel:
+            return ClassCounts.among(self.total, tp, fp, fn, dropped)
+        return ClassCounts.exclusive(tp, fp, fn)
 
     @cached_property
     def _scored(self) -> Array:
@@ -125,6 +127,8 @@ class Classes(Snapshot):
         return Selection(column.values(), counts, column.equals(self.ignore_index))
 
     def _picked(self, labels: ArrayLike) -> Vocabulary:
+        if isinstance(labels, tuple | list) and not labels and not self.vocabulary:
+            return self.vocabulary  # This is `labels=acc.labels` before any row.
         picked = distinct_labels(labels)
         if self._other_kind(picked.column):
             raise TypeError(f"labels holds {picked.kind} ({picked}), but the labels are {self.vocabulary}.")

@@ -94,7 +94,7 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
 
     def curve(self) -> Curve:
         """Precision, recall and F1 at every threshold on the grid."""
-        shape = self._labels or 1, len(self._ruler.edges)
+        shape: tuple[int, int] = self._labels or 1, len(self._ruler.edges)
         if math.prod(shape) > MAX_CURVE_POINTS:
             raise ValueError(
                 f"{shape[0]:,} curves of {shape[1]:,} points are past the limit of {MAX_CURVE_POINTS:,} points. "

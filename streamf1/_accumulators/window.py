@@ -75,9 +75,12 @@ class SlidingWindow(Accumulator, Generic[Inner], kind="SlidingWindow"):
 
     def _next_slot(self, slots: "deque[_Slot]", tally: Tally) -> "_Slot":
         """Each slot carries what checking the next one takes, so an update costs the same in any window."""
-        rows, learned = (slots[-1].rows_after, slots[-1].learned) if slots else (0, {})
-        check_rows(tally.rows + (rows - slots[0].rows_before if slots else 0))
-        return _Slot(tally, rows, rows + tally.rows, agree(learned, tally.learned))
+        last = slots[-1] if slots else _Slot(tally, 0, 0, {})
+        oldest = int(len(slots) == self._batches)  # Of the slots that the new one does not push out.
+        staying = last.rows_after - slots[oldest].rows_before if len(slots) > oldest else 0
+        check_rows(staying + tally.rows)
+        learned = agree(last.learned if staying else {}, tally.learned)
+        return _Slot(tally, last.rows_after, last.rows_after + tally.rows, learned)
 
     def _settings(self) -> dict[str, Any]:
         return {"prototype": self._prototype._description(), "batches": self._batches}

@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from streamf1._inputs.device import is_tensor
+from streamf1._inputs.frames import plain_floats
 from streamf1._types import Array, ArrayLike
 
 Shape = tuple[int, ...]
@@ -20,12 +21,6 @@ class Read(NamedTuple):
 
     array: Array
     hidden: Array | None = None
-
-
-def library_of(values: object) -> str:
-    """The library whose container this is, or derives from, without importing any."""
-    modules = {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
-    return next(iter(modules & {"pandas", "polars", "pyarrow"}), "")
 
 
 def integer_vector(values: Any) -> Array | None:
@@ -44,12 +39,9 @@ def read_array(name: str, values: ArrayLike) -> Read:
         array = values
     elif is_tensor(values):
         array = _from_tensor(values)
-    elif isinstance(values, np.ndarray) and hasattr(values, "mask"):
-        array = np.asarray(values)
-        hidden = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
     else:
         try:
-            array = np.asarray(values)
+            array, hidden = _from_other(values)
         except ValueError as error:
             raise ValueError(
                 f"{name} has rows of different lengths. Pad or flatten them; for several labels a row, "
@@ -62,6 +54,15 @@ def read_array(name: str, values: ArrayLike) -> Read:
     elif not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
     return Read(array, hidden)
+
+
+def _from_other(values: Any) -> tuple[Array, Array | None]:
+    if isinstance(values, list | tuple) and values and is_tensor(values[0]):
+        return np.asarray([_from_tensor(item) if is_tensor(item) else item for item in values]), None
+    array = np.asarray(plain_floats(values))
+    if isinstance(values, list | tuple) and array.ndim > 1 and any(map(np.ma.isMaskedArray, values)):
+        values = np.ma.stack(values)
+    return array, np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) and np.ma.is_masked(values) else None
 
 
 def _from_tensor(tensor: Any) -> Array:
@@ -94,7 +95,8 @@ def read_numbers(name: str, values: ArrayLike) -> Read:
     if array.dtype == object and not any(isinstance(item, str | bytes) for item in array.flat):
         try:
             items = [np.nan if type(item).__name__ == "NAType" else item for item in array.flat]
-            return Read(np.array(items, np.float64).reshape(array.shape), hidden)
+            exact = np.array(items).reshape(array.shape)
+            return Read(exact if exact.dtype.kind in "biuf" else exact.astype(np.float64), hidden)
         except (TypeError, ValueError, OverflowError):
             pass
     held = "text or other objects" if array.dtype.kind in "OUST" else f"{array.dtype} values"

@@ -10,6 +10,7 @@ from streamf1._inputs import device
 from streamf1._inputs.arrays import any_along, place, read_numbers, same_shape, widen
 from streamf1._inputs.batch import Batch
 from streamf1._inputs.floats import read_scores, rounded_values
+from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import matrix_shape
 from streamf1._inputs.ruler import Ruler
 from streamf1._state.column import Column
@@ -32,6 +33,7 @@ class BinnedBatch:
         sample_weight: ArrayLike,
         mask: ArrayLike,
     ) -> None:
+        check_column_order("y_score", y_score, column_names(y_true))
         bins = None
         self._precision: str | None
         if device.on_device(y_score):

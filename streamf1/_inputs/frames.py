@@ -7,11 +7,60 @@ from typing import Any
 import numpy as np
 
 from streamf1._state.column import Column, objects
+from streamf1._state.vocabulary import Vocabulary
+from streamf1._text import quote
 from streamf1._types import Array
 
 
+def library_of(values: object) -> str:
+    """The library whose container this is, or derives from, without importing any."""
+    modules = {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
+    return next(iter(modules & {"pandas", "polars", "pyarrow"}), "")
+
+
+def column_names(values: Any) -> list[Any] | None:
+    """The names of a table's columns, or None if it is not a table."""
+    if not hasattr(type(values), "columns") or not library_of(values):
+        return None
+    return list(values.column_names if library_of(values) == "pyarrow" else values.columns)
+
+
+def check_column_order(name: str, values: Any, labels: Vocabulary | list[Any] | None) -> None:
+    """Columns pair with labels by position, which cannot be what a table with those names reordered means."""
+    if labels is None or (names := column_names(values)) is None:
+        return
+    wanted = list(labels.labels) if isinstance(labels, Vocabulary) else labels
+    if names != wanted and set(names) == set(wanted):
+        raise ValueError(
+            f"The columns of {name} are {quote(names)}, in another order than {quote(wanted)}. Reorder them."
+        )
+
+
+def matrix_labels(matrix: Any, labels: Any) -> Any:
+    """The labels of a matrix of counts: those given, or else those of a pandas table."""
+    if library_of(matrix) != "pandas":
+        return labels
+    if labels is not None:
+        check_column_order("matrix", matrix, list(labels))
+    rows, columns = list(matrix.index), list(matrix.columns)
+    if rows != columns and (labels is None or set(rows) & set(columns)) and rows != list(range(len(rows))):
+        raise ValueError(f"matrix has the rows {quote(rows)} but the columns {quote(columns)}. Reindex both alike.")
+    return columns if labels is None else labels
+
+
+def plain_floats(values: Any) -> Any:
+    """numpy reads a pandas table of nullable floats as Python's, which would widen a float32."""
+    if library_of(values) == "pandas" and values.ndim == 2:
+        dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in values.dtypes]
+        if dtypes != list(values.dtypes) and all(getattr(dtype, "kind", "") == "f" for dtype in dtypes):
+            return values.to_numpy(np.result_type(*dtypes), na_value=np.nan)
+    return values
+
+
 def read_column(library: str, values: Any) -> Column | None:
-    """The column's labels, not yet checked, or None if numpy reads it as well."""
+    """The labels of a column or of a table of one, not yet checked; None if numpy reads them as well."""
+    if (names := column_names(values)) and len(names) == 1:
+        values = values.iloc[:, 0] if library == "pandas" else values[names[0]]
     return {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](values)
 
 
@@ -32,10 +81,8 @@ def _pandas(values: Any) -> Column | None:
     array = getattr(values, "array", values)
     if array.dtype.name == "category":
         codes, names = array.codes, array.categories
-    elif array.dtype.name.startswith("dictionary"):
+    elif hasattr(array.dtype, "pyarrow_dtype"):
         return _arrow(sys.modules["pyarrow"].chunked_array(array.__arrow_array__()))
-    elif array.dtype.name.startswith(("list", "large_list", "fixed_size_list")):
-        return None
     else:
         codes, names = array.factorize()
     return _coded(codes, len(names), lambda used: names.take(used).tolist())
@@ -49,7 +96,11 @@ def _polars(values: Any) -> Column | None:
         values = values.cast(polars.Enum(values.drop_nulls().unique()))
     elif values.dtype not in (polars.Categorical, polars.Enum):
         # numpy would read integers with a null among them as floats, which lose large labels.
-        return Column(np.arange(len(values)), objects(values.to_list())) if values.null_count() else None
+        return (
+            Column(np.arange(len(values)), objects(values.to_list()))
+            if values.null_count() or str(values.dtype).endswith("128")
+            else None
+        )
     # Categorical columns share one dictionary, so only the names in use are looked at.
     used = values.drop_nulls().unique()
     codes = used.to_physical().to_numpy()
@@ -67,9 +118,13 @@ def _arrow(values: Any) -> Column | None:
         return None
     if not len(values):
         return Column(np.zeros(0, np.int64))
+    if isinstance(values.type, arrow.BaseExtensionType):
+        return Column(np.arange(len(values)), objects(values.to_pylist()))
     if not arrow.types.is_dictionary(values.type):
         values = values.dictionary_encode()
     if isinstance(values, arrow.ChunkedArray):
+        if any(chunk.dictionary.null_count for chunk in values.chunks):  # Arrow cannot unify those.
+            return _arrow(values.cast(values.type.value_type))
         values = values.chunk(0) if values.num_chunks == 1 else values.unify_dictionaries().combine_chunks()
     codes = values.indices.cast("int64").fill_null(-1) if values.indices.null_count else values.indices
     names = values.dictionary

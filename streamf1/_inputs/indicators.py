@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamf1._inputs.arrays import any_along, library_of, read_numbers, widen
+from streamf1._inputs.arrays import any_along, read_numbers, widen
 from streamf1._inputs.batch import Batch
+from streamf1._inputs.frames import column_names, library_of
 from streamf1._inputs.labels import checked, checked_where, read_labels, rows_labelled
 from streamf1._limits import MAX_CLASSES
 from streamf1._state.column import Column
@@ -118,16 +119,15 @@ class Sets(NamedTuple):
 
 
 def read_sets(name: str, values: ArrayLike) -> Sets:
-    library = library_of(values)
-    if library == "pyarrow" and hasattr(values.type, "value_field") and not values.null_count:
+    if column_names(values) is not None:
+        raise TypeError(f"{name} is a table. Pass one column of collections, or use update for indicators.")
+    if library_of(values) == "pyarrow" and hasattr(values.type, "value_field") and not values.null_count:
         values = values.combine_chunks() if hasattr(values, "combine_chunks") else values
         return Sets(
             name, np.asarray(importlib.import_module("pyarrow.compute").list_value_length(values)), values.flatten()
         )
     if isinstance(values, str | bytes | Mapping | set | frozenset) or not hasattr(values, "__len__"):
         raise TypeError(f"{name} is a {type(values).__name__}. Pass a list with one collection of labels a row.")
-    if library and getattr(values, "columns", None) is not None:
-        raise TypeError(f"{name} is a table. Pass one column of collections, or use update for indicators.")
     convert = next((getattr(values, way) for way in ("to_pylist", "to_list", "tolist") if hasattr(values, way)), None)
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in (convert() if convert else values)]
     if not set(map(type, rows)) <= {list, tuple, set, frozenset}:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamf1 import _kernels
-from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, library_of, place, read_array, widen
-from streamf1._inputs.frames import read_column
+from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, place, read_array, widen
+from streamf1._inputs.device import is_tensor
+from streamf1._inputs.frames import library_of, read_column
 from streamf1._state.column import Column, objects
 from streamf1._text import quote
 from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
@@ -35,7 +36,7 @@ def read_labels(name: str, values: ArrayLike) -> Labels:
         if isinstance(values, list | tuple):
             return _read_list(name, values)
         if (library := library_of(values)) and (column := read_column(library, values)):
-            return Labels(column, column.codes.shape)
+            return Labels(column, getattr(values, "shape", column.codes.shape))
     array, hidden = read_array(name, values)
     flat = array.ravel()
     if flat.dtype in KERNEL_INTEGERS:
@@ -55,9 +56,10 @@ def read_labels(name: str, values: ArrayLike) -> Labels:
 def _read_list(name: str, values: list[Any] | tuple[Any, ...]) -> Labels:
     if values and isinstance(values[0], str):
         return Labels(_encode(name, values), (len(values),))
-    array = read_array(name, values).array
+    array, hidden = read_array(name, values)
     # Anything but integers is read again: numpy turns [1, "a"] into text, and [2**60 + 1, 1.0] into floats.
-    return read_labels(name, array if array.dtype.kind in "biu" else np.array(values, object))
+    exact = array.dtype.kind in "biu" or (values and is_tensor(values[0]))
+    return read_labels(name, array if exact else np.array(values, object))._replace(hidden=hidden)
 
 
 def _encode(name: str, values: list[Any] | tuple[Any, ...]) -> Column:
@@ -136,10 +138,12 @@ def whole_numbers(column: Column) -> Array:
 
 def read_count_matrix(matrix: ArrayLike) -> Array:
     """A square matrix of counts, as int64."""
-    column, shape, *_ = read_labels("matrix", matrix)
+    column, shape, hidden, _ = read_labels("matrix", matrix)
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(f"matrix has shape {shape}, but it must be square, with a row and a column for each class.")
     counts = whole_numbers(column)
+    if hidden is not None:
+        counts[hidden.ravel()] = 0
     if counts[wrong := int(counts.argmin())] < 0:
         value = column.values()[wrong : wrong + 1].item()
         raise ValueError(f"{place('matrix', shape, wrong)} is {quote(value)}{NOT_A_COUNT}")

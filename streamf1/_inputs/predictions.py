@@ -10,6 +10,7 @@ from streamf1._inputs import device
 from streamf1._inputs.arrays import Shape, any_along, place, read_array, same_shape
 from streamf1._inputs.batch import Batch, read_columns
 from streamf1._inputs.floats import Floats, read_scores, read_thresholds, rounded, rounded_values
+from streamf1._inputs.frames import check_column_order
 from streamf1._inputs.settings import whole_number
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike, Label
@@ -36,6 +37,7 @@ def predict(
     mask: ArrayLike,
 ) -> tuple[Batch, Vocabulary]:
     """The batch of `columns`, with a column of predictions added, and the classes that the scores are of."""
+    check_column_order("y_score", y_score, declared)
     scores = y_score if device.on_device(y_score) else read_scores(y_score)
     shape = tuple((scores.array if isinstance(scores, Floats) else scores).shape)
     y_true, pred = columns["y_true"], None

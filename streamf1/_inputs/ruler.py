@@ -44,7 +44,9 @@ class Ruler:
         above = np.searchsorted(self.edges, thresholds).clip(max=len(self.edges) - 1)
         below = (above - 1).clip(0)
         nearest = np.where(thresholds - self.edges[below] < self.edges[above] - thresholds, below, above)
-        if len(off := np.flatnonzero(~np.isclose(self.edges[nearest], thresholds, 1e-15, 0))):
+        if len(
+            off := np.flatnonzero(~np.isclose(self.edges[nearest], thresholds, 1e-15, 1e-15 * (self.scale == "logit")))
+        ):
             raise ValueError(
                 f"threshold {thresholds[off[0]]} is not on the grid; the nearest is {self.edges[nearest[off[0]]]}. "
                 "Use that, or pass your own thresholds to the constructor."

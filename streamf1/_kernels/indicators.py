@@ -73,7 +73,7 @@ def count_dense(
         total, table = np.zeros((4, labels), np.int64 if weights is None else np.float64), Sum()
         for rows in (slice(at, min(at + CHUNK, stop)) for start, stop in spans for at in range(start, stop, CHUNK)):
             amounts = None if weights is None else weights[rows]
-            by_label = np.zeros((4, -(-labels // 64) * 64), np.int32 if weights is None else np.float64)
+            by_label: Array = np.zeros((4, -(-labels // 64) * 64), np.int32 if weights is None else np.float64)
             by_row = np.empty((4, len(kept[rows])), np.int32)
             if not _count(
                 by_label, by_row, labels, ignore, true[rows].ravel(), pred[rows].ravel(), kept[rows], amounts

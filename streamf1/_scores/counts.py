@@ -18,10 +18,16 @@ class ClassCounts(NamedTuple):
     @classmethod
     def among(cls, total: Array | float, tp: Array, fp: Array, fn: Array, dropped: Array | int = 0) -> "ClassCounts":
         """The counts when each class was judged on rows worth `total`, apart from those `dropped`."""
-        tn = total - dropped - (tp + fn) - fp
-        if tn.dtype.kind == "f":  # With weights, rounding leaves a trace where there should be none.
-            tn[tn < 1e-13 * total] = 0
-        return cls(tp, fp, fn, tn)
+        return cls(tp, fp, fn, _less(total, dropped + tp + fn + fp))
+
+    @classmethod
+    def exclusive(cls, tp: Array, fp: Array, fn: Array) -> "ClassCounts":
+        """The counts when each row has one class. Summing the others keeps digits that a difference loses."""
+        support = tp + fn
+        others = np.zeros_like(support)
+        others[1:] += support[:-1].cumsum()
+        others[:-1] += support[:0:-1].cumsum()[::-1]
+        return cls(tp, fp, fn, _less(others, fp))
 
     @property
     def support(self) -> Array:
@@ -36,6 +42,13 @@ class ClassCounts(NamedTuple):
 
     def summed(self) -> "ClassCounts":
         return ClassCounts(*(counts.sum(keepdims=True, dtype=np.float64) for counts in self))
+
+
+def _less(whole: Array | float, part: Array) -> Array:
+    rest: Array = whole - part
+    if rest.dtype.kind == "f":  # With weights, rounding leaves a trace where there should be none.
+        rest[rest < 1e-13 * whole] = 0
+    return rest
 
 
 def divide(above: Array, below: Array, zero_division: float) -> FloatArray:

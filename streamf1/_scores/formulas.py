@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from streamf1._scores.averaging import Average, Snapshot, as_method, evaluate, mean, typed_by_average
+from streamf1._scores.averaging import Average, Formula, Snapshot, as_method, evaluate, mean, typed_by_average
 from streamf1._scores.counts import ClassCounts, divide
 from streamf1._text import quote
 from streamf1._types import ArrayLike, FloatArray, Label
@@ -86,7 +86,15 @@ def f_score(
 ) -> Any:
     if average != "macro_harmonic":
         return evaluate(partial(fbeta, beta=beta), snapshot, average, labels, pos_label, zero_division)
-    p, r = (np.array(evaluate(f, snapshot, "macro", labels, None, zero_division)) for f in (precision, recall))
+
+    def macro(ratio: Formula) -> FloatArray:
+        def by_class(counts: ClassCounts, unseen: float) -> FloatArray:
+            """As for F1 itself, `zero_division` is the score only of a class that never occurs."""
+            return np.where(counts.tp + counts.fp + counts.fn > 0, ratio(counts, 0.0), unseen)
+
+        return np.array(evaluate(by_class, snapshot, "macro", labels, None, zero_division))
+
+    p, r = macro(precision), macro(recall)
     # Counts whose precision is p and whose recall is r.
     return float(fbeta(ClassCounts(p * r, r * (1 - p), p * (1 - r), p), 0.0, beta))
 

@@ -45,7 +45,7 @@ def by_label(outcomes: Table) -> tuple[Vocabulary, Array]:
         counts = np.zeros((len(OUTCOMES), len(used)), outcomes.counts.dtype)
         counts[first : first + outcomes.counts.shape[1]] = outcomes.counts[used].T
         return Vocabulary(Column(used + low)), counts
-    if not outcomes.columns:
+    if not len(outcomes.counts):
         return Vocabulary(range(0)), np.zeros((len(OUTCOMES), 0), np.int64)
     labels, outcome = outcomes.columns
     new = np.append(True, labels.codes[1:] != labels.codes[:-1])

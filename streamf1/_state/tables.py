@@ -122,7 +122,7 @@ def _share_names(parts: list[Table]) -> tuple[list[Table], list[Array | None]]:
 
 
 def _add_densely(parts: list[Table], lows: tuple[int, ...], shape: tuple[int, ...]) -> Grid:
-    total = np.zeros(shape, _count_type(parts))
+    total: Array = np.zeros(shape, _count_type(parts))
     for part in parts:
         if isinstance(part, Grid):
             corner = (own - low for own, low in zip(part.lows, lows, strict=True))

@@ -18,10 +18,9 @@ BETWEEN = b"\0body\0"
 def try_one(data):
     """The input is a header and a body. The lengths and the checksum are made right, to get past them."""
     header, _, body = data.partition(BETWEEN)
+    prefix = struct.pack("<8sIQQ", b"\x89STRMF1\n", 1, len(header), len(body))
     try:
-        acc = streamf1.from_bytes(
-            sealed(struct.pack("<8sIQQ", b"\x89STRMF1\n", 1, len(header), len(body)) + header + body)
-        )
+        acc = streamf1.from_bytes(sealed(prefix + header + body))
     except ValueError:
         return
     use(acc)

@@ -264,9 +264,15 @@ def test_memory_does_not_follow_the_batches(labels):
         for _ in range(batches):
             acc.update(labels, labels[::-1])
 
-    assert peak_bytes(lambda: stream(1000)) < 1.2 * peak_bytes(lambda: stream(100))
+    assert peak_bytes(lambda: stream(1000)) < 1.2 * peak_bytes(lambda: stream(100)) + 100_000  # Python's free lists.
 
 
 def test_more_rows_of_one_class_than_a_float32_can_count():
     zeros = np.zeros(2**24 + 3, np.uint8)
     assert cells(ConfusionAccumulator().update(zeros, zeros).update([0], [0])) == {(0, 0): 2**24 + 4}
+
+
+def test_masks_survive_in_a_list_of_rows_and_in_a_matrix_of_counts():
+    rows = [np.ma.array([0, 1], mask=[0, 1]), np.ma.array([1, 9], mask=[0, 1])]
+    assert cells(ConfusionAccumulator().update(rows, [[0, 0], [1, 1]])) == {(0, 0): 1, (1, 1): 1}
+    assert cells(ConfusionAccumulator.from_matrix(np.ma.stack(rows))) == {(1, 0): 1}

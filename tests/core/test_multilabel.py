@@ -132,3 +132,12 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(acc)
     assert acc == MultilabelAccumulator().update(Y, P)
+
+
+def test_a_declared_label_is_never_padding():
+    acc = MultilabelAccumulator(3, ignore_index=2).update_sets([[1, 2]], [[1]])
+    assert acc == MultilabelAccumulator(3, ignore_index=2).update([[0, 1, 1]], [[0, 1, 0]])
+
+
+def test_an_empty_list_is_an_empty_batch():
+    assert MultilabelAccumulator().update([], []).update_scores([], [], threshold=[0.1, 0.2]) == MultilabelAccumulator()

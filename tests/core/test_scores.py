@@ -226,3 +226,26 @@ def test_compute_is_flat():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(counted([0, 1, 2], [0, 1, 1], 3))
+
+
+@pytest.mark.parametrize(("zero_division", "with_unseen"), [(0, 2 / 9), (1, 4 / 7), (math.nan, 1 / 3)])
+def test_macro_harmonic_uses_zero_division_only_for_classes_that_never_occur(zero_division, with_unseen):
+    acc = counted([0, 1], [0, 0])
+    assert acc.f1("macro_harmonic", zero_division=zero_division) == close(1 / 3)
+    assert acc.f1("macro_harmonic", labels=[0, 1, 2], zero_division=zero_division) == close(with_unseen)
+
+
+def test_small_weights_keep_their_digits_beside_a_huge_one():
+    assert ConfusionAccumulator().update([0, 1], [0, 1], sample_weight=[1e18, 1]).specificity(None).tolist() == [1, 1]
+    acc = ConfusionAccumulator().update([0, 1, 1], [0, 1, 0], sample_weight=[1e14, 0.1, 0.1])
+    assert acc.mcc() == close(0.5**0.5)
+
+
+def test_a_normalized_diagonal_is_the_recall_even_if_rows_predict_ignore_index():
+    acc = counted([0, 0, 1], [0, -1, 1], 2, ignore_index=-1)
+    assert acc.confusion_matrix("true").diagonal().tolist() == acc.recall(None).tolist() == [0.5, 1]
+    assert acc.confusion_matrix("all").trace() == close(acc.accuracy())
+
+
+def test_averaging_over_all_labels_before_there_are_any():
+    assert math.isnan(ConfusionAccumulator().f1("macro", labels=ConfusionAccumulator().labels))

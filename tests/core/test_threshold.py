@@ -117,3 +117,8 @@ def test_a_bad_last_row_is_named_unless_it_is_dropped(rows, true, score, message
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_rounding_error_from_zero_is_on_the_grid():
+    acc = ThresholdAccumulator(scale="logit", thresholds=np.arange(-1, 1.01, 0.1)).update([0, 1], [-0.05, 0.05])
+    assert acc.at(0).accuracy() == 1

@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from streamf1 import ConfusionAccumulator, GroupedAccumulator, SlidingWindow, ThresholdAccumulator, from_bytes
+from streamf1 import (
+    ConfusionAccumulator,
+    GroupedAccumulator,
+    MultilabelAccumulator,
+    SlidingWindow,
+    ThresholdAccumulator,
+    from_bytes,
+)
 from tests.core.kinds import KINDS, MERGEABLE
 
 plain = pytest.mark.parametrize("name", [name for name in MERGEABLE if not name.startswith("grouped")])
@@ -92,3 +99,16 @@ def test_a_window_does_not_merge_or_mix_kinds():
         window.update(["a"], ["a"])
     with pytest.raises(ValueError, match="batches is 0"):
         SlidingWindow(ConfusionAccumulator(), batches=0)
+
+
+def test_a_window_forgets_the_kind_of_labels_that_have_left_it():
+    window = SlidingWindow(ConfusionAccumulator(), batches=2).update(["a"], ["a"]).update([], [])
+    assert window.update([1], [1]).total().labels == (1,)
+
+
+def test_a_group_whose_rows_have_no_labels():
+    acc = GroupedAccumulator(MultilabelAccumulator(2)).update([[1, 0], [0, 0]], [[1, 0], [0, 0]], groups=["a", "b"])
+    assert from_bytes(acc.to_bytes()).f1("micro") == {"a": 1, "b": 0}
+    assert acc.report().to_dict()["groups"]["b"]["accuracy"] == 1
+    with pytest.raises(TypeError, match="unexpected keyword argument 'weights'"):
+        acc.update([[1, 0]], [[1, 0]], groups=["a"], weights=[1])
