@@ -1,11 +1,11 @@
 """Per-class counts with their labels: which classes a score is about."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from streamf1._inputs.settings import distinct_labels, one_label
+from streamf1._lock import lazy
 from streamf1._scores.averaging import Selection, Snapshot
 from streamf1._scores.counts import ClassCounts
 from streamf1._state.column import Column
@@ -32,12 +32,12 @@ class Classes(Snapshot):
         # A group's `pos_label` is judged by the labels of all groups.
         self.whole: Classes = self
 
-    @cached_property
+    @lazy
     def total(self) -> float:
         """The number of rows, or their weight."""
         return (self.totals[TP] + self.totals[FN]).sum().item()  # type: ignore[no-any-return]
 
-    @cached_property
+    @lazy
     def counts(self) -> ClassCounts:
         """Of each class seen, and last of any class that was not, which is what position -1 finds."""
         tp, fp, fn, dropped = np.concatenate([self.totals, np.zeros_like(self.totals, shape=(4, 1))], 1)
@@ -45,12 +45,12 @@ class Classes(Snapshot):
             return ClassCounts.among(self.total, tp, fp, fn, dropped)
         return ClassCounts.exclusive(tp, fp, fn)
 
-    @cached_property
+    @lazy
     def _scored(self) -> Array:
         """The positions of the classes seen, without the ignored one: a row may have predicted it."""
         return np.flatnonzero(~self.seen.column.equals(self.ignore_index))
 
-    @cached_property
+    @lazy
     def vocabulary(self) -> Vocabulary:
         """All labels, as `acc.labels` lists them."""
         return self.declared or Vocabulary(self.seen.column.take(self._scored))
@@ -153,7 +153,7 @@ class Columns(Classes):
         self._row_counts = row_counts
         self.knows_rows = not rows or int(row_counts.columns[0].codes.min()) != UNKNOWN_ROW
 
-    @cached_property
+    @lazy
     def total(self) -> float:
         return self._row_counts.counts.sum().item()  # type: ignore[no-any-return]
 

@@ -1,10 +1,10 @@
 """An ordered set of labels."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
+from streamf1._lock import lazy
 from streamf1._state.column import Column
 from streamf1._state.tables import Table
 from streamf1._text import quote
@@ -29,11 +29,11 @@ class Vocabulary:
         """The labels, if they are consecutive integers."""
         return self._source if isinstance(self._source, range) else None
 
-    @cached_property
+    @lazy
     def column(self) -> Column:
         return Column.of(self._source) if isinstance(self._source, range) else self._source
 
-    @cached_property
+    @lazy
     def values(self) -> Array:
         return self.column.values()
 
@@ -81,10 +81,10 @@ class Vocabulary:
         first = ", ".join(map(quote, self.at(np.arange(min(len(self), 8))).values().tolist()))
         return first + (f" and {len(self) - 8:,} more" if len(self) > 8 else "")
 
-    @cached_property
+    @lazy
     def _positions(self) -> dict[Label, int]:
         return {label: position for position, label in enumerate(self.labels)}
 
-    @cached_property
+    @lazy
     def _order(self) -> Array:
         return np.argsort(self.values)

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -80,7 +80,7 @@ class _Dialect:
         starts = (f'{before} "'.encode() for before in f" \r\n{self.delimiter}")
         return data.startswith((b" ", codecs.BOM_UTF8)) or any(start in data for start in starts)
 
-    @cached_property
+    @lazy
     def _whole_rows(self) -> re.Pattern[bytes]:
         """Stray quotes are allowed, but a cell that spans lines must end at its closing quote.
 
@@ -177,15 +177,15 @@ class _Table:
         row = quote(self.dialect.delimiter.join(cells))
         return f"the header has {len(self.header)} cells, but this row has {len(cells)}: {row}. {fix}"
 
-    @cached_property
+    @lazy
     def _titles(self) -> dict[str, str]:
         return columns.titles({role: self.header[at] for role, at in self.chosen.items()})
 
-    @cached_property
+    @lazy
     def _keys(self) -> list[str]:
         return list(map(columns.name_key, self.header))
 
-    @cached_property
+    @lazy
     def _label_keys(self) -> set[str]:
         """The names that give a header away. A row under the header 0,1 may well be 0,1."""
         keys = {self._keys[at] for role, at in self.chosen.items() if role in ("true", "pred")}
