@@ -20,6 +20,7 @@ from streamf1._files.labels import is_fraction, strip
 from streamf1._files.options import Options
 from streamf1._files.readers.text import Block, Text, last_line_end, parse_distinct_lines, positions
 from streamf1._files.sources import Source, log
+from streamf1._lock import lazy
 from streamf1._text import quote
 
 _DELIMITERS = ",\t;|"
