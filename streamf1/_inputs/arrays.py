@@ -87,7 +87,7 @@ def widen(array: Array) -> Array:
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
-def read_numbers(name: str, values: ArrayLike) -> Read:
+def read_numbers(name: str, values: ArrayLike, fix: str = "Convert them first.") -> Read:
     """Booleans, integers or floats of any width, in which a missing value is NaN."""
     array, hidden = read = read_array(name, values)
     if array.dtype.kind in "biuf" or array.dtype == BFLOAT16:
@@ -100,7 +100,7 @@ def read_numbers(name: str, values: ArrayLike) -> Read:
         except (TypeError, ValueError, OverflowError):
             pass
     held = "text or other objects" if array.dtype.kind in "OUST" else f"{array.dtype} values"
-    raise TypeError(f"{name} must hold numbers, but it holds {held}. Convert them first.")
+    raise TypeError(f"{name} must hold numbers, but it holds {held}. {fix}")
 
 
 def any_along(hidden: Array | None, axis: int) -> Array | None:

@@ -39,7 +39,7 @@ class BinnedBatch:
         if device.on_device(y_score):
             bins = device.bins(y_score, rounded_values(ruler.edges, device.precision(y_score)), *ruler.bounds)
         bins, y_true, groups, sample_weight, mask = device.to_host(bins, y_true, groups, sample_weight, mask)
-        true, true_hidden = read_numbers("y_true", y_true)
+        true, true_hidden = read_numbers("y_true", y_true, "Pass y_true == positive_label.")
         scores, self._precision, score_hidden = read_scores(y_score) if bins is None else (bins.numpy(), None, None)
         if not same_shape(true.shape, scores.shape) or (labels and labels > 1 and true.shape != scores.shape):
             raise ValueError(

@@ -108,7 +108,7 @@ def test_a_bad_last_row_is_named_unless_it_is_dropped(rows, true, score, message
         (lambda: ThresholdAccumulator(scale="logit", thresholds=[np.nan]), "finite"),
         (lambda: ThresholdAccumulator(scale="logit", thresholds=100), "Pass a list"),
         (lambda: ThresholdAccumulator(scale="logit").update([0, 1], np.eye(2)), "positive class"),
-        (lambda: ThresholdAccumulator(scale="logit").update(["a"], [0.5]), "y_true must hold numbers"),
+        (lambda: ThresholdAccumulator(scale="logit").update(["a"], [0.5]), "y_true == positive_label"),
         (lambda: ThresholdAccumulator(3, scale="logit").update(np.eye(2), np.eye(2)), "declares 3"),
         (lambda: ThresholdAccumulator(scale="logit").at(0.123), "nearest is 0.12"),
         (lambda: ThresholdAccumulator(scale="logit").best_threshold(-1), "beta"),
