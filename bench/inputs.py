@@ -1,5 +1,8 @@
 """Made-up predictions, and the peers' ways of counting them."""
 
+import statistics
+import time
+
 import numpy as np
 import torch
 from sklearn.metrics import f1_score
@@ -58,3 +61,14 @@ def label_race(true, pred, classes, peers, declared=True, as_tensors=False):
     }
     names = ["streamf1", *peers]
     return {"contenders": {n: entries[n][0] for n in names}, "answers": {n: entries[n][1] for n in names}}
+
+
+def seconds(work, rounds=5):
+    """The median time of some work, after one run to warm it up."""
+    work()
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)

@@ -10,20 +10,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from bench.inputs import labels
+from bench.inputs import labels, seconds
 from streamf1 import ConfusionAccumulator
 
 FIRST_SCORE = "import streamf1; print(streamf1.ConfusionAccumulator().update([0, 1, 2], [0, 1, 1]).f1('macro'))"
-
-
-def seconds(work, rounds=5):
-    work()
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def peak_megabytes(work):

@@ -10,21 +10,12 @@ from torcheval.metrics import MulticlassF1Score as TorchEvalF1
 from torchmetrics.classification import MulticlassF1Score as TorchMetricsF1
 
 import streamf1
-from bench.inputs import labels, macro_of
+from bench.inputs import labels, macro_of, seconds
 from streamf1 import ConfusionAccumulator
 from streamf1.integrations import dask as on_dask
 from streamf1.integrations import spark as on_spark
 from streamf1.integrations.lightning import F1Metric
 from tests.integrations.engines import dask_cluster, predictions, spark_session
-
-
-def _median_seconds(work, rounds):
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 @pytest.mark.parametrize(("call", "given"), [("update", "labels"), ("update", "logits"), ("forward", "logits")])
@@ -90,9 +81,9 @@ def test_dask(figure):
     for workers in (1, 2):
         with dask_cluster(workers) as cluster, Client(cluster):
             results.append(on_dask.accumulate(both[0], both[1]))
-            seconds["made on the fly", workers] = _median_seconds(lambda: on_dask.accumulate(both[0], both[1]), 3)
+            seconds["made on the fly", workers] = seconds(lambda: on_dask.accumulate(both[0], both[1]), 3)
             wait(held := both.persist())
-            seconds["in memory", workers] = _median_seconds(lambda held=held: on_dask.accumulate(held[0], held[1]), 5)
+            seconds["in memory", workers] = seconds(lambda held=held: on_dask.accumulate(held[0], held[1]), 5)
             del held
     assert results[0] == results[1]
     assert results[0].n_samples == 200_000_000
@@ -130,6 +121,6 @@ def test_state_size_and_merge_time(figure, classes, matrix):
         return sum(streamf1.from_bytes(state) for _ in range(8)).to_bytes()
 
     assert streamf1.from_bytes(merge_eight()).n_samples == 8 * 10**8
-    seconds = _median_seconds(merge_eight, 5)
+    seconds = seconds(merge_eight, 5)
     work = f"state of 10^8 rows, K={classes:,}{'' if matrix else ', matrix=False'}"
     figure(work, f"{len(state):,} bytes; {seconds * 1e3:.3g} ms to read eight, merge them and write the sum")
