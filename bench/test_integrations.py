@@ -77,18 +77,18 @@ def _made_up_block(block_id):
 
 def test_dask(figure):
     both = da.map_blocks(_made_up_block, chunks=((2,), (5_000_000,) * 40), meta=np.empty((0, 0), np.int8))
-    results, seconds = [], {}
+    results, times = [], {}
     for workers in (1, 2):
         with dask_cluster(workers) as cluster, Client(cluster):
             results.append(on_dask.accumulate(both[0], both[1]))
-            seconds["made on the fly", workers] = seconds(lambda: on_dask.accumulate(both[0], both[1]), 3)
+            times["made on the fly", workers] = seconds(lambda: on_dask.accumulate(both[0], both[1]), 3)
             wait(held := both.persist())
-            seconds["in memory", workers] = seconds(lambda held=held: on_dask.accumulate(held[0], held[1]), 5)
+            times["in memory", workers] = seconds(lambda held=held: on_dask.accumulate(held[0], held[1]), 5)
             del held
     assert results[0] == results[1]
     assert results[0].n_samples == 200_000_000
     for where in ("made on the fly", "in memory"):
-        one, two = seconds[where, 1], seconds[where, 2]
+        one, two = times[where, 1], times[where, 2]
         measured = f"one worker {one:.2f} s; two {two:.2f} s ({one / two:.2f}x)"
         figure(f"Dask, 200M int8 rows in 40 blocks, {where}", measured)
 
@@ -121,6 +121,6 @@ def test_state_size_and_merge_time(figure, classes, matrix):
         return sum(streamf1.from_bytes(state) for _ in range(8)).to_bytes()
 
     assert streamf1.from_bytes(merge_eight()).n_samples == 8 * 10**8
-    seconds = seconds(merge_eight, 5)
+    took = seconds(merge_eight, 5)
     work = f"state of 10^8 rows, K={classes:,}{'' if matrix else ', matrix=False'}"
-    figure(work, f"{len(state):,} bytes; {seconds * 1e3:.3g} ms to read eight, merge them and write the sum")
+    figure(work, f"{len(state):,} bytes; {took * 1e3:.3g} ms to read eight, merge them and write the sum")
