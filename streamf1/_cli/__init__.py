@@ -1,6 +1,8 @@
 """The command line: arguments and printing. The work is done by the library."""
 
+import os
 import sys
+from pathlib import Path
 
 from streamf1._extras import require
 
@@ -9,6 +11,9 @@ __all__ = ["main"]
 
 def main() -> None:
     """Run the streamf1 command, and exit with its status."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed by the shell, as with >&-.
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     try:
         require("click", "files")
     except ModuleNotFoundError as error:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,12 @@ class View:
         from streamf1 import plot
 
         draw = plot.classwise if isinstance(self._total, streamf1.MultilabelAccumulator) else plot.confusion_matrix
-        figure: Any = draw(self._total).figure
         image = io.BytesIO()
-        figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            figure: Any = draw(self._total).figure
+            figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
+        if caught:  # A font that lacks the labels' script warns of every character, several times.
+            terminal.log.warning("--plot: %s", caught[0].message)
         return image.getvalue()
 
 

@@ -110,3 +110,8 @@ def test_a_bad_last_file_scores_and_saves_nothing(run):
 @pytest.mark.parametrize("command", [[], ["score"], ["merge"], ["report"]])
 def test_help_has_examples(command, run):
     assert "Examples:\n    streamf1 " in run(*command, "--help").stdout
+
+
+def test_a_font_without_the_labels_is_one_warning(run):
+    result = run("score", "-", "--plot", "a.png", stdin="label,pred\n猫,猫\n犬,猫\n")
+    assert result.stderr.count("Warning: --plot: Glyph") == 1

@@ -107,3 +107,9 @@ def test_without_the_extra(module):
 def test_help_and_version_import_nothing_slow(flag, text):
     command = after("sys.modules.update(pyarrow=None, numba=None, rich=None)")
     assert text in subprocess.run([*command, flag], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(("rest", "status"), [("- <&-", 2), ("adverts.csv >&-", 0), ("adverts.csv 2>&-", 0)])
+def test_a_closed_stream_does_not_look_like_a_failed_gate(rest, status):
+    done = subprocess.run(["sh", "-c", f'"$@" score {rest}', "sh", *COMMAND], capture_output=True, timeout=60)
+    assert done.returncode == status, done.stderr
