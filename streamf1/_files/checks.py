@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from streamf1._files.columns import listing
-from streamf1._files.labels import Vocabulary, as_integer, is_fraction
+from streamf1._files.labels import BOOLEANS, Vocabulary, as_integer, is_fraction
 from streamf1._files.options import Options
 from streamf1._files.sources import FileError, log
 from streamf1._text import quote
@@ -40,8 +40,12 @@ def refuse_ids(sides: tuple[Side, Side], name: str) -> None:
     for side, other, flag in ((true, pred, "--true"), (pred, true, "--pred")):
         count = len(side.labels)
         is_unique = side.rows is not None and count >= 0.9 * side.rows and count >= 10 * len(other.labels)
-        # Row numbers overlap with small integer labels by chance.
-        is_serial = count >= max(MANY_LABELS, 1000 * len(other.labels)) and all(map(str.isdecimal, side.labels))
+        is_numbered = all(map(str.isdecimal, side.labels))  # Row numbers overlap with small labels by chance.
+        is_serial = is_numbered and count >= max(MANY_LABELS, 1000 * len(other.labels))
+        # A bad model gives one answer to classes that recur, or only a few of the classes' names.
+        is_bad_model = (len(pred.labels) == 1 and not is_unique) or (shared == pred.labels and not is_numbered)
+        if side is true and is_bad_model:
+            continue
         if count >= FEW_LABELS and count >= len(other.labels) > 0 and (is_unique or is_serial or not shared):
             raise FileError(
                 f"{name}: {side.title} looks like IDs, scores or free text, not labels. It has {count:,} "
@@ -62,29 +66,35 @@ def review(sides: tuple[Side, Side], name: str, ignore_case: bool | None) -> Non
                 f"{name}: the labels {listing(twins)} differ only by case. Give --ignore-case if they are "
                 "one label, or --keep-case if they are not."
             )
-    lookalikes = _alike(labels, lambda text: _looks(text) if ignore_case is False else _looks(text).casefold())
-    if lookalikes:
-        twins = lookalikes[0]
-        fix = " Give --ignore-case to join them." if len({text.casefold() for text in twins}) == 1 else ""
-        log.warning("The labels %s look alike, but are counted apart.%s", listing(twins), fix)
-    elif not shared and pred.labels:
+    warn_of_strays(labels, keep_case=ignore_case is False)
+    if not shared and pred.labels:
         log.warning(
             "No prediction is ever a true label: %s has %s, and %s has %s.",
             *(part for side in sides for part in (side.title, listing(sorted(side.labels), 3))),
         )
-    words = sorted(text for text in labels if as_integer(text) is None)
-    if 0 < 2 * len(words) < len(labels):
-        log.warning("Most labels are integers, but not %s, so all are taken as text.", listing(words))
-    if packed := [text for text in labels if text[0] + text[-1] in ("[]", "{}") and "," in text]:
+    elif pred.labels <= {"0", "1"} and (fractions := list(filter(is_fraction, true.labels))):
+        log.warning(
+            "%s holds fractions, such as %s, and each is counted as a class.", true.title, quote(min(fractions))
+        )
+    if packed := [text for text in labels if text[0] + text[-1] in ("[]", "{}") and ("," in text or " " in text)]:
         log.warning("%s is counted as one label. For lists of labels, use JSON Lines or Parquet.", quote(min(packed)))
 
 
+def warn_of_strays(labels: set[str], keep_case: bool = False) -> None:
+    """Name the labels that may be another label misspelled, or no label at all."""
+    if lookalikes := _alike(labels, lambda text: _looks(text) if keep_case else _looks(text).casefold()):
+        twins = lookalikes[0]
+        fix = " Score with --ignore-case to join them." if len({text.casefold() for text in twins}) == 1 else ""
+        log.warning("The labels %s look alike, but are counted apart.%s", listing(twins), fix)
+    words = sorted(text for text in labels if as_integer(text) is None)
+    if 0 < 2 * len(words) < len(labels):
+        log.warning("Most labels are integers, but not %s, so all are taken as text.", listing(words))
+
+
 def _looks(text: str) -> str:
-    return (
-        text
-        if text.isdecimal() and text.isascii()
-        else " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
-    )
+    if text.isdecimal() and text.isascii():
+        return text
+    return BOOLEANS.get(text) or " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
 
 
 def _alike(labels: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:

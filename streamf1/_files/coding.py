@@ -146,6 +146,8 @@ def _weights(batch: Batch) -> Array:
 def _numbers(batch: Batch, role: str) -> Array:
     """Floats in the column's own precision, with NaN for a missing one."""
     array = batch.columns[role]
+    if pa.types.is_decimal(array.type):  # Arrow's own cast takes 0.100000 to just under a threshold of 0.1.
+        array = array.cast(pa.string())
     try:
         floats = array if pa.types.is_floating(array.type) else array.cast(pa.float64())
     except pa.ArrowException:

@@ -28,8 +28,8 @@ def name_key(name: str) -> str:
 
 def is_usual_name(name: str, role: str) -> bool:
     """Whether a first line is a header. Where one of these is also a label, the lengths come out unequal."""
-    usual = USUAL_NAMES.get(role, ("y_score", "score", "prob", "probability"))
-    return name_key(name) in map(name_key, usual)
+    names = ("y_score", "score", "prob", "probability") if role == "score" else USUAL_NAMES[role] + _OTHER_NAMES[role]
+    return name_key(name) in {*map(name_key, names), "label"} - {"true"}
 
 
 def candidates(names: Sequence[str], options: Options) -> dict[str, list[int]]:

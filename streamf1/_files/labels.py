@@ -18,8 +18,8 @@ MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "none", "
 # Numbers that are no label. Which label a score on each side of the threshold means, only the end can say.
 MISSING, BELOW, REACHED = -1, -2, -3
 
-_BOOLEANS = {"false": "0", "true": "1"}
-_TWINS = _BOOLEANS | {digit: word for word, digit in _BOOLEANS.items()}
+BOOLEANS = {"false": "0", "true": "1"}
+_TWINS = BOOLEANS | {digit: word for word, digit in BOOLEANS.items()}
 _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,18})")
 # An exponent needs its sign, as programs print it: 1e3 may be a code.
 _WHOLE = re.compile(rf"{_INTEGER.pattern}(\.0+)?|-?[0-9](\.[0-9]{{1,30}})?[eE][+-][01]?[0-9]")
@@ -49,14 +49,14 @@ def spelling(value: object, ignore_case: bool = False) -> str:
         return text
     if _WHOLE.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
-    if ignore_case or text.lower() in _BOOLEANS:
+    if ignore_case or text.lower() in BOOLEANS:
         text = text.casefold()
     return unicodedata.normalize("NFC", text)
 
 
 def as_integer(text: str) -> int | None:
     """The integer that a spelling stands for, if any."""
-    text = _BOOLEANS.get(text, text)
+    text = BOOLEANS.get(text, text)
     if _INTEGER.fullmatch(text) and INT64_MIN <= int(text) <= INT64_MAX:
         return int(text)
     return None
@@ -92,7 +92,7 @@ class Vocabulary:
             if known == len(self.texts):
                 self.texts.append(text)
                 self.missing_words += [known] if text.lower() in MISSING_WORDS else []
-            elif text in _BOOLEANS.values():
+            elif text in BOOLEANS.values():
                 self.texts[known] = text  # Of true and 1, the same one names the label whichever came first.
         return known
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import streamf1
+from streamf1._files.checks import warn_of_strays
 from streamf1._files.labels import as_integer
 from streamf1._files.options import PathLike
 from streamf1._files.sources import FileError, warn_of_repeats
@@ -22,6 +23,9 @@ def merge_states(paths: Iterable[PathLike]) -> Any:
         except (ValueError, TypeError) as error:
             name = printable(path)
             raise FileError(str(error) if name in str(error) else f"{name}: {error}") from error
+    # Each shard was checked alone, so none could see that its NA or its Spam is out of place among the others.
+    if len(paths) > 1 and (found := _discovered(total)):
+        warn_of_strays({label for label in found[0] if isinstance(label, str)})
     return total
 
 

@@ -78,8 +78,9 @@ class Tally:
             raise FileError(f"{self._name}: {cause}, so there is nothing to score.")
         meanings = {}
         if self._options.threshold is None:
-            self._lists.check(self._name)
-            checks.review(self._sides(), self._name, self._options.ignore_case)
+            sides = self._sides()
+            self._lists.check(sides, self._name)
+            checks.review(sides, self._name, self._options.ignore_case)
         else:
             spelled = checks.binary_labels(self._sides(), self._name, self._options)
             meanings = dict(zip((BELOW, REACHED), map(numbering.labels.number, spelled), strict=True))

@@ -146,3 +146,29 @@ def test_reads_what_the_csv_module_writes(rows, quoting, size, write, cells, mon
     content = io.StringIO()
     csv.writer(content, quoting=quoting).writerows([("text", "y_true", "y_pred"), *rows])
     assert cells(score_files(write(content.getvalue()))) == Counter(row[1:] for row in rows)
+
+
+def test_labels_may_be_names_of_columns(write, score_split, cells):
+    path = write("text,label,pred\nx,text,label\nx,label,text\n")
+    assert cells(score_split(path)) == {("text", "label"): 1, ("label", "text"): 1}
+
+
+@pytest.mark.parametrize(("text", "warns"), [('"open\ta\ta\nmid\tb\tb\nclose"', True), ('"one\ttab\nhere"', False)])
+def test_quotes_that_swallow_rows_of_tsv(text, warns, write, score_split, caplog):
+    assert score_split(write(f"text\tlabel\tpred\nx\ta\ta\n{text}\ta\tb\n", "a.tsv")).n_samples == 2
+    assert ("line 3: quotes make one row of 3 lines" in caplog.text) == warns
+    assert ("--no-quotes" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "fix"),
+    [
+        ('"obs"\t"pred"\n"1"\t"a"\t"a"\n', "a.tsv", "row.names = FALSE"),
+        ('text,label,pred\n"say \\"hi\\", ok",1,1\n', "a.csv", "in Spark, set the option escape"),
+        ('{"label": {"0": 1}, "pred": {"0": 1}}', "a.json", "orient='records'"),
+        (b"\xfd7zXZ", "a.csv.xz", "Unpack it first"),
+    ],
+)
+def test_a_writers_default_that_is_not_read_names_its_fix(content, name, fix, write, score_split):
+    with pytest.raises(ValueError, match=fix):
+        score_split(write(content, name))

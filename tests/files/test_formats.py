@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -342,3 +343,22 @@ def test_imports_are_lazy(write):
     )
     done = subprocess.run([sys.executable, "-c", program, os.fspath(write("label,pred\na,a\n"))], capture_output=True)
     assert done.stdout.strip() == b"['pyarrow']"
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "rows"), [("true_label", "predictions", 1), ("label", "label", 1), ("true", "true", 2)]
+)
+def test_headers_of_aligned_files(true, pred, rows, pair):
+    assert score_files(**pair(f"{true}\na\n", f"{pred}\na\n")).n_samples == rows
+
+
+def test_an_id_and_a_label_on_each_line_are_no_label(write):
+    with pytest.raises(ValueError, match="several columns"):
+        score_files(true_file=write("1\tcat\n", "a.txt"), pred_file=write("1\tdog\n", "b.txt"))
+
+
+def test_a_decimal_score_reaches_an_equal_threshold(tmp_path, cells):
+    scores = pa.array([Decimal("0.1"), Decimal("0.099999"), Decimal(0), None], pa.decimal128(10, 6))
+    pq.write_table(pa.table({"label": [1, 0, 0, 1], "p": scores}), tmp_path / "a.parquet")
+    accumulator = score_files(tmp_path / "a.parquet", score="p", threshold=0.1, skip_missing=True)
+    assert cells(accumulator) == {(1, 1): 1, (0, 0): 2}

@@ -65,6 +65,8 @@ def test_labels_that_differ_by_case(table, score_split, cells):
         (["0,0", "1,#DIV/0!"], "integers, but not '#DIV/0!'"),
         (["cat,0", "dog,1"], "No prediction is ever a true label"),
         (['"[1, 2]","[1, 2]"'], "counted as one label"),
+        (["[1 2],[1 2]"], "counted as one label"),
+        (["0.3,0", "0.8,1", "1.0,1", "0.0,0"], "holds fractions"),
     ],
 )
 def test_doubts_are_stated(rows, warning, table, caplog):
@@ -99,6 +101,53 @@ def test_ids_as_labels(row, flag, table):
 def test_many_real_classes_are_no_ids(table):
     assert len(score_files(table(*(f"c{at},c{at - at % 2}" for at in range(30_000)))).labels) == 30_000
     assert score_files(table(*(f"c{at % 500},c0" for at in range(5000)))).accuracy() == 1 / 500
+
+
+@pytest.mark.parametrize(
+    ("true", "answer"),
+    [
+        ([f"c{at}" for at in range(60)], "c0"),
+        ([f"c{at % 77}" for at in range(770)], "unknown"),
+        ([at % 12_000 for at in range(36_000)], 13),
+    ],
+)
+def test_a_model_with_one_answer_is_scored(true, answer, table):
+    expected = f1_score(true, [answer] * len(true), average="macro")
+    assert score_files(table(*(f"{label},{answer}" for label in true))).f1("macro") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "rows", [[([0, 1], [1, 0]), ([1, 0], [1, 0])], [([0, 1, 0], [1]), ([1, 0, 0], [0])], [([2], [0, 0, 1])]]
+)
+def test_one_hot_vectors_are_no_sets(rows, write):
+    lines = "".join(f'{{"label": {true}, "pred": {pred}}}\n' for true, pred in rows)
+    with pytest.raises(ValueError, match="0/1 vectors"):
+        score_files(write(lines, "a.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "warns"),
+    [
+        ([([5, 5, 6], [6, 5]), ([5], [5])], True),
+        ([([0, 1, 2], [2, 0, 1])], True),
+        ([([0], [0, 1]), ([1], [0, 1])], False),
+    ],
+)
+def test_lists_whose_order_may_matter(rows, warns, write, caplog):
+    score_files(write("".join(f'{{"label": {true}, "pred": {pred}}}\n' for true, pred in rows), "a.jsonl"))
+    assert ("without its order" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warning"),
+    [("NA,NA", "0,1", "integers, but not 'NA'"), ("Spam,Spam", "spam,spam", "look alike"), ("true,x", "1,x", "alike")],
+)
+def test_merging_states_what_no_shard_could_see(first, second, warning, table, tmp_path, caplog):
+    score_files(table(first)).save(tmp_path / "a.f1")
+    score_files(table(second)).save(tmp_path / "b.f1")
+    assert warning not in caplog.text
+    merge_states([tmp_path / "a.f1", tmp_path / "b.f1"])
+    assert warning in caplog.text
 
 
 def test_the_choice_of_columns_is_stated(write, caplog):

@@ -1,6 +1,7 @@
 """One reader a format. Each takes a source and the options, and yields tasks that give batches."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from streamf1._files.batch import Task
 from streamf1._files.options import Options
@@ -22,12 +23,8 @@ def _read_text(source: Source, options: Options) -> Iterator[Task]:
     return json_rows.read(text, options) if is_json else delimited.read(text, options)
 
 
-def _refuse_npy(source: Source, options: Options) -> Iterator[Task]:
-    raise source.error("a .npy file holds one side only. Give two, as --true-file A --pred-file B.")
-
-
-def _refuse_workbook(source: Source, options: Options) -> Iterator[Task]:
-    raise source.error("workbooks are not read. Save the sheet as CSV.")
+def _refuse(cause: str, source: Source, options: Options) -> Iterator[Task]:
+    raise source.error(cause)
 
 
 _DELIMITED = ("csv", "tsv")
@@ -36,9 +33,12 @@ READERS: dict[str, Callable[[Source, Options], Iterator[Task]]] = {
     **dict.fromkeys(_DELIMITED + _JSON, _read_text),
     **dict.fromkeys(("parquet", "pq"), parquet.read),
     **dict.fromkeys(("arrow", "arrows", "feather", "ipc"), ipc.read),
-    "npy": _refuse_npy,
+    "npy": partial(_refuse, "a .npy file holds one side only. Give two, as --true-file A --pred-file B."),
 }
-_REFUSED = dict.fromkeys(("xlsx", "xls", "ods"), _refuse_workbook)
+_REFUSED = {
+    **dict.fromkeys(("xlsx", "xls", "ods"), partial(_refuse, "workbooks are not read. Save the sheet as CSV.")),
+    **dict.fromkeys(("zip", "xz"), partial(_refuse, "only .gz, .zst and .bz2 are unpacked. Unpack it first.")),
+}
 
 
 def format_of(source: Source, options: Options) -> str:

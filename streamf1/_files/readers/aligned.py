@@ -87,7 +87,8 @@ def _open(source: Source, role: str, options: Options) -> _Side:
     text = Text(source, options.encoding)
     line = b"".join(text.head(1))
     first = strip(line.decode(errors="replace"))
-    if named in READERS and any(mark in first for mark in options.delimiter or ",;\t"):
+    # Outside CSV, a comma may well be part of a label.
+    if any(mark in first for mark in options.delimiter or (",;\t" if named in READERS else "\t")):
         raise source.error(f"{quote(first)} is several columns. Put both sides in one table, or one value a line.", 1)
     if columns.is_usual_name(first, role):
         log.warning("%s: %s is taken as a header.", source.line(1), quote(first))

@@ -6,7 +6,7 @@ import io
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
 
@@ -100,12 +100,32 @@ class _Table:
     header: list[str]
     above: list[list[str]]  # The title rows.
     chosen: dict[str, int]
+    doubted: list[int] = field(default_factory=list)  # The line of a warning, so that each block does not repeat it.
 
     def parse(self, block: Block) -> Batch:
         fast = partial(self._parse_plain, block)
         repeating = "weight" not in self.chosen and parse_distinct_lines(block, fast, self.source)
-        if batch := repeating or fast(block.data):
-            return batch
+        batch = repeating or fast(block.data) or self._parse_any(block)
+        if self.dialect.delimiter == "\t" and not repeating and len(batch.columns["true"]) < block.lines:
+            self._warn_of_swallowed_rows(block)
+        return batch
+
+    def _warn_of_swallowed_rows(self, block: Block) -> None:
+        """Much TSV has no quoting, so one sentence may open a quote and a later one happen to close it."""
+        tabs = len(self.header) - 1
+        if self.doubted or block.data.count(b"\t") < tabs * block.lines:
+            return
+        for start, stop, cells in self.dialect.rows(block.data):
+            if "".join(cells).count("\t") == tabs * (stop - start - 1) > 0:
+                self.doubted.append(block.first_line + start)
+                log.warning(
+                    "%s: quotes make one row of %d lines that each look like a row. If they are, give --no-quotes.",
+                    self.source.line(self.doubted[0]),
+                    stop - start,
+                )
+                return
+
+    def _parse_any(self, block: Block) -> Batch:
         kept: dict[int, list[str]] = {at: [] for at in self.chosen.values()}
         for _, cells in self._data_rows(block):
             for at, column in kept.items():
@@ -164,7 +184,8 @@ class _Table:
             return False
         if keys == [self._keys[at] for at in sides]:
             return True
-        if keys[0] != keys[1] and keys[1] in self._keys and "pred" in self.chosen:
+        has_both_names = self._label_keys <= set(map(columns.name_key, cells))  # One alone may be a label.
+        if keys[0] != keys[1] and has_both_names and "pred" in self.chosen:
             cause = "this is a second header, with the columns in another order. Give each file on its own."
             raise self.source.error(cause, line)
         return False
@@ -173,6 +194,10 @@ class _Table:
         fix = "Complete the row or remove it."
         if len(cells) > len(self.header):
             fix = f"Put quotes round a cell that holds {quote(self.dialect.delimiter)}."
+            if any("\\" in cell for cell in cells):
+                fix += ' A quote inside it is written "", not \\": in Spark, set the option escape to ".'
+            elif len(cells) == len(self.header) + 1 and cells[0] == "1":
+                fix += " If the first cell is a row name from R, write with row.names = FALSE."
         elif any("\n" in cell or "\r" in cell for cell in cells):
             fix = _UNCLOSED
         row = quote(self.dialect.delimiter.join(cells))

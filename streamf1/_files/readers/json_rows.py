@@ -163,7 +163,8 @@ def _array(values: Sequence[object], role: str, batch: Batch) -> pa.Array:
     has_lists = list in map(type, values)
     for row, value in enumerate(values):
         if isinstance(value, dict) or (isinstance(value, list) and not {list, dict}.isdisjoint(map(type, value))):
-            raise batch.error(row, role, f"holds {quote(value)}. Give a single value, or a list of labels.")
+            hint = " From pandas, write with orient='records'." if isinstance(value, dict) else ""
+            raise batch.error(row, role, f"holds {quote(value)}. Give a single value, or a list of labels.{hint}")
         if has_lists and not isinstance(value, list | None):
             raise batch.error(row, role, f"holds {quote(value)}, but other rows hold lists. Put it in a list.")
     lists = [list(map(_utf8, value)) if isinstance(value, list) else None for value in values]
