@@ -12,7 +12,7 @@ from tests.core.test_scores import close
 
 def optimum(true, scores, beta=1.0, weights=None):
     """The best F-beta of any threshold, from every distinct score."""
-    precision, recall, _ = metrics.precision_recall_curve(true, scores, sample_weight=weights)
+    precision, recall, _ = metrics.precision_recall_curve(true, scores.astype(float), sample_weight=weights)
     return np.max((1 + beta**2) * precision * recall / np.maximum(beta**2 * precision + recall, 1e-300))
 
 
@@ -31,7 +31,7 @@ def test_the_score_is_exact_and_the_bound_holds(rows, scale, grid, dtype, beta):
     direct = ConfusionAccumulator(2).update_scores(true, scores, threshold=threshold, sample_weight=weights)
     assert score == close(direct.fbeta(beta, "binary"))
     assert acc.at(threshold).confusion_matrix() == pytest.approx(direct.confusion_matrix())
-    assert score - 1e-12 <= optimum(true, scores.astype(float), beta, weights) <= bound + 1e-12
+    assert score - 1e-12 <= optimum(true, scores, beta, weights) <= bound + 1e-12
 
 
 @pytest.mark.parametrize("shift", [-14, -25, 14])
