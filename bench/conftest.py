@@ -9,6 +9,7 @@ import pytest
 
 RACES, FIGURES = [], []
 SHORTEST_ROUND = 0.02
+SETTLING = 0.05  # torch's threads spin after a call, and would slow whoever came next.
 
 
 def _agree(ours, theirs):
@@ -46,6 +47,9 @@ def race(benchmark):
         for turn in range(rounds):
             for name, contender in contenders.items():
                 if turn < 3 or once[name] < 1:
+                    time.sleep(SETTLING)
+                    if once[name] < SHORTEST_ROUND:
+                        contender()
                     times[name].append(_seconds(contender, calls[name]))
         medians = {name: statistics.median(seconds) for name, seconds in times.items()}
         ours = medians.pop("streamf1")

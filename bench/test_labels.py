@@ -29,12 +29,10 @@ def test_large_batch(race, classes, targets):
 
 
 def _race_pixels(race, work, true, pred, classes, targets, **peers):
-    contenders = {
-        "streamf1": lambda: ConfusionAccumulator(classes).update(true, pred).confusion_matrix().ravel(),
-        "read": read(true, pred),
-        "numpy": lambda: bincount(true, pred, classes),
-    }
-    race(work, contenders | peers, targets, rounds=15)
+    ours = ConfusionAccumulator(classes)
+    others = {"read": read(true, pred), "numpy": lambda: bincount(true, pred, classes), **peers}
+    answers = {"streamf1": lambda: ours.confusion_matrix().ravel(), **others}
+    race(work, {"streamf1": lambda: ours.update(true, pred), **others}, targets, 15, answers)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, bool])
