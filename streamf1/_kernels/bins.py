@@ -6,6 +6,7 @@ and so are below the score. Only those in the score's own slot, seldom more than
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,18 @@ from streamf1._types import Array
 
 SLOTS = 2**15
 BLOCK = 128
-_FIRST_SLOT = (1023 - 64) << 8  # Odds from 2**-64 to 2**64, at 256 slots an octave.
+_FIRST_SLOT = (127 - 64) << 8  # Odds from 2**-64 to 2**64, at 256 slots an octave.
 
 
 @step
-def _slot(score: float, odds: bool) -> int:
-    wide = np.float64(score)
+def _slot(score: Any, odds: bool) -> np.int32:
+    """In float32, of which a vector holds the most. Rounding never puts two scores out of order."""
     if odds:
-        leading = int(np.float64(wide / (1 - wide)).view(np.int64)) >> 44
-        return min(max(leading - _FIRST_SLOT, 0), SLOTS - 1)
-    ruled = wide * 128 + SLOTS // 2
-    return int(np.int32(min(ruled if ruled > 0 else 0.0, SLOTS - 1.0)))  # NaN goes to 0.
+        bits = np.float32(np.float32(score) / np.float32(np.float32(1) - score)).view(np.int32)
+        slot = np.int32(np.int32(bits >> 15) - np.int32(_FIRST_SLOT))
+        return np.int32(0 if slot < 0 else SLOTS - 1 if slot >= SLOTS else slot)
+    ruled = np.float32(score) * np.float32(128) + np.float32(SLOTS // 2)
+    return np.int32(min(ruled if ruled > 0 else np.float32(0), np.float32(SLOTS - 1)))  # NaN goes to 0.
 
 
 @kernel
@@ -40,31 +42,37 @@ def _bin(
     weights: Array | None, offsets: Array | None, table: Array | None, out: Array | None,
 ) -> bool:  # fmt: skip
     """Count each (bin, truth) into `table`, or write each bin to `out`. Return whether all kept were valid."""
-    slots, truths = scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint8)
+    reached, slots, truths = scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint32)
     for start in range(0, len(scores), BLOCK):
-        size, valid = min(BLOCK, len(scores) - start), True
+        size, valid, crowded = min(BLOCK, len(scores) - start), True, False
         for i in range(size):
             at = np.uint64(start + i)
-            score = scores[at]
-            slots[i], truths[i] = _slot(score, odds), true[at] == 1
+            score, slot = scores[at], np.uint32(_slot(scores[at], odds))
             fine = ((score >= 0) & (score <= 1) if odds else score == score) & ((true[at] == 0) | (true[at] == 1))
             valid &= fine if keep is None else fine | ~keep[at]
+            slots[i], truths[i] = slot, true[at] == 1
         if not valid:
             return False
         for i in range(0, BLOCK, 8):
             prefetch(scores, start + 4 * BLOCK + i)
             prefetch(true, start + 4 * BLOCK + i)
         for i in range(size):
-            at, slot = np.uint64(start + i), np.uint64(slots[i])
-            score, low, high = scores[at], np.int64(guide[slot]), np.int64(guide[slot + np.uint64(1)])
-            while high - low > 1:
+            below = guide[slots[i]]
+            crowded |= below < 0
+            below = np.uint32(max(below, ~below))
+            reached[i] = below + (edges[below] <= scores[np.uint64(start + i)])
+        for i in range(size if crowded else 0):
+            low, high = np.int64(reached[i]), np.int64(max(guide[slots[i] + 1], ~guide[slots[i] + 1]))
+            while low < high:
                 middle = (low + high) >> 1
-                low, high = (middle, high) if edges[middle] <= score else (low, middle)
-            reached = low + (edges[np.uint64(low)] <= score)
+                low, high = (middle + 1, high) if edges[middle] <= scores[start + i] else (low, middle)
+            reached[i] = low
+        for i in range(size):
+            at = np.uint64(start + i)
             if out is not None:
-                out[at] = reached
+                out[at] = reached[i]
             if table is not None and (keep is None or keep[at]):
-                cell = 2 * reached + truths[i] + (0 if offsets is None else offsets[at])
+                cell = 2 * reached[i] + truths[i] + (0 if offsets is None else offsets[at])
                 table[np.uint64(cell)] += 1 if weights is None else weights[at]
     return True
 
@@ -78,7 +86,9 @@ class Binner:
     def __init__(self, edges: Array, odds: bool) -> None:
         slots = np.empty(len(edges), np.int32)
         _slots(edges, odds, slots)
-        guide = np.searchsorted(slots, np.arange(SLOTS + 1)).astype(np.int32)
+        below = np.searchsorted(slots, np.arange(SLOTS + 2))
+        # An inverted entry marks a slot crowded with several thresholds, which takes a search.
+        guide = np.where(np.diff(below) > 1, ~below[:-1], below[:-1]).astype(np.int32)
         self._bin = partial(_bin, odds, np.append(edges, edges.dtype.type(np.nan)), guide)  # No score reaches NaN.
 
     def count(self, table: Array, scores: Array, true: Array, keep: Array | None, weights: Array | None) -> bool:

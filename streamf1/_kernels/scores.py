@@ -18,7 +18,7 @@ def along_rows(bits: Array, infinity: int, classes: int, out: Array, start: int,
     """Argmax where a row's scores are side by side."""
     for row in range(start, stop):
         first = row * classes
-        if classes > 3 and first + classes + LANES <= len(bits):
+        if classes > 3 and first + LANES <= len(bits):
             out[np.uint64(row)] = first_largest(bits, first, classes, infinity)
         else:  # Too few classes to fill a vector, or too near the end to read one.
             best, place = order(bits[np.uint64(first)], infinity), 0

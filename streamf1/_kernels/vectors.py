@@ -150,7 +150,7 @@ def first_largest(typing: Any, array: Any, start: Any, count: Any, infinity: Any
     """Where the first largest of the `count` floats from `array[start]` is, or -1 if any is NaN.
 
     Each lane keeps its own best and where that was; of the lanes that hold the best of all, the earliest
-    wins. It reads whole vectors, so up to LANES - 1 items past the last, which the caller must allow for.
+    wins. A row shorter than LANES is read as one whole vector, so the caller must allow for that many items.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -159,24 +159,39 @@ def first_largest(typing: Any, array: Any, start: Any, count: Any, infinity: Any
         first = _address(context, builder, array, values, start)
         largest, lowest = (_splat(builder, item(bound)) for bound in (array.dtype.maxval, array.dtype.minval))
         lanes, end = ir.VectorType(_INT32, LANES)(list(range(LANES))), _splat(builder, count)
-        best, place = cgutils.alloca_once_value(builder, lowest), cgutils.alloca_once_value(builder, end)
-        with cgutils.for_range_slice(builder, _INT32(0), count, _INT32(LANES), _INT32) as (offset, _):
-            places = builder.add(lanes, _splat(builder, offset))
-            bits = _load(builder, builder.gep(first, [offset]), item, LANES)
-            _prefetch(builder, builder.gep(first, [offset]), 4096)
-            keys = _order(builder, bits, _splat(builder, infinity), largest)
-            keys = builder.select(builder.icmp_signed("<", places, end), keys, lowest)
-            better = builder.icmp_signed(">", keys, builder.load(best))
-            builder.store(builder.select(better, keys, builder.load(best)), best)
-            builder.store(builder.select(better, places, builder.load(place)), place)
-        top = _reduce(builder, "smax", builder.load(best))
-        winners = builder.icmp_signed("==", builder.load(best), _splat(builder, top))
-        # In a row of one vector the lane is the place, which saves the second reduction.
-        lane = builder.cttz(builder.zext(builder.bitcast(winners, ir.IntType(LANES)), _INT32), _BIT(1))
-        earliest = cgutils.alloca_once_value(builder, lane)
-        with builder.if_then(builder.icmp_signed(">", count, _INT32(LANES))):
-            builder.store(_reduce(builder, "smin", builder.select(winners, builder.load(place), end)), earliest)
-        return builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), builder.load(earliest))
+        result = cgutils.alloca_once(builder, _INT32)
+
+        def keys_at(offset: Any) -> Any:
+            _prefetch(builder, address := builder.gep(first, [offset]), 4096)
+            return _order(builder, _load(builder, address, item, LANES), _splat(builder, infinity), largest)
+
+        def finish(best: Any, earliest_of: Any) -> None:
+            top = _reduce(builder, "smax", best)
+            earliest = earliest_of(builder.icmp_signed("==", best, _splat(builder, top)))
+            builder.store(builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), earliest), result)
+
+        with builder.if_else(builder.icmp_signed("<=", count, _INT32(LANES))) as (short, long):
+            with short:
+                keys = builder.select(builder.icmp_signed("<", lanes, end), keys_at(_INT32(0)), lowest)
+                mask = ir.IntType(LANES)
+                finish(keys, lambda won: builder.cttz(builder.zext(builder.bitcast(won, mask), _INT32), _BIT(1)))
+            with long:
+                best = cgutils.alloca_once_value(builder, keys_at(_INT32(0)))
+                offsets = cgutils.alloca_once_value(builder, lanes.type(None))
+
+                def meet(offset: Any) -> None:
+                    keys = keys_at(offset)
+                    better = builder.icmp_signed(">", keys, builder.load(best))
+                    builder.store(builder.select(better, keys, builder.load(best)), best)
+                    builder.store(builder.select(better, _splat(builder, offset), builder.load(offsets)), offsets)
+
+                last = builder.sub(count, _INT32(LANES))  # The last vector overlaps the one before it.
+                with cgutils.for_range_slice(builder, _INT32(LANES), last, _INT32(LANES), _INT32) as (offset, _):
+                    meet(offset)
+                meet(last)
+                places = builder.add(builder.load(offsets), lanes)
+                finish(builder.load(best), lambda won: _reduce(builder, "smin", builder.select(won, places, end)))
+        return builder.load(result)
 
     return types.int32(array, types.int64, types.int64, array.dtype), generate
 

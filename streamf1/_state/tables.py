@@ -69,18 +69,19 @@ EMPTY = Cells((), np.zeros(0, np.int64))
 
 def add_up(tables: Iterable[Table]) -> Table:
     """The sum of tables over the same axes, aligned by label: dense if that is compact, else sparse."""
-    filled = [(table, size) for table in tables if (size := _size(table))]
-    if not filled:
+    if not (parts := [table for table in tables if table.counts.size]):
         return EMPTY
-    parts, names = _share_names([table for table, _ in filled])
+    parts, names = _share_names(parts)
     bounds = [[part.bounds(axis) for part in parts] for axis in range(len(names))]
     lows = tuple(min(low for low, _ in axis) for axis in bounds)
     shape = tuple(max(high for _, high in axis) - low + 1 for axis, low in zip(bounds, lows, strict=True))
     volume = math.prod(shape)
 
-    if _compact(volume, sum(size for _, size in filled)):
+    if _compact(volume, sum(part.counts.size for part in parts)):
         grid = _add_densely(parts, lows, shape)
-        if all(axis is None for axis in names) and _compact(volume, _size(grid)):
+        if not (filled := int(np.count_nonzero(grid.counts != 0))):
+            return EMPTY
+        if all(axis is None for axis in names) and _compact(volume, filled):
             return grid
         cells = grid.cells()
     elif volume <= INT64_MAX:
@@ -100,10 +101,6 @@ def project(table: Table, *axes: int) -> Table:
 def exact_sum(counts: Array) -> int:
     """The sum of int64 counts, even if it does not fit in int64."""
     return (int((counts >> 32).sum()) << 32) + int((counts & 0xFFFFFFFF).sum())
-
-
-def _size(table: Table) -> int:
-    return len(table.counts) if isinstance(table, Cells) else int(np.count_nonzero(table.counts))
 
 
 def _compact(volume: int, cells: int) -> bool:
@@ -166,7 +163,7 @@ def _counts(parts: list[Cells]) -> Array:
 
 def _run_starts(columns: list[Array]) -> Array:
     new = np.zeros(len(columns[0]), bool)
-    new[0] = True
+    new[:1] = True
     for column in columns:
         new[1:] |= column[1:] != column[:-1]
     return np.flatnonzero(new)
