@@ -64,6 +64,8 @@ class View:
 
     def _image(self, kind: str) -> bytes:
         require("matplotlib", "plot").use("agg")
+        from matplotlib import pyplot
+
         from streamf1 import plot
 
         draw = plot.classwise if isinstance(self._total, streamf1.MultilabelAccumulator) else plot.confusion_matrix
@@ -71,6 +73,7 @@ class View:
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             figure: Any = draw(self._total).figure
             figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
+        pyplot.close(figure)
         if caught:  # A font that lacks the labels' script warns of every character, several times.
             terminal.log.warning("--plot: %s", caught[0].message)
         return image.getvalue()

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import streamf1
 
@@ -73,6 +74,7 @@ def test_no_rows_pass_no_gate(run):
 def test_plot(name, start, rows, run):
     run("score", "-", "--plot", name, stdin=rows)
     assert Path(name).read_bytes().startswith(start)
+    assert pyplot.get_fignums() == []
 
 
 @pytest.mark.parametrize(
