@@ -85,9 +85,10 @@ def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
 
     shape = [len(column.values) for column in columns.values()]
     counts = np.zeros(math.prod(shape), np.int64)
-    for start in range(0, len(first.codes), _CACHED_ROWS):
-        rows = slice(start, start + _CACHED_ROWS)
-        np.add.at(counts, keys_of(rows), 1 if batch.repeats is None else batch.repeats[rows])
+    step = max(_CACHED_ROWS, len(counts))
+    for rows in (slice(start, start + step) for start in range(0, len(first.codes), step)):
+        repeats = None if batch.repeats is None else batch.repeats[rows]  # One block's, so exact as floats.
+        counts += np.bincount(keys_of(rows), repeats, len(counts)).astype(np.int64, copy=False)
     cells = np.flatnonzero(counts)
     codes = np.unravel_index(cells, shape)
 
