@@ -12,6 +12,7 @@ from streamf1._report import Report
 from streamf1._scores.intervals import Interval
 from streamf1._scores.thresholds import Curve
 from streamf1._version import __version__
+from streamf1._warnings import InputWarning
 
 __all__ = [
     "Accumulator",
@@ -20,6 +21,7 @@ __all__ = [
     "ConfusionAccumulator",
     "Curve",
     "GroupedAccumulator",
+    "InputWarning",
     "Interval",
     "MultilabelAccumulator",
     "PairedAccumulator",

@@ -46,6 +46,11 @@ class Accumulator(ABC):
     def n_samples(self) -> int:
         """The number of rows counted."""
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as plain values."""
+        return self._settings()
+
     def _holding(self, tallies: list[Tally]) -> Self:
         """A new accumulator with these counts. Settings and tallies never change, so they are shared."""
         twin = object.__new__(type(self))

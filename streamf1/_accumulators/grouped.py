@@ -60,6 +60,11 @@ class GroupedAccumulator(Mergeable, Mapping[Label, Inner], Generic[Inner], kind=
         """As the prototype's `add_counts`, with `groups`."""
         return self._add(self._counted("add_counts", y_true, y_pred, counts, groups=groups))
 
+    @property
+    def prototype(self) -> Inner:
+        """A new, empty accumulator of the wrapped type and settings."""
+        return self._prototype.copy()
+
     def total(self) -> Inner:
         """A new accumulator of all groups' rows."""
         return self._prototype._holding([self._total(self._read())])

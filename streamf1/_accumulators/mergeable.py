@@ -138,7 +138,7 @@ class Mergeable(Accumulator):
         """An empty accumulator whose settings use the new names."""
         return self._holding([])
 
-    def _relabeled(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
+    def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
         """A new accumulator in which discovered labels and groups have other names."""
         tally, renamed = self._read(), self._renamed(labels)
         tables = []

@@ -52,6 +52,11 @@ class SlidingWindow(Accumulator, Generic[Inner], kind="SlidingWindow"):
         """As the prototype's `add_counts`."""
         return self._push("add_counts", arguments, options)
 
+    @property
+    def prototype(self) -> Inner:
+        """A new, empty accumulator of the wrapped type and settings."""
+        return self._prototype.copy()
+
     def total(self) -> Inner:
         """A new accumulator of the batches in the window."""
         return self._prototype._holding(self._tallies())

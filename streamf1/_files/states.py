@@ -40,7 +40,7 @@ def _merge(total: Any, state: Any) -> Any:
         if ours is None or theirs is None:
             raise
         names = [_in_one_type(mine + other) for mine, other in zip(ours, theirs, strict=True)]
-        return total._relabeled(*names).merge(state._relabeled(*names))
+        return total.renamed(*names).merge(state.renamed(*names))
 
 
 def _discovered(state: Any) -> tuple[list[Label], list[Label]] | None:
@@ -49,7 +49,7 @@ def _discovered(state: Any) -> tuple[list[Label], list[Label]] | None:
     plain = state.total() if is_grouped else state
     if not isinstance(plain, streamf1.ConfusionAccumulator | streamf1.MultilabelAccumulator):
         return None
-    ignored = plain._settings()["ignore_index"]
+    ignored = plain.settings["ignore_index"]
     if plain.copy().reset() != type(plain)(ignore_index=ignored):
         return None
     return [*plain.labels, *([] if ignored is None else [ignored])], list(state) if is_grouped else []

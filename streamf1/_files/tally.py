@@ -90,8 +90,8 @@ class Tally:
         labels = numbering.labels.settle(used)
         labels |= {verdict: labels[number] for verdict, number in meanings.items()}
         if self._options.group_by is None:
-            return counts.accumulator._relabeled(labels)
-        return counts.accumulator._relabeled(labels, numbering.groups.settle(counts.groups))
+            return counts.accumulator.renamed(labels)
+        return counts.accumulator.renamed(labels, numbering.groups.settle(counts.groups))
 
     def _check_form(self, rows: Rows) -> None:
         """Lists and single labels do not mix, even in rows that are skipped. A null is neither."""

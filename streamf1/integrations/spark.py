@@ -44,7 +44,7 @@ def accumulate(
     if frame.isStreaming:
         raise ValueError("frame is a stream. Call accumulate on each of its batches, with writeStream.foreachBatch.")
     groups = frame.groupBy(_labels(frame, "true", true), _labels(frame, "pred", pred)).count().collect()
-    ignored = into._settings()["ignore_index"]
+    ignored = into.settings["ignore_index"]
     groups = [group for group in groups if ignored is None or group[0] != ignored]
     y_true, y_pred, counts = zip(*groups, strict=True) if groups else ((), (), ())
     for name, column, labels in (("true", true, y_true), ("pred", pred, y_pred)):
