@@ -20,7 +20,7 @@ _PART_BYTES = 2**10  # Even an empty array takes memory.
 
 
 @dataclass(frozen=True)
-class Batch:
+class Chunk:
     """Some rows, as the file has them. Columns go by role: true, pred or score, weight, group."""
 
     columns: Mapping[str, pa.Array]
@@ -40,7 +40,7 @@ class Batch:
 
 
 # A reader does only what must be done in order, and leaves the rest as tasks for any thread.
-Task: TypeAlias = Callable[[], Batch]
+Task: TypeAlias = Callable[[], Chunk]
 
 
 def record_tasks(
@@ -62,12 +62,12 @@ def record_tasks(
         yield partial(join_records, source, parts, names, start)
 
 
-def join_records(source: Source, records: Iterable[pa.RecordBatch], names: Mapping[str, str], start: int) -> Batch:
+def join_records(source: Source, records: Iterable[pa.RecordBatch], names: Mapping[str, str], start: int) -> Chunk:
     """One batch of the records, which begin at row `start` of their file."""
     with blaming(source, "readable"):
         parts = list(records)
         arrays = {role: _join([part[name] for part in parts]) for role, name in names.items()}
-    return Batch(arrays, titles(names), lambda row, _: source.row(start + row))
+    return Chunk(arrays, titles(names), lambda row, _: source.row(start + row))
 
 
 def _join(arrays: list[pa.Array]) -> pa.Array:

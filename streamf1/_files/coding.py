@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import Batch, as_numpy
+from streamf1._files.batch import Chunk, as_numpy
 from streamf1._files.labels import BELOW, MISSING, MISSING_WORDS, REACHED, as_text, strip
 from streamf1._files.lists import Lists
 from streamf1._files.sources import FileError
@@ -37,7 +37,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Rows:
-    batch: Batch
+    batch: Chunk
     columns: dict[str, Column]
     weights: Array | None  # NaN where missing.
     repeats: Array
@@ -47,7 +47,7 @@ class Rows:
         return self.batch.error(self.first_in_batch(mask)[1], role, cause)
 
 
-def encode(batch: Batch, threshold: float | None) -> Rows:
+def encode(batch: Chunk, threshold: float | None) -> Rows:
     columns = {
         role: _verdicts(batch, threshold) if role == "score" else _labels(batch, role)
         for role in batch.columns
@@ -63,7 +63,7 @@ def encode(batch: Batch, threshold: float | None) -> Rows:
     return Rows(batch, columns, weights, repeats, lambda mask: (int(mask.argmax()),) * 2)
 
 
-def _match_lists(batch: Batch, columns: dict[str, Column]) -> None:
+def _match_lists(batch: Chunk, columns: dict[str, Column]) -> None:
     """Both sides hold lists, or neither does. A side that is all nulls does not show which."""
     sides = [role for role in columns if role != "group"]
     single = [role for role in sides if columns[role].lengths is None]
@@ -73,7 +73,7 @@ def _match_lists(batch: Batch, columns: dict[str, Column]) -> None:
         columns[single[0]] = Column([], np.zeros(0, np.int32), np.full(len(batch.columns["true"]), -1))
 
 
-def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
+def _distinct(batch: Chunk, columns: dict[str, Column]) -> Rows:
     first, *others = columns.values()
 
     def keys_of(rows: slice) -> Array:
@@ -101,7 +101,7 @@ def _distinct(batch: Batch, columns: dict[str, Column]) -> Rows:
     return Rows(batch, distinct, None, counts[cells], first_in_batch)
 
 
-def _labels(batch: Batch, role: str) -> Column:
+def _labels(batch: Chunk, role: str) -> Column:
     array = batch.columns[role]
     if not isinstance(array.type, _LISTS) or role == "group":
         return _coded(array, batch, role)
@@ -109,7 +109,7 @@ def _labels(batch: Batch, role: str) -> Column:
     return replace(_coded(array.flatten(), batch, role), lengths=lengths)
 
 
-def _coded(array: pa.Array, batch: Batch, role: str) -> Column:
+def _coded(array: pa.Array, batch: Chunk, role: str) -> Column:
     if pa.types.is_nested(array.type) and len(array):
         raise batch.error(0, role, f"has the type {quote(str(array.type))}. Give a column of single values.")
     if array.null_count == len(array):
@@ -128,7 +128,7 @@ def _coded(array: pa.Array, batch: Batch, role: str) -> Column:
     return Column(values, as_numpy(codes))
 
 
-def _verdicts(batch: Batch, threshold: float | None) -> Column:
+def _verdicts(batch: Chunk, threshold: float | None) -> Column:
     scores = _numbers(batch, "score")
     with np.errstate(over="ignore"):
         codes = (scores >= scores.dtype.type(threshold)).astype(np.int32)
@@ -136,7 +136,7 @@ def _verdicts(batch: Batch, threshold: float | None) -> Column:
     return Column([BELOW, REACHED, MISSING], codes)
 
 
-def _weights(batch: Batch) -> Array:
+def _weights(batch: Chunk) -> Array:
     weights = _numbers(batch, "weight")
     if (bad := (weights < 0) | np.isinf(weights)).any():
         row = int(bad.argmax())
@@ -144,7 +144,7 @@ def _weights(batch: Batch) -> Array:
     return weights
 
 
-def _numbers(batch: Batch, role: str) -> Array:
+def _numbers(batch: Chunk, role: str) -> Array:
     """Floats in the column's own precision, with NaN for a missing one."""
     array = batch.columns[role]
     if pa.types.is_decimal(array.type):  # Arrow's own cast takes 0.100000 to just under a threshold of 0.1.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import columns
-from streamf1._files.batch import Batch, Task, as_numpy
+from streamf1._files.batch import Chunk, Task, as_numpy
 from streamf1._files.labels import strip
 from streamf1._files.options import Options
 from streamf1._files.readers import READERS, format_of, npy
@@ -66,7 +66,7 @@ def read(sources: list[Source], options: Options) -> Iterator[Task]:
                 )
 
 
-def _batch(sides: list[_Side], arrays: list[pa.Array], start: int) -> Batch:
+def _batch(sides: list[_Side], arrays: list[pa.Array], start: int) -> Chunk:
     """Lines that are blank in both files, as between sentences, are no rows."""
     kept = ~(sides[0].blanks(arrays[0]) & sides[1].blanks(arrays[1]))
     by_role = {side.role: side for side in sides}
@@ -75,7 +75,7 @@ def _batch(sides: list[_Side], arrays: list[pa.Array], start: int) -> Batch:
     def place(row: int, role: str) -> str:
         return by_role[role].place(start + int(np.flatnonzero(kept)[row]))
 
-    return Batch(dict(zip(by_role, arrays, strict=True)), _TITLES, place)
+    return Chunk(dict(zip(by_role, arrays, strict=True)), _TITLES, place)
 
 
 def _open(source: Source, role: str, options: Options) -> _Side:

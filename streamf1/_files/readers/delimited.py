@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamf1._files import columns, limits
-from streamf1._files.batch import Batch, Task
+from streamf1._files.batch import Chunk, Task
 from streamf1._files.labels import is_fraction, strip
 from streamf1._files.options import Options
 from streamf1._files.readers.text import Block, Text, last_line_end, parse_distinct_lines, positions
@@ -102,7 +102,7 @@ class _Table:
     chosen: dict[str, int]
     doubted: list[int] = field(default_factory=list)  # The line of a warning, so that each block does not repeat it.
 
-    def parse(self, block: Block) -> Batch:
+    def parse(self, block: Block) -> Chunk:
         fast = partial(self._parse_plain, block)
         repeating = "weight" not in self.chosen and parse_distinct_lines(block, fast, self.source)
         batch = repeating or fast(block.data) or self._parse_any(block)
@@ -125,20 +125,20 @@ class _Table:
                 )
                 return
 
-    def _parse_any(self, block: Block) -> Batch:
+    def _parse_any(self, block: Block) -> Chunk:
         kept: dict[int, list[str]] = {at: [] for at in self.chosen.values()}
         for _, cells in self._data_rows(block):
             for at, column in kept.items():
                 column.append(sys.intern(cells[at]))
         return self._batch(block, [pa.array(kept[at], pa.string()) for at in self.chosen.values()])
 
-    def _batch(self, block: Block, arrays: list[pa.Array]) -> Batch:
+    def _batch(self, block: Block, arrays: list[pa.Array]) -> Chunk:
         def place(row: int, role: str) -> str:
             return self.source.line(next(islice(self._data_rows(block), row, None))[0])
 
-        return Batch(dict(zip(self.chosen, arrays, strict=True)), self._titles, place)
+        return Chunk(dict(zip(self.chosen, arrays, strict=True)), self._titles, place)
 
-    def _parse_plain(self, block: Block, data: bytes) -> Batch | None:
+    def _parse_plain(self, block: Block, data: bytes) -> Chunk | None:
         """The rows, unless some may need what only `_data_rows` does."""
         quotes = self.dialect.regular_quotes(data, len(data))
         # Stray quotes in a whole block were checked as it was cut. Arrow reads them as the csv module does.

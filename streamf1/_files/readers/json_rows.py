@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamf1._files import columns, limits
-from streamf1._files.batch import Batch, Task
+from streamf1._files.batch import Chunk, Task
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options
 from streamf1._files.readers.text import Block, Text, positions
@@ -120,18 +120,18 @@ class _Table:
         """The line, and the value for each role."""
         return row[0], *map(row[1].get, self.names.values())
 
-    def parse(self, block: Block) -> Batch:
+    def parse(self, block: Block) -> Chunk:
         return self._parse_plain(block) or self.batch(list(map(self.keep, _line_rows(block, self.source))))
 
-    def batch(self, rows: list[tuple[Any, ...]]) -> Batch:
+    def batch(self, rows: list[tuple[Any, ...]]) -> Chunk:
         arrays: dict[str, pa.Array] = {}
-        batch = Batch(arrays, columns.titles(self.names), lambda row, _: self.source.line(lines[row]))
+        batch = Chunk(arrays, columns.titles(self.names), lambda row, _: self.source.line(lines[row]))
         lines, *sides = zip(*rows, strict=True) if rows else [()] * (1 + len(self.names))
         for role, values in zip(self.names, sides, strict=True):
             arrays[role] = _array(values, role, batch)
         return batch
 
-    def _parse_plain(self, block: Block) -> Batch | None:
+    def _parse_plain(self, block: Block) -> Chunk | None:
         """The rows, if each line is one shallow object with the types that the first has."""
         view, ends = np.frombuffer(block.data, np.uint8), positions(block.data, "\n")
         if len(ends) != block.lines or view[0] != ord("{") or (view[ends[:-1] + 1] != ord("{")).any():
@@ -153,10 +153,10 @@ class _Table:
         arrays = {role: table[name].combine_chunks() for role, name in self.names.items()}
         if len(table) != block.lines or any(map(_may_be_rounded, arrays.values())):
             return None
-        return Batch(arrays, columns.titles(self.names), lambda row, _: self.source.line(block.first_line + row))
+        return Chunk(arrays, columns.titles(self.names), lambda row, _: self.source.line(block.first_line + row))
 
 
-def _array(values: Sequence[object], role: str, batch: Batch) -> pa.Array:
+def _array(values: Sequence[object], role: str, batch: Chunk) -> pa.Array:
     """Values of any mix of types, as text or as lists of text."""
     if {list, dict}.isdisjoint(map(type, values)):
         return pa.array(map(_utf8, values), pa.string())

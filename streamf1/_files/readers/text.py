@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import limits
-from streamf1._files.batch import Batch, as_numpy, blaming
+from streamf1._files.batch import Chunk, as_numpy, blaming
 from streamf1._files.sources import FileError, Source
 from streamf1._types import Array
 
@@ -164,7 +164,7 @@ def split_lines(data: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
 
 
-def parse_distinct_lines(block: Block, parse: Callable[[bytes], Batch | None], source: Source) -> Batch | None:
+def parse_distinct_lines(block: Block, parse: Callable[[bytes], Chunk | None], source: Source) -> Chunk | None:
     """Parse each distinct line once, where that pays and a line is a row.
 
     A file of labels and nothing else repeats a few hundred lines, and hashing a line costs a fraction of
