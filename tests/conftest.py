@@ -12,6 +12,12 @@ settings.register_profile(
 settings.register_profile("thorough", parent=settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile("quick")
 
+ROOT = Path(__file__).parent.parent
+SERVICES = ("ranks", "spark", "client")  # Fixtures that are slow to start: torch's ranks, Spark and Dask.
+
+# Subprocesses import the code under test, with the kernels that it has compiled, and not an installed copy.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -27,6 +33,27 @@ def expected(data):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any skip but that of a test that needs a GPU")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(ROOT / "tests/integrations"):
+            item.add_marker("slow")
+        if config.pluginmanager.hasplugin("xdist") and (group := _group(item)):
+            item.add_marker(pytest.mark.xdist_group(group))
+
+
+def _group(item):
+    """Tests of one group go to one worker under `--dist loadgroup`.
+
+    So each service starts once. The quick tests of a file stay together, or two workers would compile the same
+    kernels side by side. Other slow tests go to whichever worker is free, so that both end together.
+    """
+    for service in SERVICES:
+        if service in item.fixturenames:
+            return service
+    return None if item.get_closest_marker("slow") else item.path.stem
 
 
 def _fail_skip(config, report):

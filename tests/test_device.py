@@ -13,6 +13,8 @@ from streamf1 import (
 )
 from streamf1._inputs import device
 
+pytestmark = pytest.mark.slow
+
 needs_cuda = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 

@@ -44,6 +44,7 @@ def stripped(code):
     return "\n".join(line.strip() for line in code.splitlines())
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_python_blocks(page, run):
     found, programs, shown = [*blocks(page), ("", "")], [], []
@@ -59,6 +60,7 @@ def test_python_blocks(page, run):
         assert claimed is None or real == claimed
 
 
+@pytest.mark.slow
 @pages_with("console")
 def test_console_blocks(page, run):
     sessions = "".join(code for language, code in blocks(page) if language == "console")
@@ -67,6 +69,7 @@ def test_console_blocks(page, run):
         assert run("bash", "-c", command) == claimed
 
 
+@pytest.mark.slow
 def test_the_readme_commands_are_those_that_ci_runs(run):
     main, tests = (code.strip() for language, code in blocks(PAGES[0]) if language == "sh")
     assert tests in (ROOT / ".ci/run").read_text().splitlines()

@@ -202,6 +202,7 @@ def test_what_cannot_be_drawn_raises_and_opens_no_figure(draw, acc, error, messa
     assert not pyplot.get_fignums()
 
 
+@pytest.mark.slow
 def test_without_matplotlib_the_error_names_the_extra():
     code = (
         "import sys; sys.modules['matplotlib'] = None\n"

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import streamf1
 from streamf1._cli.commands import cli
 
@@ -54,10 +56,12 @@ def interface():
             yield from (f"$ {name} {flag} is {kind}" for flag in option.opts + option.secondary_opts)
 
 
+@pytest.mark.slow
 def test_nothing_that_was_offered_has_gone_or_changed():
     assert set(SNAPSHOT.read_text().splitlines()) - set(interface()) == set()
 
 
+@pytest.mark.slow
 def test_all_that_is_offered_is_in_the_snapshot():
     assert set(interface()) - set(SNAPSHOT.read_text().splitlines()) == set()
 
@@ -86,6 +90,7 @@ assert_type(ThresholdAccumulator(3, scale="logit").at(0), MultilabelAccumulator)
 """
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_the_result_type_of_each_average(tmp_path):
     (tmp_path / "user.py").write_text(TYPED)
     command = [sys.executable, "-m", "mypy", "--strict", str(tmp_path / "user.py")]

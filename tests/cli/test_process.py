@@ -13,6 +13,8 @@ import pytest
 
 import streamf1
 
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "streamf1"]
 
 

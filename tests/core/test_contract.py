@@ -210,6 +210,7 @@ def _shard(name, part):
     return KINDS[name].feed(KINDS[name].make(), KINDS[name].sample(90), part)
 
 
+@pytest.mark.slow
 def test_shards_from_other_processes_merge():
     parts = slice(70, 90), slice(0, 0), slice(0, 3), slice(3, 70)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:

@@ -191,6 +191,7 @@ def test_strings_that_differ_in_any_one_byte():
         assert codes.tolist() == 2 * firsts.tolist() == 2 * list(range(width + 1))
 
 
+@pytest.mark.slow
 def test_the_same_without_vector_instructions_and_with_bounds_checked(tmp_path):
     environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "not without_vector_instructions"]

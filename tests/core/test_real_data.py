@@ -34,6 +34,7 @@ def pool():
         yield pool
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["imagenet", "cifar10", "hpc_cv", "two_class_example"])
 def test_single_label_scores(name, data, expected, pool):
     known = expected[name]

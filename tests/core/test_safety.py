@@ -16,6 +16,8 @@ import pytest
 import streamf1
 from streamf1 import ConfusionAccumulator
 
+pytestmark = pytest.mark.slow
+
 PREAMBLE = "import os, sys, numpy as np, streamf1\nfrom streamf1 import *\n"
 COUNT = """
 for dtype in sys.argv[1:]:

@@ -336,6 +336,7 @@ def test_threads_do_not_change_the_last_bit(tmp_path, monkeypatch):
     assert score_files(tmp_path / "a.csv", weight="w") == several
 
 
+@pytest.mark.slow
 def test_imports_are_lazy(write):
     program = (
         "import sys, streamf1; assert 'pyarrow' not in sys.modules; streamf1.score_files(sys.argv[1]);"

@@ -1,8 +1,13 @@
 """Dask and Spark on loopback, and made-up predictions, for the tests and the benchmarks."""
 
 import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 
 def predictions(rows, classes, seed=0):
@@ -26,9 +31,22 @@ def dask_cluster(workers):
     )
 
 
+def require_java():
+    """Skips the test unless the Java that Spark would start is there, and is new enough."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(Path(home, "bin", "java") if home else "java")
+    if not java:
+        pytest.skip(f"Spark needs Java 17 or later, and there is none {'in JAVA_HOME' if home else 'on the PATH'}")
+    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    version = re.search(r'version "(\d+)', said)
+    if not version or int(version[1]) < 17:
+        pytest.skip(f"Spark needs Java 17 or later, and `{java} -version` says: {said.strip()}")
+
+
 def spark_session(folder):
     from pyspark.sql import SparkSession
 
+    require_java()
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     settings = {
         "spark.driver.host": "127.0.0.1",

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 
 from streamf1 import ConfusionAccumulator
-from tests.integrations.engines import predictions
+from tests.integrations.engines import predictions, require_java
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
@@ -121,6 +121,8 @@ def test_transformers(capsys):
 
 @pytest.mark.parametrize("script", ["dask_cluster.py", "spark_frame.py"])
 def test_clusters(script):
+    if "spark" in script:
+        require_java()
     row = np.arange(70)  # The made-up rows repeat from here on.
     score = macro(row % 10, np.where(row % 7 == 0, 0, row % 10), sample_weight=(10**7 + 69 - row) // 70)
     assert launch(script).endswith(f"{score} on 10000000 rows\n")
