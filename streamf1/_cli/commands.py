@@ -1,27 +1,24 @@
 """The commands and their flags."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from streamf1._cli import output, terminal
+from streamf1._cli.flags import Command, Function, reading_flags
 from streamf1._cli.gates import Gate
 from streamf1._files import score_files
 from streamf1._files.states import merge_states
 from streamf1._version import __version__
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  streamf1 {line}" for line in lines)
 
 
-def _report_options(command: Command) -> Command:
+def _report_options(command: Function) -> Function:
     options = [
-        click.option("--pos-label", metavar="LABEL", help="The positive label, for binary F1 and --threshold."),
         click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
         click.option("--plot", metavar="IMAGE", help="Draw the result in a .png, .svg or .pdf file."),
         click.option(
@@ -56,30 +53,17 @@ def cli() -> None:
 
 
 @cli.command(
+    cls=Command,
     epilog=_examples(
         "score predictions.csv",
         "score results.jsonl.gz --true gold --pred answer --group-by model",
         "score scores.tsv --score probability --threshold 0.5 --pos-label spam",
         "score --true-file labels.npy --pred-file logits.npy",
         "score spark-output/ --json --fail-under macro=0.8",
-    )
+    ),
 )
 @click.argument("paths", nargs=-1, metavar="FILE...")
-@click.option("--true", metavar="COLUMN", help="True labels. By default y_true, label, target, gold, ...")
-@click.option("--pred", metavar="COLUMN", help="Predicted labels. By default y_pred, pred, prediction, ...")
-@click.option("--score", metavar="COLUMN", help="Scores, in place of --pred.")
-@click.option("--threshold", type=float, metavar="T", help="A score at or above it is positive.")
-@click.option("--weight", metavar="COLUMN", help="Sample weights.")
-@click.option("--group-by", metavar="COLUMN", help="Also score each group of rows.")
-@click.option("--true-file", metavar="FILE", help="True labels, as .npy or one a line.")
-@click.option("--pred-file", metavar="FILE", help="Predictions, likewise, or a .npy matrix of scores.")
-@click.option("--ignore-label", metavar="LABEL", help="Drop the rows with this true label.")
-@click.option("--skip-missing", is_flag=True, help="Skip and count rows that lack a value.")
-@click.option("--ignore-case/--keep-case", default=None, help="Take Spam and spam as one label, or as two.")
-@click.option("--format", metavar="FORMAT", help="csv, tsv, jsonl, json, parquet, arrow or npy. By default, by name.")
-@click.option("--delimiter", metavar="CHAR", help="By default, the one of , ; | and tab that the header uses.")
-@click.option("--no-quotes", is_flag=True, help='Take " as an ordinary character in CSV and TSV.')
-@click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of text files, if not UTF-8.")
+@reading_flags()
 @click.option("--save", metavar="STATE", help="Save the counts, for merge and report.")
 @_report_options
 def score(
@@ -87,7 +71,6 @@ def score(
     as_json: bool,
     plot: str | None,
     gates: tuple[Gate, ...],
-    no_quotes: bool,
     **options: Any,
 ) -> None:
     """Score files of predictions.
@@ -99,12 +82,12 @@ def score(
         inputs = [*options["paths"], options["true_file"], options["pred_file"]]
         output.check_targets(save, plot, inputs=inputs)
         with terminal.progress_bar() as progress:
-            accumulator = score_files(**options, quotes=not no_quotes, progress=progress)
+            accumulator = score_files(**options, progress=progress)
         view = output.View(accumulator, options["pos_label"], bool(options["ignore_case"]))
         view.deliver(as_json=as_json, plot=plot, gates=gates, save=save)
 
 
-@cli.command(epilog=_examples("merge shard-*.f1 --output all.f1"))
+@cli.command(cls=Command, epilog=_examples("merge shard-*.f1 --output all.f1"))
 @click.argument("states", nargs=-1, required=True, metavar="STATE...")
 @click.option("-o", "--output", "target", required=True, metavar="STATE", help="Where to save the sum.")
 def merge(states: tuple[str, ...], target: str) -> None:
@@ -116,8 +99,11 @@ def merge(states: tuple[str, ...], target: str) -> None:
         terminal.log.info("Saved the counts of %s rows to %s.", f"{total.n_samples:,}", target)
 
 
-@cli.command(epilog=_examples("report all.f1", "report shard-*.f1 --pos-label spam --fail-under binary=0.9"))
+@cli.command(
+    cls=Command, epilog=_examples("report all.f1", "report shard-*.f1 --pos-label spam --fail-under binary=0.9")
+)
 @click.argument("states", nargs=-1, required=True, metavar="STATE...")
+@reading_flags("pos_label")
 @_report_options
 def report(
     states: tuple[str, ...], pos_label: str | None, as_json: bool, plot: str | None, gates: tuple[Gate, ...]

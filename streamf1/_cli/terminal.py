@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 import click
 
 from streamf1._extras import require
+from streamf1._files.options import on_command_line
 from streamf1._text import printable
 
 log = logging.getLogger("streamf1")
@@ -34,6 +35,7 @@ def session() -> Iterator[None]:
     notes, level = _Notes(), log.level
     log.addHandler(notes)
     log.setLevel(logging.INFO)
+    spelling = on_command_line.set(True)
     try:
         yield
     except KeyboardInterrupt:
@@ -49,6 +51,7 @@ def session() -> Iterator[None]:
         say("Error: ", "Memory ran out." if isinstance(error, MemoryError) else str(error), "red")
         sys.exit(2)
     finally:
+        on_command_line.reset(spelling)
         log.removeHandler(notes)
         log.setLevel(level)
 

@@ -1,66 +1,155 @@
-"""What the caller asked for, checked before any file is opened."""
+"""The reading options. Each is declared once, as a field of `Options`.
+
+The keywords and docstring of `score_files`, and the flags and help of the commands, are made from these fields.
+"""
 
 import math
 import os
-from dataclasses import dataclass
-from typing import TypeAlias
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
 from streamf1._text import quote
 from streamf1._types import Label
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str]  # As text, several names have commas between them.
+
+# The sections of --help.
+COLUMNS = "Columns"
+LAYOUTS = "Other layouts"
+GROUPS = "Groups"
+LABELS = "Labels"
+FILES = "Files"
+
+
+class Flag(NamedTuple):
+    """How an option looks on the command line. Its flag is its name with hyphens."""
+
+    section: str
+    metavar: str | None  # None for a switch.
+    help: str
+    off: str | None = None  # The flag that sets a switch to False.
+    type: Callable[[str], object] = str
 
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `score_files`. Messages spell them as the command's flags."""
+    """What the caller asked for, checked before any file is opened."""
 
-    paths: list[PathLike]
-    true: str | None
-    pred: str | None
-    score: str | None
-    threshold: float | None
-    weight: str | None
-    group_by: str | None
-    true_file: PathLike | None
-    pred_file: PathLike | None
-    pos_label: Label | None
-    ignore_label: Label | None
-    skip_missing: bool
-    ignore_case: bool | None
-    format: str | None
-    delimiter: str | None
-    quotes: bool
-    encoding: str
+    paths: PathLike | Iterable[PathLike] = ()
+    _: KW_ONLY
+
+    true: Annotated[str | None, Flag(COLUMNS, "COLUMN", "True labels. By default y_true, label, gold, ...")] = None
+    pred: Annotated[Names | None, Flag(COLUMNS, "COLUMN", "Predicted labels. By default y_pred, pred, ...")] = None
+    score: Annotated[Names | None, Flag(COLUMNS, "COLUMN", "Scores, or one for each class: A,B,C or 'prob_*'.")] = None
+    threshold: Annotated[float | None, Flag(COLUMNS, "T", "A score at or above it is positive.", type=float)] = None
+    weight: Annotated[str | None, Flag(COLUMNS, "COLUMN", "Sample weights.")] = None
+    count: Annotated[str | None, Flag(COLUMNS, "COLUMN", "How many samples each row stands for.")] = None
+
+    split: Annotated[str | None, Flag(LAYOUTS, "SEP", "Multilabel: a cell holds labels joined by SEP.")] = None
+    multi_hot: Annotated[bool, Flag(LAYOUTS, None, "Multilabel: a cell is a vector of 0 and 1, or of scores.")] = False
+    spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or from CoNLL text.")] = False
+    scheme: Annotated[str | None, Flag(LAYOUTS, "NAME", "IOB1, IOB2 (the default), IOE1, IOE2, IOBES or BILOU.")] = None
+    strict: Annotated[bool, Flag(LAYOUTS, None, "Drop the entities that break the scheme's rules.")] = False
+
+    group_by: Annotated[Names | None, Flag(GROUPS, "COLUMN", "Also score each group. A,B names several keys.")] = None
+    time: Annotated[str | None, Flag(GROUPS, "COLUMN", "Group by these dates or times, in UTC.")] = None
+    every: Annotated[str | None, Flag(GROUPS, "PERIOD", "The length of a time group: hour, day, week or month.")] = None
+    cluster_by: Annotated[str | None, Flag(GROUPS, "COLUMN", "Rows that belong together, for intervals.")] = None
+
+    pos_label: Annotated[Label | None, Flag(LABELS, "LABEL", "The positive label, which a high score predicts.")] = None
+    ignore_label: Annotated[Label | None, Flag(LABELS, "LABEL", "Drop the rows with this true label.")] = None
+    skip_missing: Annotated[bool, Flag(LABELS, None, "Skip and count the rows that lack a value.")] = False
+    ignore_case: Annotated[
+        bool | None, Flag(LABELS, None, "Take Spam and spam as one label, or as two.", off="--keep-case")
+    ] = None
+    labels: Annotated[
+        str | Sequence[Label] | None,
+        Flag(LABELS, "A,B,C", "The classes to average over. Any other prediction, or none, is a miss."),
+    ] = None
+    labels_from_truth: Annotated[bool, Flag(LABELS, None, "Likewise, with the true labels as the classes.")] = False
+    names: Annotated[PathLike | None, Flag(LABELS, "FILE", "Display names: JSON like id2label, or one a line.")] = None
+
+    true_file: Annotated[PathLike | None, Flag(FILES, "FILE", "True labels, as .npy or one a line.")] = None
+    pred_file: Annotated[PathLike | None, Flag(FILES, "FILE", "Predictions, likewise, or a matrix of scores.")] = None
+    format: Annotated[
+        str | None, Flag(FILES, "FORMAT", "csv, tsv, jsonl, json, parquet, arrow or npy. By default, by name.")
+    ] = None
+    delimiter: Annotated[str | None, Flag(FILES, "CHAR", "By default, the , ; | or tab that the header uses.")] = None
+    quotes: Annotated[bool, Flag(FILES, None, 'Whether " quotes a cell in CSV and TSV.', off="--no-quotes")] = True
+    encoding: Annotated[str, Flag(FILES, "NAME", "The encoding of text files, if not UTF-8.")] = "utf-8"
+
+    progress: Callable[[int, float | None], object] | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "paths", self.files)  # An iterator can be read only once.
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        self._check_files()
+        self._check_columns()
+        self._check_text()
+
+    @property
+    def files(self) -> list[PathLike]:
+        """`paths`, as a list."""
+        return [self.paths] if isinstance(self.paths, str | os.PathLike) else list(self.paths)
+
+    def _check_files(self) -> None:
+        pair = f"{flag('true_file')} and {flag('pred_file')}"
         if self.true_file is None and self.pred_file is None:
-            self._check_tables()
-        elif self.true_file is None or self.pred_file is None or self.paths:
-            raise ValueError("Give either files of rows, or both --true-file and --pred-file.")
-        elif {self.true, self.pred, self.score, self.weight, self.group_by} != {None}:
+            if not self.files:
+                raise ValueError(f"Give a file to score, - for standard input, or {pair}.")
+        elif self.true_file is None or self.pred_file is None or self.files:
+            raise ValueError(f"Give either files of rows, or both {pair}.")
+        elif named := [name for name in ("true", "pred", "score", "weight", "group_by") if getattr(self, name)]:
             raise ValueError(
-                "--true-file and --pred-file have no columns, so --true, --pred, --score, --weight and "
-                "--group-by do not apply. If --pred-file holds scores, --threshold is enough."
+                f"{pair} have no columns, so {flag(named[0])} does not apply. "
+                f"If {flag('pred_file')} holds scores, {flag('threshold')} is enough."
             )
+
+    def _check_columns(self) -> None:
         if self.threshold is not None and math.isnan(self.threshold):
-            raise ValueError("--threshold is NaN. Give a number.")
+            raise ValueError(f"{flag('threshold')} is NaN. Give a number.")
+        if self.score is not None and self.pred is not None:
+            raise ValueError(f"Give {flag('pred')} for a column of labels or {flag('score')} for scores, not both.")
+        if self.score is not None and self.threshold is None:
+            raise ValueError(f"{flag('score')} needs {flag('threshold')}: 0.5 for probabilities, or 0 for logits.")
+        if self.score is None and self.threshold is not None and self.files:
+            raise ValueError(f"{flag('threshold')} needs {flag('score')}, to name the column of scores.")
+
+    def _check_text(self) -> None:
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise ValueError(f"--delimiter is {quote(mark)}. Give one ASCII character, such as ';', or tab.")
+            raise ValueError(f"{flag('delimiter')} is {quote(mark)}. Give one ASCII character, such as ';', or tab.")
         try:
             "a".encode(self.encoding)
         except LookupError:
             raise ValueError(
-                f"--encoding {quote(self.encoding)} is unknown. Common ones are cp1252, latin-1 and utf-16."
+                f"{flag('encoding', self.encoding)} is unknown. Common ones are cp1252, latin-1 and utf-16."
             ) from None
 
-    def _check_tables(self) -> None:
-        if not self.paths:
-            raise ValueError("Give a file to score, - for standard input, or --true-file and --pred-file.")
-        if self.score is not None and self.pred is not None:
-            raise ValueError("Give --pred for a column of labels or --score for one of scores, not both.")
-        if self.score is not None and self.threshold is None:
-            raise ValueError("--score needs --threshold, such as 0.5 for probabilities or 0 for logits.")
-        if self.score is None and self.threshold is not None:
-            raise ValueError("--threshold needs --score, to name the column of scores.")
+
+FLAGS: dict[str, Flag] = {
+    field.name: part for field in fields(Options) for part in get_args(field.type) if isinstance(part, Flag)
+}
+
+on_command_line = ContextVar("on_command_line", default=False)
+
+
+def flag(name: str, value: Any = None) -> str:
+    """An option as the caller would type it, for a message.
+
+    >>> flag("weight"), flag("threshold", 0.5), flag("quotes", False)
+    ('weight=', 'threshold=0.5', 'quotes=False')
+
+    On the command line, these are ``--weight``, ``--threshold 0.5`` and ``--no-quotes``.
+    """
+    if not on_command_line.get():
+        return f"{name}=" if value is None else f"{name}={quote(value)}"
+    spelled = "--" + name.replace("_", "-")
+    if value is False:
+        return FLAGS[name].off or spelled
+    return spelled if value is None or value is True else f"{spelled} {shlex.quote(str(value))}"

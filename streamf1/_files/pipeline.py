@@ -1,8 +1,9 @@
 """Reads on one thread, parses on several, and counts in the order of the files."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 from streamf1._files import readers
@@ -18,14 +19,14 @@ _MAX_THREADS = 4  # One thread reads for all, and each block in flight takes mem
 _ROLES = {"true": "Truth", "pred": "prediction", "score": "score", "weight": "weight", "group": "group"}
 
 
-def run(options: Options, progress: Callable[[int, float | None], object] | None) -> Any:
+def run(options: Options) -> Any:
     if options.true_file is not None and options.pred_file is not None:
         sources = [Source.at(options.true_file), Source.at(options.pred_file)]
         name = f"{sources[0].name} and {sources[1].name}"
         tasks = ((sources[0], task) for task in aligned.read(sources, options))
         measured = sources[:1]
     else:
-        measured = sources = find_sources(options.paths)
+        measured = sources = find_sources(options.files)
         name = sources[0].name + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
         tasks = ((source, task) for source in sources for task in readers.read(source, options))
     tally = Tally(options, name)
@@ -33,12 +34,12 @@ def run(options: Options, progress: Callable[[int, float | None], object] | None
     stated: set[str] = set()
     for source, rows in _encoded(tasks, options.threshold):
         choice = ", ".join(f"{_ROLES[role]}: {title}" for role, title in rows.batch.titles.items())
-        if options.paths and choice not in stated:
+        if options.files and choice not in stated:
             log.info("%s%s.", choice, f" (from {source.name})" if stated else "")
             stated.add(choice)
         tally.add(rows)
-        if progress:
-            progress(tally.rows_read, share.at(source))
+        if options.progress:
+            options.progress(tally.rows_read, share.at(source))
     return tally.finish()
 
 
@@ -56,7 +57,7 @@ def _encoded(tasks: Iterator[tuple[Source, Task]], threshold: float | None) -> I
             except (ValueError, OSError) as error:
                 fault = error
                 break
-            waiting.append((source, pool.submit(_encode, task, threshold)))
+            waiting.append((source, pool.submit(copy_context().run, _encode, task, threshold)))
             if len(waiting) > threads + 1:
                 source, future = waiting.popleft()
                 yield source, future.result()

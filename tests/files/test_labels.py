@@ -257,13 +257,13 @@ def test_declared_labels_are_never_retyped(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"score": "p"}, "needs --threshold"),
-        ({"threshold": 0.5}, "needs --score"),
+        ({"score": "p"}, "needs threshold="),
+        ({"threshold": 0.5}, "needs score="),
         ({"score": "p", "pred": "q", "threshold": 0.5}, "not both"),
         ({"score": "p", "threshold": float("nan")}, "NaN"),
-        ({"true_file": "a"}, "both --true-file and --pred-file"),
+        ({"true_file": "a"}, "both true_file= and pred_file="),
         ({"delimiter": ";;"}, "one ASCII character"),
-        ({"encoding": "hex"}, "--encoding"),
+        ({"encoding": "hex"}, "encoding='hex'"),
         ({"format": "xml"}, "--format"),
         ({"ignore_label": " "}, "--skip-missing"),
     ],
