@@ -15,8 +15,14 @@ settings.load_profile("quick")
 ROOT = Path(__file__).parent.parent
 SERVICES = ("ranks", "spark", "client")  # Fixtures that are slow to start: torch's ranks, Spark and Dask.
 
-# Subprocesses import the code under test, with the kernels that it has compiled, and not an installed copy.
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+@pytest.fixture(scope="session", autouse=True)
+def _subprocesses():
+    """They import the code under test, with the kernels that it has compiled, and take none of this run's options."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+        patch.delenv("PYTEST_ADDOPTS", raising=False)
+        yield
 
 
 @pytest.fixture(scope="session")

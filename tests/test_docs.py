@@ -72,7 +72,7 @@ def test_console_blocks(page, run):
 @pytest.mark.slow
 def test_the_readme_commands_are_those_that_ci_runs(run):
     main, tests = (code.strip() for language, code in blocks(PAGES[0]) if language == "sh")
-    assert tests in (ROOT / ".ci/run").read_text().splitlines()
+    assert tests in stripped((ROOT / ".ci/run").read_text()).splitlines()
     assert "majority baseline" in run("bash", "-c", main.split(" && ")[1], cwd=ROOT)
 
 
