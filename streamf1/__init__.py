@@ -1,5 +1,6 @@
 """Exact, mergeable F1 scores on streams."""
 
+from streamf1 import _startup  # noqa: F401
 from streamf1._accumulators.base import Accumulator, from_bytes, load
 from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.grouped import GroupedAccumulator

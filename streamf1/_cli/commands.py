@@ -8,6 +8,7 @@ import click
 from streamf1._cli import output, terminal
 from streamf1._cli.flags import Command, Function, reading_flags
 from streamf1._cli.gates import Gate
+from streamf1._cli.targets import IMAGE, STATE, Target, check_targets
 from streamf1._files import score_files
 from streamf1._files.states import merge_states
 from streamf1._version import __version__
@@ -80,7 +81,8 @@ def score(
     """
     with terminal.session():
         inputs = [*options["paths"], options["true_file"], options["pred_file"]]
-        output.check_targets(save, plot, inputs=inputs)
+        output.check_plot(plot)
+        check_targets(Target("--save", save, STATE), Target("--plot", plot, IMAGE), inputs=inputs)
         with terminal.progress_bar() as progress:
             accumulator = score_files(**options, progress=progress)
         view = output.View(accumulator, options["pos_label"], bool(options["ignore_case"]))
@@ -93,8 +95,8 @@ def score(
 def merge(states: tuple[str, ...], target: str) -> None:
     """Add up saved counts."""
     with terminal.session():
-        output.check_targets(target, None, inputs=[])
-        total = merge_states(states)
+        check_targets(Target("--output", target, STATE))
+        total = merge_states(states, output=target)
         total.save(Path(target))
         terminal.log.info("Saved the counts of %s rows to %s.", f"{total.n_samples:,}", target)
 
@@ -110,5 +112,6 @@ def report(
 ) -> None:
     """Report on saved counts, added up."""
     with terminal.session():
-        output.check_targets(None, plot, inputs=states)
+        output.check_plot(plot)
+        check_targets(Target("--plot", plot, IMAGE), inputs=states)
         output.View(merge_states(states), pos_label).deliver(as_json=as_json, plot=plot, gates=gates)

@@ -19,17 +19,8 @@ from streamf1._files.labels import find_label
 _IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
-def check_targets(save: str | None, plot: str | None, *, inputs: Iterable[str | None]) -> None:
+def check_plot(plot: str | None) -> None:
     """Fail before the work, not after it."""
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for target in (save, plot):
-        if target is None:
-            continue
-        if Path(target).is_dir() or not Path(target).parent.is_dir():
-            raise ValueError(f"{target}: cannot write there. Name a file in a folder that exists.")
-        if os.path.realpath(target) in taken:
-            raise ValueError(f"{target}: this command reads or writes that file already. Choose another name.")
-        taken.add(os.path.realpath(target))
     if plot is not None:
         if Path(plot).suffix.lower() not in _IMAGES:
             raise ValueError(f"{plot}: the name given to --plot must end in one of {', '.join(_IMAGES)}.")

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import click
 
+from streamf1 import _startup
 from streamf1._extras import require
 from streamf1._files.options import on_command_line
 from streamf1._text import printable
@@ -37,6 +38,7 @@ def session() -> Iterator[None]:
     log.setLevel(logging.INFO)
     spelling = on_command_line.set(True)
     try:
+        _startup.finish()
         yield
     except KeyboardInterrupt:
         say("Interrupted.", "", "red")

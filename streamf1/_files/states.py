@@ -1,32 +1,56 @@
 """Saved counts, added up as if their files had been scored together."""
 
+import os
 from collections.abc import Iterable
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import streamf1
 from streamf1._files.checks import warn_of_strays
 from streamf1._files.labels import as_integer
 from streamf1._files.options import PathLike
-from streamf1._files.sources import FileError, warn_of_repeats
+from streamf1._files.sources import FileError, log, warn_of_repeats
 from streamf1._text import printable
 from streamf1._types import Label
 
 
-def merge_states(paths: Iterable[PathLike]) -> Any:
+def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> Any:
+    """The sum of saved states. `output` is where the caller will save it."""
     paths = list(paths)
     warn_of_repeats(paths)
-    total = None
+    total, largest = None, (-1, paths[0])
     for path in paths:
         try:
             state = streamf1.load(path)
+            largest = max(largest, (state.n_samples, path), key=itemgetter(0))
             total = state if total is None else _merge(total, state)
         except (ValueError, TypeError) as error:
             name = printable(path)
             raise FileError(str(error) if name in str(error) else f"{name}: {error}") from error
+    if output is not None and len(paths) > 1 and os.path.realpath(output) in map(os.path.realpath, paths):
+        log.warning(
+            "%s is both an input and the output. If it is an earlier sum of the other inputs, their rows are now "
+            "counted twice: remove it and merge again.",
+            printable(output),
+        )
+    elif len(paths) > 2 and _is_half_of(total, *largest):
+        log.warning(
+            "%s has the same counts as all the other states together. If it is their sum, every row is counted "
+            "twice: leave it out.",
+            printable(largest[1]),
+        )
     # Each shard was checked alone, so none could see that its NA or its Spam is out of place among the others.
     if len(paths) > 1 and (found := _discovered(total)):
         warn_of_strays({label for label in found[0] if isinstance(label, str)})
     return total
+
+
+def _is_half_of(total: Any, rows: int, path: PathLike) -> bool:
+    if not rows or 2 * rows != total.n_samples or not Path(path).is_file():
+        return False
+    state = streamf1.load(path)
+    return bool(state + state == total)
 
 
 def _merge(total: Any, state: Any) -> Any:

@@ -101,10 +101,10 @@ def test_bad_usage(arguments, message, run):
 
 
 def test_a_bad_last_file_scores_and_saves_nothing(run):
-    Path("a.f1").write_bytes(b"earlier")
+    Path("a.f1").touch()
     Path("bad\x1b.csv").write_text("label,pred\na\x1b[2J\n")
     result = run("score", "adverts.csv", "bad\x1b.csv", "--save", "a.f1", status=2)
-    assert (result.stdout, Path("a.f1").read_bytes()) == ("", b"earlier")
+    assert (result.stdout, Path("a.f1").read_bytes()) == ("", b"")
     assert r"bad\x1b.csv, line 2" in result.stderr
     assert r"a\x1b[2J" in result.stderr
 
@@ -117,3 +117,52 @@ def test_help_has_examples(command, run):
 def test_a_font_without_the_labels_is_one_warning(run):
     result = run("score", "-", "--plot", "a.png", stdin="label,pred\n猫,猫\n犬,猫\n")
     assert result.stderr.count("Warning: --plot: Glyph") == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "score --save mine.csv adverts.csv",
+        "score . --save mine.csv",
+        "merge --output mine.csv a.f1",
+        "score adverts.csv --save link.png",
+        "score adverts.csv --plot link.png",
+        "report a.f1 --plot link.png",
+    ],
+)
+def test_no_command_replaces_a_file_of_another_kind(arguments, run):
+    run("score", "adverts.csv", "--save", "a.f1")
+    Path("mine.csv").write_text("label,pred\na,a\n")
+    Path("link.png").symlink_to("mine.csv")
+    assert "would replace this file" in run(*arguments.split(), status=2).stderr
+    assert Path("mine.csv").read_text() == "label,pred\na,a\n"
+
+
+def test_an_empty_file_or_an_earlier_result_is_replaced(run):
+    Path("a.f1").touch()
+    for _ in range(2):
+        run("score", "adverts.csv", "--save", "a.f1", "--plot", "a.svg")
+    assert streamf1.load("a.f1").n_samples == 100
+
+
+def test_a_sum_among_its_own_parts(run):
+    streamf1.ConfusionAccumulator().update([0, 1], [0, 0]).save("a.f1")
+    streamf1.ConfusionAccumulator().update([1], [1]).save("b.f1")
+    streamf1.ConfusionAccumulator().update([0, 0, 0], [1, 1, 1]).save("c.f1")
+    assert "Warning" not in run("merge", "a.f1", "b.f1", "-o", "all.f1").stderr
+    assert "Warning" not in run("report", "a.f1", "b.f1", "c.f1").stderr
+    assert "all.f1 has the same counts as all the other" in run("report", "a.f1", "all.f1", "b.f1").stderr
+    assert "both an input and the output" in run("merge", "a.f1", "all.f1", "b.f1", "-o", "./all.f1").stderr
+
+
+def test_a_flag_given_twice_keeps_its_last_value(run):
+    result = run("score", "adverts.csv", "--pred", "nothing", "--pred=y_pred", "--json", "--json")
+    assert result.stderr.count("Warning") == 1
+    assert "--pred is given 2 times" in result.stderr
+    assert "--ignore-case or --keep-case" in run("score", "adverts.csv", "--ignore-case", "--keep-case").stderr
+
+
+def test_messages_name_flags_here_and_keywords_in_python(run):
+    assert "--score needs --threshold" in run("score", "adverts.csv", "--score", "y_pred", status=2).stderr
+    with pytest.raises(ValueError, match="score= needs threshold="):
+        streamf1.score_files("adverts.csv", score="y_pred")

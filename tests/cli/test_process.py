@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 
@@ -16,6 +17,7 @@ import streamf1
 pytestmark = pytest.mark.slow
 
 COMMAND = [sys.executable, "-m", "streamf1"]
+EARLIER = streamf1.ConfusionAccumulator().to_bytes()
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +25,7 @@ def _environment(run, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(streamf1.__file__).parents[1]))
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.delenv("NO_COLOR", raising=False)
-    Path("earlier.f1").write_bytes(b"earlier")
+    Path("earlier.f1").write_bytes(EARLIER)
 
 
 def after(setup):
@@ -73,8 +75,21 @@ def test_ctrl_c():
         child.stdin.flush()
         child.send_signal(signal.SIGINT)
         out, err = child.communicate(timeout=60)
-    assert (child.returncode, out, Path("earlier.f1").read_bytes()) == (130, b"", b"earlier")
+    assert (child.returncode, out, Path("earlier.f1").read_bytes()) == (130, b"", EARLIER)
     assert err.endswith(b"Interrupted.\n")
+
+
+@pytest.mark.parametrize("script", [False, True])
+def test_ctrl_c_during_import(script):
+    Path("bin").mkdir()
+    Path("bin/streamf1").write_text("from streamf1._cli import main\nmain()\n")
+    command = [sys.executable, "-X", "importtime", *(["bin/streamf1"] if script else COMMAND[1:]), "score", "-"]
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdin=PIPE, stderr=PIPE, preexec_fn=interruptible) as child:
+        next(line for line in child.stderr if b"numpy" in line)
+        child.send_signal(signal.SIGINT)
+        assert b"Traceback" not in child.stderr.read()
+    assert child.returncode == 130
 
 
 def test_a_closed_pipe():
@@ -89,7 +104,7 @@ def test_a_closed_pipe():
 def test_a_full_disk():
     full = after("import resource; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))")
     done = subprocess.run([*full, "score", "adverts.csv", "--save", "earlier.f1"], capture_output=True)
-    assert (done.returncode, Path("earlier.f1").read_bytes()) == (2, b"earlier")
+    assert (done.returncode, Path("earlier.f1").read_bytes()) == (2, EARLIER)
     assert done.stderr.endswith(b"Error: earlier.f1: File too large.\n")
     assert sorted(path.name for path in Path().iterdir()) == ["adverts.csv", "earlier.f1"]
     with Path("report.txt").open("wb") as report:

@@ -1,0 +1,50 @@
+"""The files that a command writes. Each replaces only an empty file, or an earlier one of its own kind."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from streamf1._format import MAGIC
+
+
+class Content(NamedTuple):
+    """A kind of file that a command writes."""
+
+    name: str
+    openings: tuple[bytes, ...]  # Every such file begins with one of these.
+
+
+STATE = Content("a saved state", (MAGIC,))
+IMAGE = Content("an image", (b"\x89PNG", b"\xff\xd8\xff", b"%PDF", b"<?xml", b"<svg"))
+
+
+class Target(NamedTuple):
+    flag: str
+    path: str | None
+    content: Content
+
+
+def check_targets(*targets: Target, inputs: Iterable[str | None] = ()) -> None:
+    """Refuse, before any work is done, a target that cannot be written or whose contents would be lost."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for flag, name, content in targets:
+        if name is None:
+            continue
+        path = Path(name)
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"{name}: cannot write there. Name a file in a folder that exists.")
+        if os.path.realpath(path) in taken:
+            raise ValueError(f"{name}: this command reads or writes that file already. Choose another name.")
+        if path.is_file() and not _is_replaceable(path, content):
+            raise ValueError(
+                f"{name}: {flag} would replace this file, which is not {content.name}. "
+                f"Put a new name after {flag}, or remove the file."
+            )
+        taken.add(os.path.realpath(path))
+
+
+def _is_replaceable(path: Path, content: Content) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(max(map(len, content.openings)))
+    return not opening or opening.startswith(content.openings)
