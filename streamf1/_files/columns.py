@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from streamf1._files.options import Options
 from streamf1._files.sources import Source
@@ -94,3 +94,9 @@ def _cause(role: str, fitting: list[str], options: Options) -> str:
     if fitting:
         return f"the {what} could be any of {listing(fitting)}"
     return f"no column has a usual name for the {what} (such as {USUAL_NAMES[role][0]})"
+
+
+def may_group(roles: Iterable[str], options: Options) -> bool:
+    """Whether a reader may hand on equal rows as one, with their number. That suits only one label a row."""
+    is_plain = not (options.split or options.multi_hot or options.spans)
+    return is_plain and all(role in ("true", "pred", "score") or role.startswith("group") for role in roles)
