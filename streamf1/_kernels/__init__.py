@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from streamf1._lock import LOCK
 
-__all__ = ["bins", "counters", "indicators", "scores", "strings", "threads"]
+__all__ = ["bins", "counters", "hashing", "indicators", "scores", "strings", "threads"]
 
 if TYPE_CHECKING:
-    from streamf1._kernels import bins, counters, indicators, scores, strings, threads
+    from streamf1._kernels import bins, counters, hashing, indicators, scores, strings, threads
 
 
 def __getattr__(name: str) -> ModuleType:

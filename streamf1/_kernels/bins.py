@@ -5,17 +5,22 @@ its odds, for a logit its value on a fine ruler. A guide says how many threshold
 and so are below the score. Only those in the score's own slot, seldom more than one, are left to compare.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from streamf1._kernels.counters import Chunk, Counter, Hints, sum_of
 from streamf1._kernels.jit import kernel, step
+from streamf1._kernels.threads import Spans, in_pieces
 from streamf1._kernels.vectors import prefetch, scratch
+from streamf1._state.tables import Table
 from streamf1._types import Array
 
 SLOTS = 2**15
 BLOCK = 128
+CHUNK_CELLS = 2**16
 _FIRST_SLOT = (127 - 64) << 8  # Odds from 2**-64 to 2**64, at 256 slots an octave.
 
 
@@ -84,12 +89,48 @@ class Binner:
     """
 
     def __init__(self, edges: Array, odds: bool) -> None:
+        self._bins, self._dtype = len(edges) + 1, edges.dtype
         slots = np.empty(len(edges), np.int32)
         _slots(edges, odds, slots)
         below = np.searchsorted(slots, np.arange(SLOTS + 2))
         # An inverted entry marks a slot crowded with several thresholds, which takes a search.
         guide = np.where(np.diff(below) > 1, ~below[:-1], below[:-1]).astype(np.int32)
         self._bin = partial(_bin, odds, np.append(edges, edges.dtype.type(np.nan)), guide)  # No score reaches NaN.
+
+    def table(
+        self, scores: Array, true: Array, keep: Array | None, weights: Array | None,
+        keys: Sequence[Array] = (), spans: Hints = (),
+    ) -> Table | None:  # fmt: skip
+        """The table (*keys, label, bin, truth), or None if a kept cell is not valid.
+
+        `keys` are integer columns with one item a row, and `spans` the ranges that they are expected to lie in.
+        """
+        rows, labels = scores.shape
+        step = max(1, min(rows, CHUNK_CELLS // labels))
+        label_column = np.tile(np.arange(labels, dtype=np.int32), step)
+        hints = [*spans, range(labels), range(self._bins), range(2)]
+
+        def work(pieces: Spans) -> Table | None:
+            counter = Counter(scores.size, hints, weights is not None)
+            for start, stop in pieces:
+                for at in range(start, stop, step):
+                    part = slice(at, min(at + step, stop))
+                    own = [np.repeat(key[part], labels) for key in keys]
+                    kept, amounts = (a if a is None else np.repeat(a[part], labels) for a in (keep, weights))
+                    if amounts is not None:
+                        kept = amounts != 0 if kept is None else kept & (amounts != 0)
+                    values = scores[part].astype(self._dtype, copy=False).ravel()
+                    truth = true[part].ravel()
+                    truth = truth.astype(np.float64) if truth.dtype.char in "eg" else truth
+                    out = np.empty(len(values), np.int32)
+                    if not self._bin(values, truth, kept, None, None, None, out):
+                        return None
+                    counter.add(Chunk([*own, label_column[: len(out)], out, truth == 1], kept, amounts))
+            return counter.table()
+
+        shares = in_pieces(work, rows, scores.nbytes + true.nbytes, rounds=weights is not None)
+        tables = [table for table in shares if table is not None]
+        return sum_of(tables) if len(tables) == len(shares) else None
 
     def count(self, table: Array, scores: Array, true: Array, keep: Array | None, weights: Array | None) -> bool:
         """Add to a table (label, bin, truth), and say whether every kept cell was valid."""

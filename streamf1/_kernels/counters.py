@@ -1,22 +1,233 @@
-"""The arrays that the pair kernels count into, and the one place that chooses among those kernels."""
+"""Counts rows of integer columns into a table: densely while their values lie close together, else by sorting."""
 
-from collections.abc import Callable
-from functools import partial
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamf1._kernels import pairs
+from streamf1._kernels import cells, pairs
 from streamf1._kernels.threads import Spans, in_pieces
 from streamf1._state.column import Column
 from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
 from streamf1._state.tally import Sum
-from streamf1._types import Array
+from streamf1._types import INT64_MAX, INT64_MIN, Array
+
+CHUNK = 2**18  # Rows that are sorted, or whose weights are converted, at a time.
+SAMPLE = 2**13  # Rows that a window is fitted to.
+LONG = 2**16  # From this many rows, it pays to choose a special loop.
+SMALL_TABLE = 2**12
+LARGE_TABLE = 2**16
+LANES = 4
+
+Hints: TypeAlias = Sequence[range | None]
+Windows: TypeAlias = tuple[range, ...]
+
+
+class Chunk(NamedTuple):
+    """Some rows. One is dropped if `keep` is false, its weight is 0, or column `ignore_at` equals `ignore`."""
+
+    columns: Sequence[Array]
+    keep: Array | None
+    weights: Array | None
+    ignore: int | None = None
+    ignore_at: int = 0
+
+    def cut(self, start: int, stop: int) -> "Chunk":
+        if start == 0 and stop >= len(self.columns[0]):
+            return self
+        keep = None if self.keep is None else self.keep[start:stop]
+        weights = None if self.weights is None else self.weights[start:stop]
+        return Chunk([column[start:stop] for column in self.columns], keep, weights, self.ignore, self.ignore_at)
+
+    def kept(self) -> "Chunk":
+        """Only the rows that are not dropped."""
+        tests = [] if self.keep is None else [self.keep]
+        if self.weights is not None:
+            tests.append(self.weights != 0)
+        if self.ignore is not None:
+            tests.append(self.columns[self.ignore_at].astype(np.int64, copy=False) != self.ignore)
+        if not tests or (kept := np.logical_and.reduce(tests)).all():
+            return self
+        rows = np.flatnonzero(kept)
+        return Chunk(
+            [column[rows] for column in self.columns], None, None if self.weights is None else self.weights[rows]
+        )
+
+
+def count_rows(
+    columns: Sequence[Array],
+    keep: Array | None,
+    weights: Array | None,
+    ignore: int | None,
+    ignore_at: int,
+    spans: Hints,
+) -> Table:
+    """The added-up table of one to five flat integer columns of equal length.
+
+    `spans` says what range each column is expected to lie in, or None. Values outside it are counted too.
+    """
+    size = len(columns[0])
+    if size < SAMPLE and None not in spans and 0 < (layout := _layout(*spans)).volume <= SMALL_TABLE:
+        # A short batch's time is all overhead, so it first tries one call into a table that fits the hints.
+        arrays = columns if keep is None else [*columns, keep]
+        counts = np.zeros(layout.volume + 1, np.int64 if weights is None else np.float64)
+        if cells.count(counts, 1, cells.NO_BYTES, layout.passes(arrays, ignore, ignore_at), arrays, weights) == size:
+            return layout.table(counts[:-1])
+    chunk = Chunk(columns, keep, weights, ignore, ignore_at)
+
+    def work(pieces: Spans) -> Table:
+        counter = Counter(size, spans, weights is not None)
+        for start, stop in pieces:
+            for at in range(start, stop, CHUNK):
+                counter.add(chunk.cut(at, min(at + CHUNK, stop)))
+        return counter.table()
+
+    return sum_of(in_pieces(work, size, sum(column.nbytes for column in columns), rounds=weights is not None))
+
+
+def sum_of(tables: Sequence[Table]) -> Table:
+    """The sum of added-up tables."""
+    return tables[0] if len(tables) == 1 else add_up(tables)
+
+
+class Counter:
+    """Counts chunks of a batch of `size` rows in a dense table, which covers a window of values in each column.
+
+    A row outside the windows starts a wider table. If that would be too large, its chunk is sorted instead.
+    """
+
+    def __init__(self, size: int, hints: Hints, weighted: bool) -> None:
+        self._size, self._hints, self._weighted = size, hints, weighted
+        self._earlier: Sum | None = None
+        self._dense: _Dense | None = None
+        if None not in hints:
+            self._open(tuple(hints))  # type: ignore[arg-type]
+
+    def add(self, chunk: Chunk) -> None:
+        size = len(chunk.columns[0])
+        while (done := self._dense.fill(chunk) if self._dense else 0) < size:
+            chunk, size = chunk.cut(done, size), size - done
+            sample = chunk.cut(0, SAMPLE).kept().columns
+            if not len(sample[0]):
+                chunk, size = chunk.cut(SAMPLE, size), max(size - SAMPLE, 0)
+            elif not self._widen([_bounds(column) for column in sample]):
+                self._set_aside(_by_sorting(chunk.kept()))
+                return
+
+    def table(self) -> Table:
+        table = self._dense.table() if self._dense else EMPTY
+        if self._earlier is None:
+            return table
+        self._earlier.add(table)
+        return self._earlier.table()
+
+    def _widen(self, bounds: list[tuple[int, int]]) -> bool:
+        if self._dense:
+            return self._open(tuple(map(_window, bounds, self._dense.layout.windows)))
+        unhinted = [None] * len(bounds)
+        return any(self._open(tuple(map(_window, bounds, hints))) for hints in (self._hints, unhinted))
+
+    def _open(self, windows: Windows) -> bool:
+        """Start a table over these windows, if the batch has enough rows to be worth its memory."""
+        layout = _layout(*windows)
+        if not 0 < layout.volume <= min(4 * self._size + 4 * SMALL_TABLE, cells.MAX_CELLS // 2):
+            return False
+        if self._dense:
+            self._set_aside(self._dense.table())
+        self._dense = _Dense(layout, self._size, self._weighted)
+        return True
+
+    def _set_aside(self, table: Table) -> None:
+        self._earlier = self._earlier or Sum()
+        self._earlier.add(table)
+
+
+def _bounds(column: Array) -> tuple[int, int]:
+    """The lowest and highest value. On short arrays `argmin` is several times quicker than `min`."""
+    return int(column.item(column.argmin())), int(column.item(column.argmax()))
+
+
+def _window(bounds: tuple[int, int], old: range | None) -> range:
+    """A window that holds the old one and these bounds, with room to spare so that it seldom has to grow."""
+    low, high = bounds
+    if old is None:
+        if low >= 0 and high <= 1:
+            return range(int(high > 0) + 1)
+        room = (high - low) // 32
+        start, stop = low - room, high + 1 + room
+    else:
+        room = (old.stop - old.start) // 2
+        start = old.start if low >= old.start else min(low, old.start - room)
+        stop = old.stop if high < old.stop else max(high + 1, old.stop + room)
+    floor = 0 if low >= 0 and (old is None or old.start >= 0) else INT64_MIN
+    return range(max(start, floor), min(stop, INT64_MAX + 1))
+
+
+class _Layout(NamedTuple):
+    """Where a dense table lies: a window of values for each column."""
+
+    windows: Windows
+    lows: tuple[int, ...]
+    shape: tuple[int, ...]
+    volume: int
+
+    def table(self, counts: Array) -> Table:
+        if not (filled := int(np.count_nonzero(counts))):
+            return EMPTY
+        grid = Grid(self.lows, counts.reshape(self.shape))
+        return grid if self.volume <= SMALL_TABLE or self.volume <= 8 * filled else grid.cells()
+
+    def passes(self, arrays: Sequence[Array], ignore: int | None, ignore_at: int) -> Array:
+        return cells.plan(self.windows, ignore, ignore_at, *[array.dtype for array in arrays])
+
+
+@lru_cache(256)
+def _layout(*windows: range) -> _Layout:
+    shape = tuple(window.stop - window.start for window in windows)
+    return _Layout(windows, tuple(window.start for window in windows), shape, math.prod(shape))
+
+
+class _Dense:
+    """A dense table that is being filled, and the choice of the loop that fills it."""
+
+    def __init__(self, layout: _Layout, size: int, weighted: bool) -> None:
+        self.layout, volume = layout, layout.volume
+        self._lanes = LANES if size >= SAMPLE and volume <= min(size // 16, LARGE_TABLE // LANES) else 1
+        self._table = np.zeros(self._lanes * (volume + 1), np.float64 if weighted else np.int64)
+        self._low_bytes = np.zeros(volume + 1, np.uint8) if volume > LARGE_TABLE and not weighted else cells.NO_BYTES
+
+    def fill(self, chunk: Chunk) -> int:
+        """Count rows, stopping at or a little before one outside the windows, and return how many that was."""
+        (columns, keep, weights, ignore, ignore_at), layout = chunk, self.layout
+        if len(columns[0]) >= LONG and len(columns) == 2 and weights is None and ignore_at == 0:
+            true, pred = columns
+            if layout.windows == (range(2), range(2)):
+                return pairs.count_binary(self._table, ignore, true, pred, keep)
+            if pairs.in_long_runs(true, pred, keep):
+                return pairs.count_runs(self._table, layout.lows, layout.shape, ignore, true, pred, keep)
+        arrays = columns if keep is None else [*columns, keep]
+        passes = layout.passes(arrays, ignore, ignore_at)
+        return cells.count(self._table, self._lanes, self._low_bytes, passes, arrays, weights)
+
+    def table(self) -> Table:
+        """The counts. Nothing may be counted after this."""
+        counts = self._table if self._lanes == 1 else self._table.reshape(self._lanes, -1).sum(0)
+        if len(self._low_bytes):
+            counts += self._low_bytes
+        return self.layout.table(counts[:-1])
+
+
+def _by_sorting(chunk: Chunk) -> Table:
+    columns = [Column(column.astype(np.int64, copy=False)) for column in chunk.columns]
+    return add_up([Cells.of(columns, None if chunk.weights is None else chunk.weights.astype(np.float64))])
+
+
+# The counters that short batches are added to in place.
 
 SHORT = pairs.SHORT
-CHUNK = 2**18
 SMALL_SIDE = 256  # A square this small is always worth its memory.
-MAX_SIDE = 2048
 
 # Counts a short batch wholly and returns True, or changes nothing. One takes `keep` too.
 Add: TypeAlias = Callable[..., bool]
@@ -42,15 +253,6 @@ class Square:
         plainly = partial(pairs.add_plainly, self._table, side, window.start)
         self.add: Add = plainly if ignore is None else _keeping_all(self.add_kept)
 
-    def fill(self, rows: Rows) -> int:
-        """Count rows until one is outside the window, and say how many that was."""
-        where = self._table, len(self.window), self.window.start, self._ignore
-        if rows.weights is None and self.window == range(2):
-            return pairs.count_binary(self._table, self._ignore, *rows[:3])
-        if rows.weights is None and _in_long_runs(rows):
-            return pairs.count_runs(*where, *rows[:3])
-        return pairs.count_blocks(*where, *rows)
-
     def serves(self, window: range, rows: int) -> bool:
         return window == self.window
 
@@ -75,11 +277,6 @@ class MissList:
         self._filled = np.zeros(2, np.int64)
         self.add_kept: Add = partial(pairs.add_to_list, self._hits, self._pairs, self._filled, window.start, ignore)
         self.add = _keeping_all(self.add_kept)
-
-    def fill(self, rows: Rows) -> int:
-        """Count as many rows as there is room for, and say how many that was."""
-        where = self._hits, self._pairs, self._weights, self._filled, self.window.start, self._ignore
-        return pairs.list_misses(*where, *rows)
 
     def serves(self, window: range, rows: int) -> bool:
         return window == self.window and bool(self._filled[0] + rows <= self._pairs.shape[1])
@@ -115,41 +312,4 @@ def window_for(rows: Rows, ignore: int | None, old: range) -> range:
 
 
 def count_pairs(rows: Rows, ignore: int | None) -> Table:
-    """The table (true, predicted) of a batch of any size and any integers."""
-    nbytes, weighted = rows.true.nbytes + rows.pred.nbytes, rows.weights is not None
-    shares = in_pieces(partial(_count, rows, ignore), len(rows.true), nbytes, rounds=weighted)
-    tables = [table for share in shares for table in share if table is not EMPTY]
-    return tables[0] if len(tables) == 1 else add_up(tables)
-
-
-def _count(rows: Rows, ignore: int | None, spans: Spans) -> list[Table]:
-    """Count in a window that fits the next rows, and start another whenever the counter cannot go on."""
-    earlier, window = Sum(), range(2)
-    counter: Square | MissList | None = None
-    for start, stop in spans:
-        start += counter.fill(rows.cut(start, stop)) if counter else 0
-        while start < stop:
-            for table in counter.tables() if counter else []:
-                earlier.add(table)
-            counter = _counter_for(rows, window_for(rows.cut(start, start + 2**14), ignore, window), ignore)
-            window = counter.window if isinstance(counter, Square) else window
-            start += counter.fill(rows.cut(start, stop))
-    return [earlier.table(), *(counter.tables() if counter else [])]
-
-
-def _counter_for(rows: Rows, window: range, ignore: int | None) -> Square | MissList:
-    side, size, weighted = window.stop - window.start, len(rows.true), rows.weights is not None
-    if side <= SMALL_SIDE // 4 or (side <= MAX_SIDE and side * side <= 4 * size):
-        # Narrow counts keep more of a large table in the processor's cache.
-        return Square(window, ignore, np.float64 if weighted else np.int32 if size < 2**31 else np.int64)
-    room = min(size, CHUNK)
-    return MissList(window if side <= 4 * room else range(0), ignore, room, weighted)
-
-
-def _in_long_runs(rows: Rows) -> bool:
-    """Whether under one row in twelve differs from the next, judging by a sample."""
-    if len(rows.true) < SHORT:
-        return False
-    stride = (len(rows.true) // 509) | 1
-    sample = [array[:-1:stride] != array[1::stride] for array in rows[:3] if array is not None]
-    return bool(12 * np.count_nonzero(np.any(sample, 0)) < len(sample[0]))
+    return count_rows(rows[:2], rows.keep, rows.weights, ignore, 0, (None, None))

@@ -87,10 +87,20 @@ def count_blocks(
     return len(true)
 
 
+def in_long_runs(true: Array, pred: Array, keep: Array | None) -> bool:
+    """Whether under one row in twelve differs from the next, judging by a sample."""
+    stride = (len(true) // 127) | 1
+    changes = (true[:-1:stride] != true[1::stride]) | (pred[:-1:stride] != pred[1::stride])
+    if keep is not None:
+        changes |= keep[:-1:stride] != keep[1::stride]
+    return bool(12 * np.count_nonzero(changes) < len(changes))
+
+
 @kernel
 def count_runs(
-    table: Array, side: int, low: int, ignore: int | None, true: Array, pred: Array, keep: Array | None
-) -> int:
+    table: Array, lows: tuple[int, ...], shape: tuple[int, ...], ignore: int | None,
+    true: Array, pred: Array, keep: Array | None,
+) -> int:  # fmt: skip
     """For masks: find where the rows change, 64 at a time, and add the length of each run."""
     first = 0
     for start in range(0, len(true), 64):
@@ -103,10 +113,10 @@ def count_runs(
         while ends:
             stop = start + lowest_bit(ends) + 1
             if _kept(true, keep, None, ignore, first):
-                t, p = _offset(true, first, low), _offset(pred, first, low)
-                if max(t, p) >= np.uint64(side):
+                t, p = _offset(true, first, lows[0]), _offset(pred, first, lows[1])
+                if t >= np.uint64(shape[0]) or p >= np.uint64(shape[1]):
                     return first
-                table[t * np.uint64(side) + p] += stop - first
+                table[t * np.uint64(shape[1]) + p] += stop - first
             first = stop
             ends &= ends - np.uint64(1)
     return len(true)

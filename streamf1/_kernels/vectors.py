@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
+BLOCK = 64
 _BIT, _INT32, _INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
@@ -45,6 +46,13 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
+def _flat_array(context: Any, builder: Any, array_type: Any, data: Any, size: Any) -> Any:
+    width = _INT64(context.get_abi_sizeof(context.get_data_type(array_type.dtype)))
+    array = context.make_array(array_type)(context, builder)
+    context.populate_array(array, data=data, shape=[size], strides=[width], itemsize=width, meminfo=None)
+    return array._getvalue()
+
+
 @intrinsic(prefer_literal=True)
 def scratch(typing: Any, size: Any, dtype: Any) -> Any:
     """An array of constant `size` on the stack, with arbitrary contents."""
@@ -54,13 +62,22 @@ def scratch(typing: Any, size: Any, dtype: Any) -> Any:
         item = context.get_data_type(array_type.dtype)
         data = cgutils.alloca_once(builder, item, size=size.literal_value)
         data.align = 64
-        width = _INT64(context.get_abi_sizeof(item))
-        array = context.make_array(array_type)(context, builder)
-        shape = [_INT64(size.literal_value)]
-        context.populate_array(array, data=data, shape=shape, strides=[width], itemsize=width, meminfo=None)
-        return array._getvalue()
+        return _flat_array(context, builder, array_type, data, _INT64(size.literal_value))
 
     return array_type(size, dtype), generate
+
+
+@intrinsic
+def reinterpret(typing: Any, array: Any, dtype: Any) -> Any:
+    """The memory of a contiguous array, as a flat array of another type."""
+    array_type = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        old, item = context.make_array(array)(context, builder, arguments[0]), context.get_data_type(dtype.dtype)
+        size = builder.udiv(builder.mul(old.nitems, old.itemsize), _INT64(context.get_abi_sizeof(item)))
+        return _flat_array(context, builder, array_type, builder.bitcast(old.data, item.as_pointer()), size)
+
+    return array_type(array, dtype), generate
 
 
 @intrinsic
@@ -205,3 +222,44 @@ def word_at(typing: Any, data: Any, start: Any) -> Any:
         return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
 
     return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def add_shares(
+    typing: Any, cells: Any, data: Any, start: Any, code: Any, low: Any, size: Any, stride: Any, penalty: Any
+) -> Any:
+    """For BLOCK integers from byte `start`: add `(value - low) * stride` to their cells, or else `penalty`.
+
+    The penalty is for a value outside the `size` values from `low`. `code` is the integers' size in bytes,
+    negative if they are signed, or 0 for booleans. Those of one or two bytes are compared in 32 bits.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first_cell = _address(context, builder, cells, arguments[0], _INT64(0))
+        first_byte = _address(context, builder, data, *arguments[1:3])
+        vector = ir.VectorType(_INT32, LANES)
+        stride, penalty = (_splat(builder, builder.trunc(number, _INT32)) for number in arguments[6:])
+        end = builder.append_basic_block()
+        switch = builder.switch(arguments[3], end)
+        for case in (0, 1, -1, 2, -2, 4, -4, 8, -8):
+            builder.position_at_end(block := builder.append_basic_block())
+            switch.add_case(case, block)
+            width = max(abs(case), 1)
+            wide = ir.VectorType(_INT32 if width < 4 else _INT64, LANES)
+            low, size = (_splat(builder, builder.trunc(number, wide.element)) for number in arguments[4:6])
+            with cgutils.for_range_slice(builder, _INT64(0), _INT64(BLOCK), _INT64(LANES)) as (row, _):
+                address = builder.gep(first_byte, [builder.mul(row, _INT64(width))])
+                for line in range(0, LANES * width, 64):
+                    _prefetch(builder, address, 4 * BLOCK * width + line)
+                values = _load(builder, address, ir.IntType(8 * width), LANES)
+                if case == 0:  # Any byte but zero is true.
+                    values = builder.icmp_unsigned("!=", values, values.type(None))
+                offsets = builder.sub((builder.sext if case < 0 else builder.zext)(values, wide), low)
+                inside = builder.icmp_unsigned("<", offsets, size)
+                shares = builder.select(inside, builder.mul(builder.trunc(offsets, vector), stride), penalty)
+                target = builder.bitcast(builder.gep(first_cell, [row]), vector.as_pointer())
+                builder.store(builder.add(builder.load(target, align=4), shares), target, align=4)
+            builder.branch(end)
+        builder.position_at_end(end)
+
+    return types.void(cells, data, *[types.int64] * 6), generate

@@ -10,11 +10,10 @@ import pytest
 
 from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
 from streamf1._inputs.floats import read_scores, rounded
-from streamf1._kernels import counters, indicators, pairs, scores, strings, threads
+from streamf1._kernels import counters, hashing, indicators, scores, strings, threads
 from tests.core.test_inputs import cells
 
 LENGTHS = [*range(1, 70), 127, 128, 129, 130, 191, 192, 193, 511, 512, 513, 8191, 8192, 8193]
-GUARD = -77
 
 
 def oracle(true, pred, keep, weights, ignore):
@@ -29,35 +28,45 @@ def in_runs(rng, length, side, dtype):
     return np.repeat(rng.integers(0, side, length), rng.choice([1, 2, 63, 64, 65], length))[:length].astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
-@pytest.mark.parametrize("masked", [False, True])
-@pytest.mark.parametrize("name", ["blocks", "runs", "binary"])
-def test_square_kernels(name, masked, dtype):
-    rng, side, ignore = np.random.default_rng(0), 2 if name == "binary" else 5, 255 if masked else None
-    for length in LENGTHS:
-        true, pred = in_runs(rng, length, side, dtype), in_runs(rng, length, side, dtype)
-        keep = in_runs(rng, length, 3, bool) if masked else None
-        if masked:
-            true[rng.random(length) < 0.1], pred[~keep] = 255, 99
-        for spoiled in (False, True):
-            if spoiled:
-                true[-1], pred[-1], keep = 0, side, None if keep is None else np.append(keep[:-1], True)
-            square = counters.Square(range(side), ignore)
-            fenced = np.full(len(square._table) + 128, GUARD)
-            square._table = fenced[64:-64]
-            square._table[:] = 0
-            if name == "binary":
-                done = pairs.count_binary(square._table, ignore, true, pred, keep)
-            elif name == "runs":
-                done = pairs.count_runs(square._table, side, 0, ignore, true, pred, keep)
-            else:
-                done = pairs.count_blocks(square._table, side, 0, ignore, true, pred, keep, None)
-            (grid,) = square.tables()
-            found = {pair: count for pair, count in np.ndenumerate(grid.counts) if count}
-            assert (done < length) == spoiled
-            assert found == oracle(true[:done], pred[:done], keep, None, ignore)
-            assert (fenced[:64] == GUARD).all()
-            assert (fenced[-64:] == GUARD).all()
+def as_dict(table):
+    table = table.cells()
+    rows = list(zip(*(column.codes.tolist() for column in table.columns), strict=True))
+    assert rows == sorted(set(rows))
+    return dict(zip(rows, table.counts.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("long", [1, 2**16])
+def test_rows_of_any_integers(long, monkeypatch):
+    monkeypatch.setattr(counters, "LONG", long)
+    rng = np.random.default_rng(0)
+    dtypes = [np.uint8] if long == 1 else [bool, *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8))]
+    for length in [0, *LENGTHS, 20_000]:
+        width, side = 2 if long == 1 else rng.integers(1, 6), rng.choice([2, 5, 100])
+        columns = [in_runs(rng, length, side, rng.choice(np.array(dtypes, object))) for _ in range(width)]
+        for column in columns:
+            if length and column.dtype != bool and rng.random() < 0.3:
+                info = np.iinfo(column.dtype)
+                column[rng.integers(length)] = [info.min, min(info.max, 2**63 - 1)][rng.integers(2)]
+        masked = rng.random() < 0.5
+        keep, ignore, at = (in_runs(rng, length, 3, bool), 1, int(rng.integers(width))) if masked else (None, None, 0)
+        weights = rng.integers(0, 3, length) / 2 if rng.random() < 0.3 else None
+        right = Counter()
+        for row, key in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+            if not masked or (keep[row] and key[at] != ignore):
+                right[key] += 1 if weights is None else weights[row]
+        for hint in (None, range(side), range(1, 3)):
+            assert as_dict(counters.count_rows(columns, keep, weights, ignore, at, [hint] * width)) == +right
+
+
+def test_buckets_are_the_top_bits_of_splitmix64():
+    def bucket(z):
+        z = (z + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        return (z ^ z >> 31) >> 58
+
+    for ids in (np.arange(-128, 128).astype(np.int8), np.random.default_rng(0).integers(-(2**63), 2**63, 999)):
+        assert hashing.buckets(ids).tolist() == [bucket(z) for z in ids.tolist()]
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,8 @@ pytestmark = pytest.mark.slow
 PREAMBLE = "import os, sys, numpy as np, streamf1\nfrom streamf1 import *\n"
 COUNT = """
 for dtype in sys.argv[1:]:
-    true = (np.arange(1000) % 5).astype(dtype)
-    acc = ConfusionAccumulator().update(true, true[::-1].copy())
-    assert acc.confusion_matrix().tolist() == (200 * np.eye(5)[::-1]).tolist()
-print(sum(streamf1._kernels.pairs.count_blocks.stats.cache_misses.values()))
+    assert streamf1._kernels.hashing.buckets(np.arange(4, dtype=dtype)).tolist() == [56, 36, 37, 7]
+print(sum(streamf1._kernels.hashing._hash.stats.cache_misses.values()))
 """
 
 
@@ -111,7 +109,7 @@ def test_eight_processes_on_an_empty_cache_then_a_damaged_one(tmp_path):
     assert max(int(finish(process)) for process in processes) > 0
     assert finish(start(COUNT, *dtypes, NUMBA_CACHE_DIR=tmp_path)) == "0"
 
-    files = sorted(tmp_path.rglob("count_blocks*.nbc"))
+    files = sorted(tmp_path.rglob("_hash*.nbc"))
     first, second, _ = (file.read_bytes() for file in files)
     middle = len(second) // 2
     for file, damage in zip(files, [b"", second[:middle] + b"\xcc" * 64 + second[middle + 64 :], first], strict=True):

@@ -1,0 +1,125 @@
+"""The loop that counts rows of several integer columns into a dense table, a block of rows at a time.
+
+Each column adds its share to a row's cell: its offset in the column's window, times a stride. A value
+outside the window adds a large penalty instead. A mask and an ignored label are columns too, whose penalty
+drops the row. So one vector loop does all the arithmetic and all the checks, and only the counting is scalar.
+
+Columns arrive as bytes, with their types in a plan, so that one compiled loop serves every mix of types.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from streamf1._kernels.jit import kernel
+from streamf1._kernels.vectors import BLOCK, add_shares, prefetch, reinterpret, scratch
+from streamf1._types import Array
+
+MAX_ARRAYS = 6  # Five columns and a mask.
+BLOCK_BYTES = 8 * BLOCK
+MAX_CELLS = 2**24
+OUTSIDE, DROPPED = MAX_CELLS, 16 * MAX_CELLS
+BYTE = np.dtype(np.uint8)
+NO_BYTES = np.zeros(0, BYTE)
+
+
+@lru_cache(256)
+def plan(windows: tuple[range, ...], ignore: int | None, ignore_at: int, *dtypes: np.dtype[Any]) -> Array:
+    """One line for each pass over a block: (array, type, low, size, stride, penalty).
+
+    `dtypes` are those of the columns, then that of the mask if there is one.
+    """
+    passes = []
+    for at, window in enumerate(windows):
+        stride = math.prod(map(len, windows[at + 1 :]))
+        passes.append(_pass(at, dtypes[at], window.start, len(window), stride, OUTSIDE))
+    if len(dtypes) > len(windows):
+        passes.append(_pass(len(windows), dtypes[-1], 1, 1, 0, DROPPED))
+    if ignore is not None:  # This window wraps round, and holds every integer but one.
+        passes.append(
+            _pass(ignore_at, dtypes[ignore_at], ignore + 1 if ignore < 2**63 - 1 else ~ignore, -1, 0, DROPPED)
+        )
+    return np.array(passes, np.int64)
+
+
+def _pass(at: int, dtype: np.dtype[Any], low: int, size: int, stride: int, penalty: int) -> tuple[int, ...]:
+    code = {"b": 0, "u": dtype.itemsize, "i": -dtype.itemsize}[dtype.kind]
+    if dtype.itemsize < 4:  # These are compared in 32 bits. A window this far away is out of their reach as well.
+        low = min(max(low, -(2**30)), 2**30)
+    return at, code, low, size, stride, penalty
+
+
+@kernel
+def _count(
+    table: Array, lanes: int, low_bytes: Array, passes: Array, arrays: Sequence[Array], weights: Array, length: int
+) -> int:
+    counts, sums, spare = reinterpret(table, np.int64), reinterpret(table, np.float64), len(table) // lanes - 1
+    cells, last_block = scratch(BLOCK, np.uint32), scratch(BLOCK_BYTES, np.uint8)
+    for start in range(0, length, BLOCK):
+        rows = min(BLOCK, length - start)
+        for i in range(BLOCK):
+            cells[i] = 0
+        for i in range(rows if len(weights) else 0):
+            cells[i] = DROPPED * (weights[np.uint64(start + i)] == 0)
+        for line in range(len(passes)):
+            data, code = arrays[passes[line, 0]], passes[line, 1]
+            width = max(abs(code), 1)
+            first = start * width
+            if rows < BLOCK:  # A vector must not read past the end of the column.
+                for i in range(rows * width):
+                    last_block[i] = data[np.uint64(first + i)]
+                data, first = last_block, 0
+            add_shares(cells, data, first, code, passes[line, 2], passes[line, 3], passes[line, 4], passes[line, 5])
+        outside = False
+        for i in range(BLOCK):
+            past = np.uint32(cells[i] - np.uint32(OUTSIDE))
+            outside |= (past < np.uint32(DROPPED - OUTSIDE)) & (np.int32(i) < np.int32(rows))  # type: ignore[assignment]
+            cells[i] = min(cells[i], np.uint32(spare)) + np.uint32(np.uint32(i & (lanes - 1)) * np.uint32(spare + 1))
+        if outside:
+            return start
+        if len(weights):
+            for i in range(rows):
+                prefetch(weights, start + 4 * BLOCK + i)
+                sums[cells[i]] += weights[np.uint64(start + i)]
+        elif len(low_bytes):
+            for i in range(rows):
+                cell = cells[i]
+                low_bytes[cell] = low = np.uint8(low_bytes[cell] + 1)
+                if low == 0:
+                    counts[cell] += 256
+        else:
+            for i in range(rows):
+                counts[cells[i]] += 1
+    return length
+
+
+@cache
+def _compiled() -> Callable[..., int]:
+    """The loop for its one signature. Calling it directly also saves numba's look at each argument's type."""
+    data, number = types.uint8[::1], types.int64
+    arrays = types.UniTuple(data, MAX_ARRAYS)
+    signature = number[::1], number, data, number[:, ::1], arrays, types.float64[::1], number
+    return _count.compile(signature)  # type: ignore[attr-defined, no-any-return]
+
+
+_NO_WEIGHTS = np.zeros(0)
+_PADDING = [[NO_BYTES] * (MAX_ARRAYS - given) for given in range(MAX_ARRAYS + 1)]
+
+
+def count(
+    table: Array, lanes: int, low_bytes: Array, passes: Array, arrays: Sequence[Array], weights: Array | None
+) -> int:
+    """Count rows until a block holds a kept one outside the windows, and return how many were counted.
+
+    `table` is of int64, or of float64 with weights. It holds `lanes` tables end to end, a power of two, and the
+    last cell of each takes the dropped rows. Adding to one counter again and again makes each addition wait for
+    the last, so neighbouring rows use different lanes. `low_bytes`, unless empty, holds the lowest byte of each
+    count and carries into `table`: eight times as many of those fit in the processor's cache.
+    """
+    data = (*[array.ravel().view(BYTE) for array in arrays], *_PADDING[len(arrays)])
+    weights = _NO_WEIGHTS if weights is None else np.ascontiguousarray(weights, np.float64)
+    return _compiled()(table, lanes, low_bytes, passes, data, weights, len(arrays[0]))
