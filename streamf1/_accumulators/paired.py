@@ -8,7 +8,7 @@ from streamf1._accumulators.mergeable import Axis, Mergeable
 from streamf1._accumulators.uncertainty import IntervalAverage, checked_request, counts_of, rows_of, scored_among
 from streamf1._inputs.batch import Batch, with_groups
 from streamf1._inputs.settings import declaration, why_undeclared
-from streamf1._scores import intervals
+from streamf1._scores import differences
 from streamf1._scores.formulas import f_score
 from streamf1._scores.influence import Influence
 from streamf1._state.column import union
@@ -104,7 +104,7 @@ class PairedAccumulator(Mergeable, kind="PairedAccumulator"):
         )
         f1_a, f1_b = (Influence(counts_of(scored, model), average) for model in (a, b))
         rows_a, rows_b = (rows_of(scored, cells, axis) for axis in (1, 2))
-        return Comparison(difference, *intervals.paired(difference, f1_a, f1_b, rows_a, rows_b, z))
+        return Comparison(difference, *differences.paired(difference, f1_a, f1_b, rows_a, rows_b, z))
 
     def _side(self, tally: Tally, axis: int) -> ConfusionAccumulator:
         return self._model._holding([Tally((project(tally.tables[0], 0, axis),), tally.rows, tally.learned)])

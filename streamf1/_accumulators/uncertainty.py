@@ -8,6 +8,7 @@ from streamf1._accumulators.snapshots import Classes
 from streamf1._inputs.settings import distinct_labels, whole_number
 from streamf1._scores import intervals
 from streamf1._scores.counts import ClassCounts
+from streamf1._scores.distributions import critical_value
 from streamf1._scores.formulas import f_score
 from streamf1._scores.influence import Influence, Rows
 from streamf1._scores.intervals import Interval, Pool
@@ -90,12 +91,12 @@ class Uncertain(ABC):
         if average in ("binary", "micro"):
             pool = self._pool(tally, scored, counts)
             one_class = average == "binary" or (listed is not None and len(scored) == 1)
-            ends = intervals.wilson(pool, one_class, z) if method == "auto" else intervals.pooled_delta(pool, z)
+            ends = intervals.pooled_wilson(pool, one_class) if method == "auto" else intervals.pooled_delta(pool)
         else:
             rows = rows_of(scored, self._cells(tally, f"f1_interval({average!r})"))
             formula = intervals.jackknife if method == "auto" else intervals.delta
-            ends = formula(Influence(counts, average, listed is not None), rows, z)
-        return intervals.bounded(estimate, *ends)
+            ends = formula(Influence(counts, average, listed is not None), rows)
+        return intervals.bounded(estimate, *ends(z))
 
     def _pool(self, tally: Tally, scored: Vocabulary, counts: ClassCounts) -> Pool:
         """The cells are read only where the totals cannot tell how many misses lie between scored classes."""
@@ -123,7 +124,7 @@ def checked_request(call: str, tally: Tally, average: Any, level: Any, seed: Any
             f"{call} cannot use weighted counts: sums of weights do not say how many independent rows lie behind "
             "them. Count without sample_weight, or use add_counts if the weights are numbers of rows."
         )
-    return intervals.critical_value(level)
+    return critical_value(level)
 
 
 def scored_among(labels: Column, classes: Classes, average: str, pos_label: Label | None) -> Vocabulary:

@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score
 
 from streamf1 import ConfusionAccumulator, Interval
 from streamf1._scores.counts import ClassCounts
+from streamf1._scores.distributions import t_critical_value, t_tails
 from streamf1._scores.influence import Influence, Rows
 
 AVERAGES = ["binary", "micro", "macro", "weighted"]
@@ -229,3 +230,17 @@ def test_imagenet_agrees_with_a_bootstrap(data, expected):
     assert estimate == pytest.approx(expected["imagenet"]["macro"])
     assert estimate - low == pytest.approx(1.96 * deviation, rel=0.2)
     assert estimate - low < high - estimate < 2 * (estimate - low)
+
+
+def test_one_stray_label_does_not_open_the_interval_to_everything():
+    acc = ConfusionAccumulator.from_matrix([[4950, 49, 1], [50, 4950, 0], [0, 0, 0]])
+    estimate, low, high = acc.f1_interval("macro")
+    assert 0.35 < low < estimate < 0.99 < high < 1
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 4.5, 19, 63])
+def test_students_t_agrees_with_scipy(freedom):
+    for t in (0, 1e-9, 0.3, 2, 2.7, 12, 1e4):
+        assert t_tails(t, freedom) == pytest.approx(2 * stats.t.sf(t, freedom), rel=1e-9, abs=0)
+    for level in (0.01, 0.8, 0.95, 0.9999):
+        assert t_critical_value(level, freedom) == pytest.approx(stats.t.isf((1 - level) / 2, freedom), rel=1e-8)

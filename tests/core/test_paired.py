@@ -144,3 +144,42 @@ def test_bad_requests():
         pair.compare("macro", level=5)
     with pytest.raises(ValueError, match="needs pos_label"):
         pair.compare("binary")
+
+
+def good_and_poor():
+    """Two balanced classes, a model that is 99% accurate, and one that is 60% accurate."""
+    true = np.tile([0, 1], 5000)
+    return true, true ^ (np.arange(10_000) < 100), true ^ (np.arange(10_000) < 4000)
+
+
+@pytest.mark.parametrize("average", ["macro", "weighted"])
+@pytest.mark.parametrize(
+    ("by_a", "by_b"),
+    [([], [2] * 500), ([], [2] * 6), ([2] * 500, []), ([3] * 50, [2] * 500), ([], range(2, 502)), ([2], [2] * 500)],
+)
+def test_classes_that_are_never_true_do_not_hide_a_difference(average, by_a, by_b):
+    true, a, b = good_and_poor()
+    a[: len(by_a)], b[: len(by_b)] = by_a, by_b
+    difference, low, high, p_value = PairedAccumulator().update(true, a, b).compare(average)
+    assert low < difference < high < min(0, low + 0.1)
+    assert p_value < 0.001
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 10])
+@pytest.mark.parametrize("holders", [[1], [2], [0], [0, 1], [0, 1, 2]])
+def test_a_rare_class_widens_the_interval_but_does_not_hide_a_difference(rows, holders):
+    columns = np.array(good_and_poor())
+    columns[holders, -rows:] = 2
+    _, low, high, p_value = PairedAccumulator().update(*columns).compare("macro")
+    assert -1 < low < high < 0
+    assert p_value < 0.001
+
+
+@pytest.mark.parametrize("rows", [1, 3, 5])
+def test_a_few_stray_labels_alone_are_no_difference(rows):
+    true, a, _ = good_and_poor()
+    difference, _, _, p_value = (
+        PairedAccumulator().update(true, a, np.where(np.arange(10_000) < rows, 2, a)).compare("macro")
+    )
+    assert difference < -0.3
+    assert p_value > 0.5

@@ -122,3 +122,9 @@ def test_bad_arguments_are_named(call, message):
 def test_a_rounding_error_from_zero_is_on_the_grid():
     acc = ThresholdAccumulator(scale="logit", thresholds=np.arange(-1, 1.01, 0.1)).update([0, 1], [-0.05, 0.05])
     assert acc.at(0).accuracy() == 1
+
+
+@pytest.mark.parametrize("scale", ["probability", "logit"])
+def test_a_label_with_no_positives_gets_the_highest_threshold(scale):
+    acc = ThresholdAccumulator(2, scale=scale).update([[0, 0], [1, 0]], [[0.2, 0.1], [0.4, 0.7]])
+    assert acc.best_threshold().threshold.tolist() == [0.3, acc.curve().thresholds[-1]]

@@ -1,0 +1,133 @@
+"""The interval and p-value for the difference of two scores, b minus a, on independent rows.
+
+In each method the interval leaves out 0 exactly when the p-value is below one minus its level.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamf1._scores.distributions import bisect, normal_tails
+from streamf1._scores.influence import Influence, Rows
+from streamf1._scores.intervals import Ends, bounded, sum_of_squares
+from streamf1._types import Array
+
+# Of two like models, one shows a class this often and the other never in under 1% of samples, whatever its rate.
+CONVINCING_ROWS = 6
+# How much further apart than they look two models may be on a rare class.
+RARE_GAP = 0.5
+# A normal variable lies this many deviations from its mean in 1% of samples.
+UNLIKELY = 2.58
+# Past this many deviations, a p-value is too small for a float.
+LARGEST_Z = 39.0
+
+
+class Spread(NamedTuple):
+    """What is known of a difference: without sampling error it would lie from `low` to `high`."""
+
+    low: float
+    high: float
+    deviation: float
+
+    def distance(self) -> float:
+        """How many deviations away 0 is."""
+        gap = max(self.low, -self.high, 0)
+        if not self.deviation:
+            return math.inf if gap else 0.0
+        return gap / self.deviation
+
+
+def paired(
+    difference: float, a: Influence, b: Influence, rows_a: Rows, rows_b: Rows, z: float
+) -> tuple[float, float, float]:
+    """The interval and p-value for two models on the same rows, whose cells line up in `rows_a` and `rows_b`."""
+    if a.average == "macro":
+        spreads = _macro_spreads(a, b, rows_a, rows_b)
+    else:
+        spreads = [_spread(difference, a, b, rows_a, rows_b)]
+    low = max(-1.0, *(spread.low - z * spread.deviation for spread in spreads))
+    high = min(1.0, *(spread.high + z * spread.deviation for spread in spreads))
+    return min(low, difference), max(high, difference), normal_tails(max(spread.distance() for spread in spreads))
+
+
+def unpaired(a: float, b: float, ends_a: Ends, ends_b: Ends, z: float) -> tuple[float, float, float]:
+    """The interval and p-value for two scores from different rows.
+
+    This is Newcombe's method: the margins of the two intervals that face each other add up as deviations do.
+    """
+
+    def ends(z: float) -> tuple[float, float]:
+        (_, low_a, high_a), (_, low_b, high_b) = bounded(a, *ends_a(z)), bounded(b, *ends_b(z))
+        return b - a - math.hypot(b - low_b, high_a - a), b - a + math.hypot(high_b - b, a - low_a)
+
+    def leaves_out_zero(z: float) -> bool:
+        low, high = ends(z)
+        return low > 0 or high < 0
+
+    return *ends(z), normal_tails(bisect(leaves_out_zero, LARGEST_Z))
+
+
+def missed_classes(own: Array, other: Array) -> float:
+    """How many classes a macro average may lack by chance, given each class's rows here and on the other side.
+
+    One stray label adds a class that scores 0, and so lowers a macro average by a whole class's share. A side
+    that has not shown such a class may just have been lucky, unless the other side shows it too often for that.
+    """
+    only_own = int(((other == 0) & (own > 0) & (own < CONVINCING_ROWS)).sum())
+    only_other = int(((own == 0) & (other > 0) & (other < CONVINCING_ROWS)).sum())
+    if only_other - only_own > UNLIKELY * math.sqrt(only_other + only_own):
+        only_other = only_own  # The other side has too many for luck, so it says nothing of this one.
+    return min(only_other, UNLIKELY * math.sqrt(only_other + only_own))
+
+
+def _macro_spreads(a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> list[Spread]:
+    """One spread from all classes, and if some are rare, another that gives those fixed bounds instead.
+
+    Each model's classes are held as they are. Letting a row add or remove one would count the same jump
+    once for every row of the class.
+    """
+    in_a, in_b = a.weights > 0, b.weights > 0
+    spread = _spread(b.score - a.score, a.over(in_a), b.over(in_b), rows_a, rows_b)
+    spreads = [spread]
+
+    common = in_a & in_b & ~a.rare & ~b.rare
+    if common.any() and (in_a | in_b)[~common].any():
+        spreads.append(_bounding_rare_classes(a, b, common, rows_a, rows_b))
+    if a.listed:
+        return spreads
+    missed_a, missed_b = missed_classes(a.touched, b.touched), missed_classes(b.touched, a.touched)
+    fall_a = a.score * missed_a / (int(in_a.sum()) + missed_a)
+    fall_b = b.score * missed_b / (int(in_b.sum()) + missed_b)
+    return [Spread(low - fall_b, high + fall_a, deviation) for low, high, deviation in spreads]
+
+
+def _bounding_rare_classes(a: Influence, b: Influence, common: Array, rows_a: Rows, rows_b: Rows) -> Spread:
+    """The sampling error of the common classes, and a range for each rare class that has true rows."""
+    common_a, common_b = a.over(common), b.over(common)
+    low, high, deviation = _spread(0.0, common_a, common_b, rows_a, rows_b)
+    gaps = (b.scores - a.scores)[~common & (a.counts.support > 0)]
+    down = (gaps - np.maximum(np.minimum(gaps, 0) - RARE_GAP, -1)).sum()
+    up = (np.minimum(np.maximum(gaps, 0) + RARE_GAP, 1) - gaps).sum()
+    classes = float(min(a.weights.sum(), b.weights.sum()))
+    share, difference = int(common.sum()) / classes, b.score - a.score
+    return Spread(
+        difference + share * low - float(down) / classes,
+        difference + share * high + float(up) / classes,
+        share * deviation,
+    )
+
+
+def _spread(difference: float, a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> Spread:
+    counts = rows_a.counts
+    resampled = sum_of_squares(b.removals(rows_b) - a.removals(rows_a), counts)
+    # If the models are alike, each row's two predictions could as well be swapped. On few rows this varies
+    # more than the jackknife shows. For accuracy it is the variance of McNemar's test.
+    swapped = sum_of_squares((b.switches(rows_b, rows_a.pred) - a.switches(rows_a, rows_b.pred)) / 2, counts)
+    # One more disagreement, because models that have agreed so far need not go on so.
+    unseen = max(model.drop(1) + model.rise(1) for model in (a, b)) ** 2
+    bias = b.shortfall() - a.shortfall()
+    undefined = b.undefined() - a.undefined()
+    low = difference + min(bias, 0) + min(undefined, 0)
+    high = difference + max(bias, 0) + max(undefined, 0)
+    return Spread(low, high, math.sqrt(max(resampled, swapped) + unseen))
