@@ -1,8 +1,8 @@
-"""What is refused as too large. Each limit is stated in docs/files.md."""
+"""What is refused as too large. Each limit is stated in docs/file-rules.md."""
 
 ROW_BYTES = 16 * 2**20
 COLUMNS = 1_000_000
-JSON_ARRAY_BYTES = 256 * 2**20
+WHOLE_FILE_BYTES = 256 * 2**20  # A JSON array and a saved matrix are held in memory.
 JSON_DEPTH = 100
 LABELS = 1_000_000
 LABEL_CHARACTERS = 10_000

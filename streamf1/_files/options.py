@@ -6,6 +6,7 @@ The keywords and docstring of `score_files`, and the flags and help of the comma
 import math
 import os
 import shlex
+import string
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, fields
@@ -51,6 +52,7 @@ class Options:
 
     split: Annotated[str | None, Flag(LAYOUTS, "SEP", "Multilabel: a cell holds labels joined by SEP.")] = None
     multi_hot: Annotated[bool, Flag(LAYOUTS, None, "Multilabel: a cell is a vector of 0 and 1, or of scores.")] = False
+    matrix: Annotated[bool, Flag(LAYOUTS, None, "The file is a confusion matrix, with true labels as rows.")] = False
     spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or from CoNLL text.")] = False
     scheme: Annotated[str | None, Flag(LAYOUTS, "NAME", "IOB1, IOB2 (the default), IOE1, IOE2, IOBES or BILOU.")] = None
     strict: Annotated[bool, Flag(LAYOUTS, None, "Drop the entities that break the scheme's rules.")] = False
@@ -73,13 +75,18 @@ class Options:
     labels_from_truth: Annotated[bool, Flag(LABELS, None, "Likewise, with the true labels as the classes.")] = False
     names: Annotated[PathLike | None, Flag(LABELS, "FILE", "Display names: JSON like id2label, or one a line.")] = None
 
-    true_file: Annotated[PathLike | None, Flag(FILES, "FILE", "True labels, as .npy or one a line.")] = None
+    true_file: Annotated[PathLike | None, Flag(FILES, "FILE", "True labels: .npy, one a line, or a table.")] = None
     pred_file: Annotated[PathLike | None, Flag(FILES, "FILE", "Predictions, likewise, or a matrix of scores.")] = None
+    id: Annotated[str | None, Flag(FILES, "COLUMN", "Join the files by this column, in any order.")] = None
     format: Annotated[
-        str | None, Flag(FILES, "FORMAT", "csv, tsv, jsonl, json, parquet, arrow or npy. By default, by name.")
+        str | None, Flag(FILES, "FORMAT", "csv, tsv, jsonl, json, parquet, arrow, npy or conll. By default, by name.")
+    ] = None
+    header: Annotated[
+        bool | None, Flag(FILES, None, "Whether line 1 is a header. If not, columns are 1, 2, ...", off="--no-header")
     ] = None
     delimiter: Annotated[str | None, Flag(FILES, "CHAR", "By default, the , ; | or tab that the header uses.")] = None
     quotes: Annotated[bool, Flag(FILES, None, 'Whether " quotes a cell in CSV and TSV.', off="--no-quotes")] = True
+    escape: Annotated[str | None, Flag(FILES, "CHAR", 'What escapes a " in a cell: a backslash, from Spark.')] = None
     encoding: Annotated[str, Flag(FILES, "NAME", "The encoding of text files, if not UTF-8.")] = "utf-8"
 
     progress: Callable[[int, float | None], object] | None = None
@@ -99,15 +106,19 @@ class Options:
 
     def _check_files(self) -> None:
         pair = f"{flag('true_file')} and {flag('pred_file')}"
-        if self.true_file is None and self.pred_file is None:
-            if not self.files:
-                raise ValueError(f"Give a file to score, - for standard input, or {pair}.")
-        elif self.true_file is None or self.pred_file is None or self.files:
+        named = [name for name, declared in FLAGS.items() if declared.metavar == "COLUMN" and getattr(self, name)]
+        if self.true_file is None and self.pred_file is None and not self.files:
+            raise ValueError(f"Give a file to score, - for standard input, or {pair}.")
+        if self.pred_file is not None and (self.true_file is None or self.files):
             raise ValueError(f"Give either files of rows, or both {pair}.")
-        elif named := [name for name in ("true", "pred", "score", "weight", "group_by") if getattr(self, name)]:
+        if self.matrix and (named or self.true_file is not None):
             raise ValueError(
-                f"{pair} have no columns, so {flag(named[0])} does not apply. "
-                f"If {flag('pred_file')} holds scores, {flag('threshold')} is enough."
+                f"{flag('matrix', True)} reads a whole file, so {flag([*named, 'true_file'][0])} does not apply."
+            )
+        if self.true_file is not None and named and not (self.id or self.spans or self.format == "conll"):
+            raise ValueError(
+                f"{pair} have no columns, so {flag(named[0])} does not apply, unless they are tables to join with "
+                f"{flag('id')}. If {flag('pred_file')} holds scores, {flag('threshold')} is enough."
             )
 
     def _check_columns(self) -> None:
@@ -121,6 +132,8 @@ class Options:
             raise ValueError(f"{flag('threshold')} needs {flag('score')}, to name the column of scores.")
 
     def _check_text(self) -> None:
+        if self.escape is not None and (len(self.escape) != 1 or self.escape not in string.punctuation):
+            raise ValueError(f"{flag('escape')} is {quote(self.escape)}. Give one character, such as a backslash.")
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise ValueError(f"{flag('delimiter')} is {quote(mark)}. Give one ASCII character, such as ';', or tab.")

@@ -60,7 +60,7 @@ REFUSED = {
     "unclosed last cell": ('5,cat,"cat\n', "line 6: .*Close the quote"),
     "quote closed by a later row": ('"5,cat,cat\n"6",dog,dog\n', "line 6: .*Close the quote"),
     "header in another order": ("id,y_pred,y_true\n", "line 6: .*another order"),
-    "latin-1": ("caf\udce9,cat,cat\n", "line 6: .*--encoding"),
+    "latin-1": ("caf\udce9,cat,cat\n", "line 6: .*encoding="),
 }
 
 
@@ -82,7 +82,7 @@ def test_skip_missing_counts_what_it_skips(write, score_split, cells, caplog):
 
 def test_quotes_as_ordinary_characters(write, score_split, cells):
     path = write(CLEAN.replace("2,", '"2,').replace(",", "\t"), "rows.tsv")
-    with pytest.raises(ValueError, match="--no-quotes"):
+    with pytest.raises(ValueError, match="quotes=False"):
         score_split(path)
     assert cells(score_split(path, quotes=False)) == COUNTS
 
@@ -100,7 +100,7 @@ def test_named_encoding(encoding, write, score_split):
 
 
 def test_wrong_encoding_names_the_flag(write):
-    with pytest.raises(ValueError, match=r"line 1: .*--encoding"):
+    with pytest.raises(ValueError, match=r"line 1: .*encoding="):
         score_files(write(CLEAN.encode("utf-16")))
     with pytest.raises(ValueError, match=r"line 6: this is not CP1252"):
         score_files(write(CLEAN.encode() + b"\x81,cat,cat\n"), encoding="cp1252")
@@ -157,14 +157,14 @@ def test_labels_may_be_names_of_columns(write, score_split, cells):
 def test_quotes_that_swallow_rows_of_tsv(text, warns, write, score_split, caplog):
     assert score_split(write(f"text\tlabel\tpred\nx\ta\ta\n{text}\ta\tb\n", "a.tsv")).n_samples == 2
     assert ("line 3: quotes make one row of 3 lines" in caplog.text) == warns
-    assert ("--no-quotes" in caplog.text) == warns
+    assert ("quotes=False" in caplog.text) == warns
 
 
 @pytest.mark.parametrize(
     ("content", "name", "fix"),
     [
         ('"obs"\t"pred"\n"1"\t"a"\t"a"\n', "a.tsv", "row.names = FALSE"),
-        ('text,label,pred\n"say \\"hi\\", ok",1,1\n', "a.csv", "in Spark, set the option escape"),
+        ('text,label,pred\n"say \\"hi\\", ok",1,1\n', "a.csv", "as Spark does, give escape="),
         ('{"label": {"0": 1}, "pred": {"0": 1}}', "a.json", "orient='records'"),
         (b"\xfd7zXZ", "a.csv.xz", "Unpack it first"),
     ],

@@ -18,8 +18,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from streamf1 import ConfusionAccumulator, score_files
-from streamf1._files import batch
-from streamf1._files.readers import npy, parquet, text
+from streamf1._files.readers import npy, parquet, records, text
 
 RNG = np.random.default_rng(0)
 TRUE, PRED = RNG.integers(0, 5, (2, 3000))
@@ -29,10 +28,10 @@ NAMES = np.array(["ant", "bee", "cat", "dog", "émeu"])
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(parquet, "BATCH_ROWS", 700)
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 700)
     monkeypatch.setattr(parquet, "_TASK_ROWS", 2000)
-    monkeypatch.setattr(batch, "BATCH_BYTES", 12_000)
-    monkeypatch.setattr(npy, "BATCH_ROWS", 700)
+    monkeypatch.setattr(records, "CHUNK_BYTES", 12_000)
+    monkeypatch.setattr(npy, "CHUNK_ROWS", 700)
 
 
 def write_stream(frame, path):
@@ -252,8 +251,8 @@ def test_a_folder_as_spark_writes_it(write, tmp_path):
         ("a.csv", "", "nothing in it"),
         ("a.csv", "label,pred\n", "no rows"),
         ("a.json", "[ ]", "no rows"),
-        ("a.txt", "cat\ndog\n", "--true-file"),
-        ("a.npy", "x", "--true-file"),
+        ("a.txt", "cat\ndog\n", "true_file="),
+        ("a.npy", "x", "true_file="),
         ("a.xlsx", "x", "Save the sheet as CSV"),
         ("a.parquet", "label,pred\na,a\n", "not Parquet"),
         ("a.csv.gz", "label,pred\na,a\n", "not gzip"),

@@ -264,7 +264,7 @@ def test_declared_labels_are_never_retyped(tmp_path):
         ({"true_file": "a"}, "both true_file= and pred_file="),
         ({"delimiter": ";;"}, "one ASCII character"),
         ({"encoding": "hex"}, "encoding='hex'"),
-        ({"format": "xml"}, "--format"),
+        ({"format": "xml"}, "format='xml'"),
         ({"ignore_label": " "}, "--skip-missing"),
     ],
 )

@@ -1,7 +1,7 @@
-"""Two files side by side, each .npy or one value a line."""
+"""Files side by side that each hold one value a row: .npy, or text with one value a line."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Generator, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,97 +10,179 @@ import pyarrow.compute as pc
 
 from streamf1._files import columns
 from streamf1._files.batch import Chunk, Task, as_numpy
-from streamf1._files.labels import strip
-from streamf1._files.options import Options
-from streamf1._files.readers import READERS, format_of, npy
+from streamf1._files.labels import MISSING_WORDS, as_integer, is_fraction, spelling
+from streamf1._files.options import Options, flag
+from streamf1._files.readers import formats, npy
+from streamf1._files.readers.paired import Part, in_step, merged, rows_of
+from streamf1._files.readers.request import TRUTH, wants_scores
 from streamf1._files.readers.text import Text, split_lines
-from streamf1._files.sources import FileError, Source, log
+from streamf1._files.sources import Source, log
 from streamf1._text import quote
 from streamf1._types import Array
 
 _TITLES = {"true": "the true label", "pred": "the prediction", "score": "the score"}
+_SAMPLE_LINES = 1000  # Whether line 1 looks like a header is judged by this many.
+_RARE_SHARE = 0.01
 
 
-@dataclass
-class _Side:
-    source: Source
-    role: str
-    parts: Iterator[pa.Array]
-    first_line: int | None = None  # A .npy file has rows instead.
-    held: pa.Array = field(default_factory=lambda: pa.nulls(0))
-
-    def available(self) -> int:
-        while not len(self.held) and (part := next(self.parts, None)) is not None:
-            self.held = part
-        return len(self.held)
-
-    def take(self, rows: int) -> pa.Array:
-        taken, self.held = self.held[:rows], self.held[rows:]
-        return taken
-
-    def blanks(self, values: pa.Array) -> Array:
-        if self.first_line is None:
-            return np.zeros(len(values), bool)
-        sizes = as_numpy(pc.binary_length(values.dictionary)).take(as_numpy(values.indices))
-        return np.asarray(sizes == 0)
-
-    def place(self, row: int) -> str:
-        return self.source.row(row) if self.first_line is None else self.source.line(self.first_line + row)
-
-
-def read(sources: list[Source], options: Options) -> Iterator[Task]:
-    if sources[0].path == sources[1].path:
-        raise sources[0].error("this is both --true-file and --pred-file. Give two files.")
-    roles = ("true", "pred" if options.threshold is None else "score")
-    sides = [_open(source, role, options) for source, role in zip(sources, roles, strict=True)]
-    done = 0
-    while rows := min(side.available() for side in sides):
-        yield partial(_batch, sides, [side.take(rows) for side in sides], done)
-        done += rows
-    for longer, shorter in (sides, sides[::-1]):
-        while rows := longer.available():
-            if not longer.blanks(longer.take(rows)).all():
-                raise FileError(
-                    f"{shorter.source.name} ends after {done:,} rows, but {longer.source.name} has more. "
-                    "The two files must have the same length, with one value for each sample."
-                )
+def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], None, None]:
+    prediction = "score" if wants_scores(options) else "pred"
+    streams: list[Iterator[Chunk]] = []
+    texts: list[_Lines] = []
+    lengths: list[int] = []  # Of the .npy files.
+    for part in parts:
+        source, role = part.sources[0], "true" if part.sides == TRUTH else prediction
+        if len(part.sources) > 1:
+            raise source.error(f"this is one of several files in a folder. To join tables, give {flag('id')}.")
+        if (named := formats.format_of(source, options)) == "npy":
+            streams.append(_array_chunks(source, role, options))
+            lengths += npy.open_array(source).shape[:1]
+        else:
+            texts.append(_Lines(source, role, named, options))
+            streams.append(texts[-1].chunks())
+    doubted = _take_headers(texts, lengths, options)
+    for text in doubted:
+        text.first_is_unique = True
+    for chunks in in_step(parts, streams, lambda chunk: bool(_blanks(chunk).all())):
+        yield parts[0].sources[0], partial(_without_blanks, parts, chunks)
+    if doubted and all(text.first_is_unique for text in doubted):
+        log.warning(
+            "%s: %s looks like a header, as it occurs only there, but is counted. Settle it with %s or %s.",
+            doubted[0].source.line(1),
+            quote(doubted[0].sample[0]),
+            flag("header", True),
+            flag("header", False),
+        )
 
 
-def _batch(sides: list[_Side], arrays: list[pa.Array], start: int) -> Chunk:
-    """Lines that are blank in both files, as between sentences, are no rows."""
-    kept = ~(sides[0].blanks(arrays[0]) & sides[1].blanks(arrays[1]))
-    by_role = {side.role: side for side in sides}
-    arrays = arrays if kept.all() else [array.filter(kept) for array in arrays]
-
-    def place(row: int, role: str) -> str:
-        return by_role[role].place(start + int(np.flatnonzero(kept)[row]))
-
-    return Chunk(dict(zip(by_role, arrays, strict=True)), _TITLES, place)
+def _without_blanks(parts: list[Part], chunks: list[Chunk]) -> Chunk:
+    """Lines that are blank in every file, as between sentences, are no rows."""
+    blank = np.logical_and.reduce(list(map(_blanks, chunks)))
+    chunk = merged(parts, chunks)
+    return rows_of(chunk, np.flatnonzero(~blank)) if blank.any() else chunk
 
 
-def _open(source: Source, role: str, options: Options) -> _Side:
-    named = format_of(source, options)
-    if named == "npy":
-        return _Side(source, role, npy.read(source, role))
-    if named in READERS and named not in ("csv", "tsv"):
-        raise source.error("--true-file and --pred-file take .npy, or text with one value a line.")
-    text = Text(source, options.encoding)
-    line = b"".join(text.head(1))
-    first = strip(line.decode(errors="replace"))
-    # Outside CSV, a comma may well be part of a label.
-    if any(mark in first for mark in options.delimiter or (",;\t" if named in READERS else "\t")):
-        raise source.error(f"{quote(first)} is several columns. Put both sides in one table, or one value a line.", 1)
-    if columns.is_usual_name(first, role):
-        log.warning("%s: %s is taken as a header.", source.line(1), quote(first))
-        text.take(len(line))
-    return _Side(source, role, _lines(text, unquote=named in READERS and options.quotes), text.line)
+def _blanks(chunk: Chunk) -> Array:
+    (values,) = chunk.columns.values()
+    if not pa.types.is_dictionary(values.type):  # It is from a .npy file.
+        return np.zeros(len(values), bool)
+    return np.asarray(as_numpy(pc.binary_length(values.dictionary)) == 0).take(as_numpy(values.indices))
 
 
-def _lines(text: Text, unquote: bool) -> Iterator[pa.Array]:
-    for block in text.blocks():
-        lines = split_lines(block.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-        coded = lines.view(pa.string()).dictionary_encode()
+def _array_chunks(source: Source, role: str, options: Options) -> Iterator[Chunk]:
+    def place(start: int, row: int, role: str) -> str:
+        return source.row(start + row)
+
+    start = 0
+    for values in npy.read(source, role, options):
+        yield Chunk({role: values}, _TITLES, partial(place, start))
+        start += len(values)
+
+
+class _Lines:
+    """A text file with one value a line."""
+
+    def __init__(self, source: Source, role: str, named: str, options: Options) -> None:
+        self.source, self.role = source, role
+        self.first_is_unique = False  # It is followed only once the sample has raised a doubt.
+        self._is_csv = named in formats.DELIMITED
+        self._options = options
+        join = f"To join two tables by a column, give {flag('id')}."
+        if named in formats.TABLES:
+            raise source.error(f"this is a table, not .npy or text with one value a line. {join}")
+        self._text = Text(source, options.encoding)
+        self.sample = self._values(b"".join(self._text.head(_SAMPLE_LINES))).to_pylist() or [""]
+        # Outside CSV, a comma may well be part of a label.
+        marks = set(options.delimiter or (",;\t" if self._is_csv else "\t")) - {options.split}
+        if not marks.isdisjoint(self.sample[0]) or self.sample[0].startswith('{"'):
+            raise source.error(f"{quote(self.sample[0])} is several columns, not one value. {join}", 1)
+
+    @property
+    def has_usual_header(self) -> bool:
+        return columns.is_usual_name(self.sample[0], self.role)
+
+    @property
+    def has_word_above_numbers(self) -> bool:
+        first, *others = (spelling(value).lower() for value in self.sample)
+        is_word = bool(first) and not _is_number(first) and first not in MISSING_WORDS
+        numbers = [text for text in others if text and text not in MISSING_WORDS]
+        return is_word and len(numbers) > 1 and all(map(_is_number, numbers))
+
+    def count_lines(self) -> int | None:
+        """How many lines there are, up to the last that is not blank. A pipe cannot be read twice."""
+        if self.source.size is None:
+            return None
+        count = 0
+        for block in Text(Source(self.source.path, self.source.size), self._options.encoding).blocks():
+            if filled := block.data.rstrip():
+                count = block.first_line + filled.count(b"\n")
+        return count
+
+    def take_header(self) -> None:
+        self._text.take(len(b"".join(self._text.head(1))))
+
+    def chunks(self) -> Iterator[Chunk]:
+        def place(start: int, row: int, role: str) -> str:
+            return self.source.line(start + row)
+
+        for block in self._text.blocks():
+            values = self._values(block.data)
+            if self.first_is_unique:
+                later = values[1:] if block.first_line == 1 else values
+                self.first_is_unique = self.sample[0] not in later.unique().to_pylist()
+            yield Chunk({self.role: values}, _TITLES, partial(place, block.first_line))
+
+    def _values(self, data: bytes) -> pa.Array:
+        coded = split_lines(data).dictionary_encode()
         values = pc.utf8_trim_whitespace(coded.dictionary)
-        if unquote:
+        if self._is_csv and self._options.quotes:
             values = pc.replace_substring_regex(values, r'^"(.*)"$', r"\1")
-        yield pa.DictionaryArray.from_arrays(coded.indices, values)
+        return pa.DictionaryArray.from_arrays(coded.indices, values)
+
+
+def _is_number(text: str) -> bool:
+    return as_integer(text) is not None or is_fraction(text)
+
+
+def _take_headers(texts: list[_Lines], array_lengths: list[int], options: Options) -> list[_Lines]:
+    """Drop the first lines that are headers. Returns the files whose first lines are kept, but may be headers."""
+    if options.header is not None:
+        for text in texts if options.header else ():
+            text.take_header()
+        return []
+    headed = _headed(texts, array_lengths)
+    for text in headed:
+        text.take_header()
+        note = "%s: %s is taken as a header. If it is a value, give %s."
+        log.warning(note, text.source.line(1), quote(text.sample[0]), flag("header", False))
+    return [] if headed or array_lengths else _doubted(texts)
+
+
+def _headed(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]:
+    """The files whose first line can only be a header."""
+    named = [text for text in texts if text.has_usual_header]
+    headed = [text for text in texts if text in named or text.has_word_above_numbers]
+    if not headed or (headed == texts and not array_lengths):
+        return headed
+    # If the files are of one length, all have a header or none has. Otherwise only these have.
+    lengths = {text.count_lines() for text in texts}.union(array_lengths)
+    if len(lengths) > 1 and None not in lengths:
+        return headed
+    if None in lengths or array_lengths:
+        return named
+    later = {value for text in texts for value in text.sample[1:]}
+    # pandas heads a column that has no name with 0.
+    others_fit = all(text.sample[0] == "0" or text.sample[0] not in later for text in texts if text not in headed)
+    return texts if others_fit and (named or texts[0] in headed) else named
+
+
+def _doubted(texts: list[_Lines]) -> list[_Lines]:
+    """The files of labels, if no first line recurs in the sample while nearly all other labels do."""
+    texts = [text for text in texts if text.role != "score"]
+    firsts = {text.sample[0] for text in texts}
+    rows = [set(values) - {""} for values in zip(*(text.sample[1:] for text in texts), strict=False)]
+    counts = Counter(value for row in rows for value in row)
+    rare = sum(count == 1 for count in counts.values())
+    if "" in firsts or not counts or not firsts.isdisjoint(counts):
+        return []
+    return texts if rare <= _RARE_SHARE * len(rows) else []

@@ -1,12 +1,9 @@
 """CSV and TSV. Arrow parses the blocks that hold only plain rows, and Python's csv module the others."""
 
-import codecs
-import csv
-import io
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 
@@ -14,251 +11,196 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from streamf1._files import columns, limits
 from streamf1._files.batch import Chunk, Task
-from streamf1._files.labels import is_fraction, strip
-from streamf1._files.options import Options
-from streamf1._files.readers.text import Block, Text, last_line_end, parse_distinct_lines, positions
-from streamf1._files.sources import Source, log
-from streamf1._lock import lazy
+from streamf1._files.columns import name_key
+from streamf1._files.labels import strip
+from streamf1._files.options import flag
+from streamf1._files.readers.dialect import DELIMITERS, spark_advice
+from streamf1._files.readers.header import Header, is_total, is_word, read_header
+from streamf1._files.readers.request import ID, SIDES, Request, family, holds_labels
+from streamf1._files.readers.text import Block, Text, parse_distinct_lines, positions
+from streamf1._files.sources import log
 from streamf1._text import quote
 
-_DELIMITERS = ",\t;|"
-_LABEL_ROLES = ("true", "pred", "group")
-_UNCLOSED = 'Close the quote (") that opens in it, or give --no-quotes if quotes are ordinary characters here.'
+_BLANK = b" \n" + DELIMITERS.encode()
+_FILLED = re.compile(b"[^%s]" % _BLANK)
 
 
-def read(text: Text, options: Options) -> Iterator[Task]:
-    # The module's own limit is 128 kB, which a document passes, and it has no setting for one reader.
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.ROW_BYTES))
-    table = _read_header(text, options)
-    for block in text.blocks(table.dialect.last_row_end, _UNCLOSED if options.quotes else ""):
-        yield partial(table.parse, block)
+def read(text: Text, request: Request) -> Iterator[Task]:
+    header = read_header(text, request)
+    parser = _Parser(header, request.may_merge_rows)
+    last = None
+    for block in text.blocks(header.dialect.last_row_end, header.dialect.unclosed):
+        yield partial(parser.parse, block)
+        last = block if _FILLED.search(block.data) else last
+    if last and 0 not in header.choice.positions.values():
+        _warn_of_totals(last, header)
 
 
-@dataclass(frozen=True)
-class _Dialect:
-    delimiter: str
-    quotes: bool
-
-    def rows(self, data: bytes) -> Iterator[tuple[int, int, list[str]]]:
-        """The cells of each row, after the indexes of its first line and of the line that follows it."""
-        reader = csv.reader(
-            io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace", newline=""),
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
-            skipinitialspace=self.delimiter != " ",
-        )
-        start = 0
-        for cells in reader:
-            yield start, reader.line_num, cells
-            start = reader.line_num
-
-    def last_row_end(self, data: bytes) -> int:
-        """Where the last whole row ends, in data that begins with a row."""
-        end = last_line_end(data)
-        quotes = self.regular_quotes(data, end)
-        if quotes is None:
-            rows = self._whole_rows.match(data, 0, end)
-            return rows.end() if rows else 0
-        if len(quotes) % 2:  # That line break is inside a cell.
-            view = np.frombuffer(data, np.uint8, end)
-            breaks = np.flatnonzero((view == ord("\n")) | (view == ord("\r")))
-            return int(breaks[np.searchsorted(quotes, breaks) % 2 == 0].max(initial=-1)) + 1
-        return end
-
-    def regular_quotes(self, data: bytes, end: int) -> np.ndarray | None:
-        """The positions of the quotes before `end`, if they only open and close cells, by turns."""
-        if not self.quotes or b'"' not in data:
-            return np.empty(0, np.intp)
-        view, quotes = np.frombuffer(data, np.uint8), positions(data, '"')
-        quotes = quotes[: np.searchsorted(quotes, end)]
-        outside = np.concatenate([view[np.maximum(quotes[::2] - 1, 0)], view[quotes[1::2] + 1]])
-        return None if outside.tobytes().translate(None, f'"\r\n{self.delimiter}'.encode()) else quotes
-
-    def pads_quotes(self, data: bytes) -> bool:
-        """Whether spaces or a byte-order mark may stand between the start of a cell and its quote."""
-        starts = (f'{before} "'.encode() for before in f" \r\n{self.delimiter}")
-        return data.startswith((b" ", codecs.BOM_UTF8)) or any(start in data for start in starts)
-
-    @lazy
-    def _whole_rows(self) -> re.Pattern[bytes]:
-        """Stray quotes are allowed, but a cell that spans lines must end at its closing quote.
-
-        Otherwise a quote that was left open would swallow the rows up to the next one.
-        """
-        mark, pad = re.escape(self.delimiter), "" if self.delimiter == " " else " *+"
-        rest = rf"[^{mark}\r\n]*+"
-        cell = rf'(?>(?!{pad}"){rest}|{pad}"(?:[^"\r\n]++|"")*+"{rest}|{pad}"(?:[^"]++|"")*+"{pad})'
-        return re.compile(rf"(?:{cell}(?:{mark}{cell})*+(?>\r\n|\n|\r))*+".encode())
+def _warn_of_totals(block: Block, header: Header) -> None:
+    """A spreadsheet's last row may be its totals, named in a first column that is not read."""
+    rows = block.data.rstrip(_BLANK)
+    start = rows.rfind(b"\n") + 1
+    cell = rows[start:].partition(header.dialect.delimiter.encode())[0]
+    name = strip(cell.decode()).strip('"')
+    if is_total(name) and name.lower() != "all" and b"\n" + cell not in b"\n" + rows[:start]:
+        line = header.choice.source.line(block.first_line + rows.count(b"\n"))
+        log.warning("%s: the last row is named %s, but is counted. If it holds totals, remove it.", line, quote(name))
 
 
-@dataclass(frozen=True)
-class _Table:
-    source: Source
-    dialect: _Dialect
-    header: list[str]
-    above: list[list[str]]  # The title rows.
-    chosen: dict[str, int]
-    doubted: list[int] = field(default_factory=list)  # The line of a warning, so that each block does not repeat it.
+class _Parser:
+    """Turns the blocks of one file into chunks, on any thread."""
+
+    def __init__(self, header: Header, may_merge_rows: bool) -> None:
+        self._header = header
+        self._dialect = header.dialect
+        self._source = header.choice.source
+        self._chosen = header.choice.positions
+        self._may_merge_rows = may_merge_rows
+        self._warnings = iter([True])  # Only the first thread to ask gets it.
+        self._keys = list(map(name_key, header.names))
+        self._sides = [role for role in self._chosen if family(role) in SIDES] or list(self._chosen)
+        # These names give a second header away. Numbers do not: a row under the header 0,1 may well be 0,1.
+        telling = [at for role, at in self._chosen.items() if role in self._sides or role == ID]
+        self._telling = [at for at in telling if is_word(self._keys[at])]
 
     def parse(self, block: Block) -> Chunk:
+        block = replace(block, data=self._dialect.standard(block.data))
         fast = partial(self._parse_plain, block)
-        repeating = "weight" not in self.chosen and parse_distinct_lines(block, fast, self.source)
-        batch = repeating or fast(block.data) or self._parse_any(block)
-        if self.dialect.delimiter == "\t" and not repeating and len(batch.columns["true"]) < block.lines:
-            self._warn_of_swallowed_rows(block)
-        return batch
+        if self._may_merge_rows and (merged := parse_distinct_lines(block, fast, self._source)):
+            return merged
+        chunk = fast(block.data) or self._parse_any(block)
+        if chunk.length < block.lines and b'"' in block.data:
+            self._warn_of_swallowed_rows(block, chunk)
+        return chunk
 
-    def _warn_of_swallowed_rows(self, block: Block) -> None:
-        """Much TSV has no quoting, so one sentence may open a quote and a later one happen to close it."""
-        tabs = len(self.header) - 1
-        if self.doubted or block.data.count(b"\t") < tabs * block.lines:
-            return
-        for start, stop, cells in self.dialect.rows(block.data):
-            if "".join(cells).count("\t") == tabs * (stop - start - 1) > 0:
-                self.doubted.append(block.first_line + start)
-                log.warning(
-                    "%s: quotes make one row of %d lines that each look like a row. If they are, give --no-quotes.",
-                    self.source.line(self.doubted[0]),
-                    stop - start,
-                )
-                return
-
-    def _parse_any(self, block: Block) -> Chunk:
-        kept: dict[int, list[str]] = {at: [] for at in self.chosen.values()}
-        for _, cells in self._data_rows(block):
-            for at, column in kept.items():
-                column.append(sys.intern(cells[at]))
-        return self._batch(block, [pa.array(kept[at], pa.string()) for at in self.chosen.values()])
-
-    def _batch(self, block: Block, arrays: list[pa.Array]) -> Chunk:
+    def _chunk(self, block: Block, arrays: dict[str, pa.Array]) -> Chunk:
         def place(row: int, role: str) -> str:
-            return self.source.line(next(islice(self._data_rows(block), row, None))[0])
+            return self._source.line(next(islice(self._data_rows(block), row, None))[0])
 
-        return Chunk(dict(zip(self.chosen, arrays, strict=True)), self._titles, place)
+        return self._header.choice.chunk(arrays, place)
 
     def _parse_plain(self, block: Block, data: bytes) -> Chunk | None:
         """The rows, unless some may need what only `_data_rows` does."""
-        quotes = self.dialect.regular_quotes(data, len(data))
+        quotes = self._dialect.regular_quotes(data, len(data))
         # Stray quotes in a whole block were checked as it was cut. Arrow reads them as the csv module does.
-        if quotes is None and (data is not block.data or self.dialect.pads_quotes(data)):
+        if quotes is None and (data is not block.data or self._dialect.pads_quotes(data)):
             return None
         if quotes is not None and len(quotes) % 2:
             return None
-        labels = {str(at) for role, at in self.chosen.items() if role in _LABEL_ROLES}
-        types = dict.fromkeys(map(str, self.chosen.values()), pa.string())
+        labels = {str(at) for role, at in self._chosen.items() if holds_labels(role)}
+        types = dict.fromkeys(map(str, self._chosen.values()), pa.string())
         types |= dict.fromkeys(labels, pa.dictionary(pa.int32(), pa.string()))
-        names = list(map(str, range(len(self.header))))
+        names = list(map(str, range(len(self._keys))))
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, quote_char=self.dialect.quotes and '"'),
+                pyarrow.csv.ParseOptions(delimiter=self._dialect.delimiter, quote_char=self._dialect.quotes and '"'),
                 pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
             )
         except pa.ArrowInvalid:
             return None
-        batch = self._batch(block, [table[str(at)].combine_chunks() for at in self.chosen.values()])
-        sides = [batch.columns[role].dictionary.to_pylist() for role in self.chosen if role in ("true", "pred")]
-        keys = [set(columns.name_key("\0".join(side)).split("\0")) for side in sides]
-        is_odd = all("" in side for side in keys) or any(side & self._label_keys for side in keys)
-        return None if is_odd else batch
+        arrays = {role: table[str(at)].combine_chunks() for role, at in self._chosen.items()}
+        return None if self._may_have_odd_rows(arrays, data) else self._chunk(block, arrays)
+
+    def _may_have_odd_rows(self, arrays: dict[str, pa.Array], data: bytes) -> bool:
+        """Whether an empty row or a second header may be among these, going by the distinct labels."""
+        sides = [arrays[role].dictionary for role in self._sides if pa.types.is_dictionary(arrays[role].type)]
+        if not sides:
+            try:
+                arrays[self._sides[0]].cast(pa.float64())
+            except pa.ArrowInvalid:
+                sides = [arrays[self._sides[0]].unique()]
+            else:
+                return self._has_names(data)
+        keys = [set(name_key("\0".join(side.to_pylist())).split("\0")) for side in sides[:2]]
+        if all("" in side for side in keys):
+            return True
+        labels = {self._keys[at] for role, at in self._chosen.items() if at in self._telling and holds_labels(role)}
+        if any(side & labels for side in keys):
+            return True
+        # Labels are often named like other columns, such as those of each class's score.
+        return not keys[0].isdisjoint(self._keys) and self._has_names(data)
+
+    def _has_names(self, data: bytes) -> bool:
+        text = data.lower()
+        return bool(self._telling) and all(
+            strip(self._header.names[at]).encode().lower() in text for at in self._telling
+        )
+
+    def _parse_any(self, block: Block) -> Chunk:
+        kept: dict[int, list[str]] = {at: [] for at in self._chosen.values()}
+        for _, cells in self._data_rows(block):
+            for at, column in kept.items():
+                column.append(sys.intern(cells[at]))
+        return self._chunk(block, {role: pa.array(kept[at], pa.string()) for role, at in self._chosen.items()})
 
     def _data_rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row with its line, less empty rows and the headers that `cat a.csv b.csv` leaves."""
-        true = self.chosen["true"]
-        is_name = cache(lambda cell: columns.name_key(cell) in self._keys)
-        for start, _, cells in self.dialect.rows(block.data):
+        side = self._chosen[self._sides[0]]
+        is_name = cache(lambda cell: name_key(cell) in self._keys)
+        for start, _, cells in self._dialect.rows(block.data):
             line = block.first_line + start
-            if len(cells) != len(self.header):
-                if any(map(strip, cells)) and list(map(strip, cells)) not in self.above:
-                    raise self.source.error(self._wrong_width(cells), line)
-            elif any(map(strip, cells)) and not (is_name(cells[true]) and self._is_header(cells, line)):
+            if len(cells) != len(self._keys):
+                if any(map(strip, cells)) and list(map(strip, cells)) not in self._header.above:
+                    raise self._source.error(self._wrong_width(cells), line)
+            elif any(map(strip, cells)) and not (is_name(cells[side]) and self._is_header(cells, line)):
                 yield line, cells
 
     def _is_header(self, cells: list[str], line: int) -> bool:
-        sides = [at for role, at in self.chosen.items() if role in ("true", "pred", "score")]
-        keys = [columns.name_key(cells[at]) for at in sides]
-        if self._label_keys.isdisjoint(keys):
+        """Whether the row repeats the header. It is an error if the columns that are read have moved."""
+        keys = list(map(name_key, cells))
+        names = {self._keys[at] for at in self._telling}
+        if not names or not names.issubset(keys):
             return False
-        if keys == [self._keys[at] for at in sides]:
+        if all(keys[at] == self._keys[at] for at in self._chosen.values()):
             return True
-        has_both_names = self._label_keys <= set(map(columns.name_key, cells))  # One alone may be a label.
-        if keys[0] != keys[1] and has_both_names and "pred" in self.chosen:
-            cause = "this is a second header, with the columns in another order. Give each file on its own."
-            raise self.source.error(cause, line)
-        return False
+        if len(names) == 1:  # One name alone may be a label.
+            return False
+        cause = "this is a second header, with the columns in another order. Give each file on its own."
+        raise self._source.error(cause, line)
 
     def _wrong_width(self, cells: list[str]) -> str:
+        dialect, width = self._dialect, len(self._keys)
         fix = "Complete the row or remove it."
-        if len(cells) > len(self.header):
-            fix = f"Put quotes round a cell that holds {quote(self.dialect.delimiter)}."
-            if any("\\" in cell for cell in cells):
-                fix += ' A quote inside it is written "", not \\": in Spark, set the option escape to ".'
-            elif len(cells) == len(self.header) + 1 and cells[0] == "1":
+        if len(cells) > width:
+            fix = f"Put quotes round a cell that holds {quote(dialect.delimiter)}."
+            if len(cells) == width + 1 and cells[0] == "1":
                 fix += " If the first cell is a row name from R, write with row.names = FALSE."
-        elif any("\n" in cell or "\r" in cell for cell in cells):
-            fix = _UNCLOSED
-        row = quote(self.dialect.delimiter.join(cells))
-        return f"the header has {len(self.header)} cells, but this row has {len(cells)}: {row}. {fix}"
-
-    @lazy
-    def _titles(self) -> dict[str, str]:
-        return columns.titles({role: self.header[at] for role, at in self.chosen.items()})
-
-    @lazy
-    def _keys(self) -> list[str]:
-        return list(map(columns.name_key, self.header))
-
-    @lazy
-    def _label_keys(self) -> set[str]:
-        """The names that give a header away. A row under the header 0,1 may well be 0,1."""
-        keys = {self._keys[at] for role, at in self.chosen.items() if role in ("true", "pred")}
-        return set(filter(_is_word, keys))
-
-
-def _is_word(key: str) -> bool:
-    return bool(key) and not key.isdecimal() and not is_fraction(key)
-
-
-def _read_header(text: Text, options: Options) -> _Table:
-    """Take the header and what is above it."""
-    source, lines = text.source, text.head(limits.TITLE_LINES + 1)
-    if not lines:
-        raise text.too_long("")
-    start, stop, dialect, header = _find_header(lines, source, options)
-    text.take(sum(map(len, lines[:stop])))
-    if len(header) < 2:
-        raise source.error(
-            "there is only one column. Name the delimiter with --delimiter or, for two files of one label a "
-            "line, use --true-file and --pred-file."
+        if len(cells) < width and any("\n" in cell for cell in cells):
+            fix = dialect.unclosed
+        elif dialect.quotes and not dialect.escape and any("\\" in cell for cell in cells):
+            fix += f" {spark_advice()}"
+        first = "the header" if any(map(is_word, self._keys)) else "the first row"
+        return (
+            f"{first} has {width} cells, but this row has {len(cells)}: {quote(dialect.delimiter.join(cells))}. {fix}"
         )
-    if not dialect.last_row_end(b"".join(lines[start:stop]).rstrip(b"\r\n") + b"\n"):
-        raise source.error(f"the header never ends. {_UNCLOSED}", start + 1)
-    chosen = columns.choose(header, source, options)
-    if start and not all(_is_word(header[at].strip()) for at in chosen.values()):
-        raise source.error("this row is not a header. Put a line of column names first.", start + 1)
-    above = [list(map(strip, next(dialect.rows(line))[2])) for line in lines[:start]]
-    if any(len(cells) == len(header) and all(cells) for cells in above):
-        log.warning("%s: this is taken as the header, and the lines above it as a title.", source.line(start + 1))
-    return _Table(source, dialect, header, above, chosen)
 
+    def _warn_of_swallowed_rows(self, block: Block, chunk: Chunk) -> None:
+        """In a file written without quoting, one row may open a quote and a later one happen to close it."""
+        mark, width = self._dialect.delimiter, len(self._keys)
+        marks_before = np.searchsorted(positions(block.data, mark), positions(block.data, "\n"))
+        if np.count_nonzero(np.diff(marks_before, prepend=0) == width - 1) <= chunk.length:
+            return
+        lines = block.data.decode().split("\n")
+        sides = {self._chosen[role]: set(chunk.columns[role].unique().to_pylist()) for role in self._sides}
 
-def _find_header(lines: list[bytes], source: Source, options: Options) -> tuple[int, int, _Dialect, list[str]]:
-    """The first row that has the columns needed. Failing that, the likeliest, for the error to list."""
-    dialects = [_Dialect(mark, options.quotes) for mark in options.delimiter or _DELIMITERS]
-    best, best_rank = (0, 1, dialects[0], [""]), (0, 0, 0)
-    for start in range(len(lines)):
-        rest = b"".join(lines[start:])
-        for dialect in dialects:
-            _, length, cells = next(dialect.rows(rest))
-            if len(cells) > limits.COLUMNS:
-                raise source.error(f"the row has more than the limit of {limits.COLUMNS:,} cells.", start + 1)
-            found = columns.candidates(cells, options)
-            rank = (sum(map(bool, found.values())), len(cells), sum(map(bool, cells)))
-            if rank > best_rank:
-                best, best_rank = (start, start + length, dialect, cells), rank
-        if best_rank[0] == len(found):
-            break
-    return best
+        def is_row(cells: list[str]) -> bool:
+            """Prose has commas too, but a space follows them."""
+            return mark == "\t" or all(
+                cells[at] in seen or cells[at].split() == [cells[at]] for at, seen in sides.items()
+            )
+
+        for start, stop, _ in self._dialect.rows(block.data):
+            if stop - start > 1:
+                rows = [line.split(mark) for line in lines[start:stop] if line.strip()]
+                if all(len(cells) == width for cells in rows) and sum(map(is_row, rows)) > 1:
+                    if next(self._warnings, False):
+                        log.warning(
+                            "%s: quotes make one row of %d lines that each look like a row. If they are, give %s.",
+                            self._source.line(block.first_line + start),
+                            len(rows),
+                            flag("quotes", False),
+                        )
+                    return

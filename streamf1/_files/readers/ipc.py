@@ -4,25 +4,28 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from streamf1._files import columns
-from streamf1._files.batch import Task, blaming, record_tasks
-from streamf1._files.options import Options
-from streamf1._files.sources import Source
+from streamf1._files.batch import Task
+from streamf1._files.readers.records import blaming, choose_fields, record_tasks
+from streamf1._files.readers.request import Request
 
 _FILE_MAGIC = b"ARROW1"
+_FEATHER_V1_MAGIC = b"FEA1"
 
 
-def read(source: Source, options: Options) -> Iterator[Task]:
+def read(request: Request) -> Iterator[Task]:
+    source = request.source
     with blaming(source, "Arrow IPC"), pa.OSFile(source.seekable_path()) as file:
-        is_file = file.read(len(_FILE_MAGIC)) == _FILE_MAGIC
+        magic = file.read(len(_FILE_MAGIC))
+        if magic.startswith(_FEATHER_V1_MAGIC):
+            raise source.error("this is Feather V1, which is not read. Write it as Feather V2, or as Parquet.")
+        is_file = magic == _FILE_MAGIC
         open_reader = pa.ipc.open_file if is_file else pa.ipc.open_stream
         file.seek(0)
-        fields = open_reader(file).schema.names
-        chosen = columns.choose(fields, source, options)
-        names = {role: fields[at] for role, at in chosen.items()}
+        schema = open_reader(file).schema
+        choice = choose_fields(request, schema)
+        fields = sorted({schema.names.index(steps[0]) for steps in choice.steps.values()})
         file.seek(0)
-        only = pa.ipc.IpcReadOptions(included_fields=sorted(set(chosen.values())), use_threads=False)
-        reader = open_reader(file, options=only)
+        reader = open_reader(file, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
 
         def records() -> Iterator[pa.RecordBatch]:
             count = reader.num_record_batches if is_file else 0
@@ -30,4 +33,4 @@ def read(source: Source, options: Options) -> Iterator[Task]:
                 source.share_read = (at + 1) / count if is_file else file.tell() / file.size()
                 yield part
 
-        yield from record_tasks(source, records(), names)
+        yield from record_tasks(choice, records())

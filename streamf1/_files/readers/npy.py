@@ -1,4 +1,4 @@
-"""One side of a pair, from a .npy file: labels, scores, or a matrix of scores with a column a class."""
+"""One side of a pair, from a .npy file: a value a row, or a matrix with a column for each class or label."""
 
 import os
 from collections.abc import Iterator
@@ -7,41 +7,54 @@ from tokenize import TokenError
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import BATCH_BYTES, BATCH_ROWS, blaming
+from streamf1._files.options import Options, flag
+from streamf1._files.readers.records import CHUNK_BYTES, CHUNK_ROWS, blaming
 from streamf1._files.sources import Source
 from streamf1._text import quote
 from streamf1._types import Array
 
 
-def read(source: Source, role: str) -> Iterator[pa.Array]:
-    array = _open(source)
-    is_matrix = array.ndim == 2 and role == "pred" and array.dtype.kind == "f" and array.shape[1] > 0
-    if array.ndim != 1 and not is_matrix:
+def read(source: Source, role: str, options: Options) -> Iterator[pa.Array]:
+    array = _rows(source, options)
+    is_matrix = array.ndim == 2 and array.shape[1] > 0
+    has_class_scores = is_matrix and role == "pred" and array.dtype.kind == "f" and not options.multi_hot
+    if array.ndim != 1 and not has_class_scores and not (is_matrix and options.multi_hot):
         raise source.error(
-            f"its shape is {array.shape}, of {array.dtype}. Give one value a row or, as --pred-file without "
-            "--threshold, a matrix of float scores. Flatten masks, and take the argmax of one-hot rows."
+            f"its shape is {array.shape}, of {array.dtype}. Give one value a row or, as the predictions and without "
+            f"{flag('threshold')}, a matrix of float scores. For a column for each label, give "
+            f"{flag('multi_hot', True)}. Flatten masks, and take the argmax of one-hot rows."
         )
     if array.dtype.kind not in "biufUS":
         raise source.error(f"its type is {quote(str(array.dtype))}. Save numbers or strings.")
-    step = min(BATCH_ROWS, max(1, BATCH_BYTES // max(array[:1].nbytes, 1)))
+    step = min(CHUNK_ROWS, max(1, CHUNK_BYTES // max(array[:1].nbytes, 1)))
     for start in range(0, len(array), step):
-        source.share_read = start / len(array)
+        source.share_read = min(1, (start + step) / len(array))
         # Each slice has a mapping of its own, or the pages that were read would all stay resident.
-        part = _open(source)[start : start + step]
+        part = _rows(source, options)[start : start + step]
         with blaming(source, "a .npy file"):
             part = np.array(part, part.dtype.newbyteorder("="), order="C")
-            values = _argmax(part) if is_matrix else pa.array(part)
+            if has_class_scores:
+                values = _argmax(part)
+            elif is_matrix:
+                values = pa.FixedSizeListArray.from_arrays(pa.array(part.ravel()), part.shape[1])
+            else:
+                values = pa.array(part)
         yield values
 
 
-def _open(source: Source) -> Array:
+def open_array(source: Source) -> Array:
     path = os.fsdecode(source.seekable_path())
     with blaming(source, "a .npy file of numbers or strings"):
         try:
             array: Array = np.lib.format.open_memmap(path, "r")
         except (TokenError, SyntaxError, TypeError, OverflowError) as error:
             raise ValueError("its header is not valid") from error
-    return array[:, 0] if array.shape[1:] == (1,) else array
+    return array
+
+
+def _rows(source: Source, options: Options) -> Array:
+    array = open_array(source)
+    return array[:, 0] if array.shape[1:] == (1,) and not options.multi_hot else array
 
 
 def _argmax(scores: Array) -> pa.Array:

@@ -2,67 +2,95 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamf1._files import columns
-from streamf1._files.batch import BATCH_ROWS, Task, blaming, join_records, record_tasks
-from streamf1._files.options import Options
-from streamf1._files.sources import Source
+from streamf1._files.batch import Task
+from streamf1._files.readers.records import CHUNK_ROWS, blaming, choose_fields, join_records, record_tasks
+from streamf1._files.readers.request import Choice, Request, holds_labels
 
-_TASK_ROWS = 2**19
+_TASK_ROWS = 2**20  # The size of pyarrow's row groups.
+_TASK_BYTES = 2**24
+# Arrow can read only these encodings as a dictionary. Version 2 writers also use DELTA_BYTE_ARRAY and others.
+_CODABLE = frozenset({"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"})
 
 
-def read(source: Source, options: Options) -> Iterator[Task]:
-    path = source.seekable_path()
+def read(request: Request) -> Iterator[Task]:
+    source = request.source
     with blaming(source, "Parquet"):
-        with pa.OSFile(path) as file:
+        with pa.OSFile(source.seekable_path()) as file:
             footer = pq.ParquetFile(file)
-        metadata, schema = footer.metadata, footer.schema_arrow
-        names = columns.choose_names(schema.names, source, options)
-        wanted = list(dict.fromkeys(names.values()))
-        flat = [name for name in wanted if schema.field(name).type.num_fields == 0]
+        yield from read_chosen(choose_fields(request, footer.schema_arrow), footer)
 
-        def records(groups: list[int], start: int, rows: int) -> Iterator[pa.RecordBatch]:
-            with pa.OSFile(path) as file:
-                reader = pq.ParquetFile(
-                    file,
-                    metadata=metadata,
-                    read_dictionary=flat,
-                    pre_buffer=False,  # With this and a buffer, memory does not grow with a row group.
-                    buffer_size=2**20,
-                    page_checksum_verification=True,
-                )
-                done = 0
-                for part in reader.iter_batches(BATCH_ROWS, groups, wanted, use_threads=False):
-                    done += len(part)
-                    source.share_read = max(source.share_read, (start + done) / max(metadata.num_rows, 1))
-                    yield part
-            if done != rows:
-                raise ValueError(f"it has {done:,} rows where it says {rows:,}")
 
-        start = 0
-        for groups, rows in _runs(metadata):
-            if rows <= _TASK_ROWS and flat == wanted:  # Small enough for a thread to read by itself.
-                yield partial(join_records, source, records(groups, start, rows), names, start)
-            else:
-                yield from record_tasks(source, records(groups, start, rows), names, start)
-            start += rows
-        if start != metadata.num_rows:
-            raise ValueError(f"it has {start:,} rows where it says {metadata.num_rows:,}")
+def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
+    source, metadata = choice.source, footer.metadata
+    # Parquet can read one field of a struct, but a list only whole.
+    paths = {role: ".".join(map(str, takewhile(_is_key, steps))) for role, steps in choice.steps.items()}
+    wanted = list(dict.fromkeys(paths.values()))
+    leaves = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
+    labels = {path for role, path in paths.items() if holds_labels(role) and path in leaves}
+    is_flat = all(path in leaves for path in wanted)
+
+    def records(groups: list[int], start: int, rows: int, step: int) -> Iterator[pa.RecordBatch]:
+        def is_codable(path: str) -> bool:
+            return all(_CODABLE.issuperset(metadata.row_group(at).column(leaves[path]).encodings) for at in groups)
+
+        with pa.OSFile(source.seekable_path()) as file:
+            reader = pq.ParquetFile(
+                file,
+                metadata=metadata,
+                read_dictionary=list(filter(is_codable, labels)),
+                pre_buffer=False,  # With this and a buffer, memory does not grow with a row group.
+                buffer_size=2**20,
+                page_checksum_verification=True,
+            )
+            done = 0
+            for part in reader.iter_batches(step, groups, wanted, use_threads=False):
+                done += len(part)
+                source.share_read = max(source.share_read, (start + done) / max(metadata.num_rows, 1))
+                yield part
+        if done != rows:
+            raise ValueError(f"it has {done:,} rows where it says {rows:,}")
+
+    start = 0
+    for groups, rows in _runs(metadata):
+        if is_flat and rows <= _TASK_ROWS and 8 * rows * len(wanted) <= _TASK_BYTES:
+            # This is small enough for a thread to read by itself.
+            yield partial(join_records, choice, records(groups, start, rows, rows), start)
+        else:
+            yield from record_tasks(choice, records(groups, start, rows, _step(metadata, groups, wanted)), start)
+        start += rows
+    if start != metadata.num_rows:
+        raise ValueError(f"it has {start:,} rows where it says {metadata.num_rows:,}")
+
+
+def _is_key(step: str | int) -> bool:
+    return isinstance(step, str)
+
+
+def _step(metadata: pq.FileMetaData, groups: list[int], wanted: list[str]) -> int:
+    """How many rows to read at a time: fewer where a row has many values, as with a score for each class."""
+    group = metadata.row_group(groups[-1])
+    leaves = map(group.column, range(group.num_columns))
+    prefixes = tuple(f"{path}." for path in wanted)
+    values = sum(leaf.num_values for leaf in leaves if f"{leaf.path_in_schema}.".startswith(prefixes))
+    return int(max(1, min(CHUNK_ROWS, 8 * CHUNK_ROWS * group.num_rows // max(values, 1))))
 
 
 def _runs(metadata: pq.FileMetaData) -> Iterator[tuple[list[int], int]]:
-    """Neighbouring row groups that fill one task, or one that overfills it, and their rows."""
+    """Each large row group by itself, and neighbouring small ones together, with their number of rows."""
     groups: list[int] = []
     rows = 0
     for group in range(metadata.num_row_groups):
         size = metadata.row_group(group).num_rows
-        if rows and rows + size > _TASK_ROWS:
+        if rows and rows + size > 2 * CHUNK_ROWS:
             yield groups, rows
             groups, rows = [], 0
-        groups.append(group)
-        rows += size
+        if size:
+            groups.append(group)
+            rows += size
     if rows:
         yield groups, rows

@@ -1,0 +1,68 @@
+"""Which reader a file goes to. Each takes a request, and yields tasks that give chunks."""
+
+from collections.abc import Iterator
+
+from streamf1._files.batch import Task
+from streamf1._files.options import Options, flag
+from streamf1._files.readers import conll, delimited, ipc, json_rows, matrix, parquet
+from streamf1._files.readers.request import Request
+from streamf1._files.readers.text import Text
+from streamf1._files.sources import Source
+
+DELIMITED = ("csv", "tsv")
+_JSON = ("jsonl", "ndjson", "json")
+_BINARY = {
+    **dict.fromkeys(("parquet", "pq"), parquet.read),
+    **dict.fromkeys(("arrow", "arrows", "feather", "ipc"), ipc.read),
+}
+TABLES = (*_JSON, *_BINARY)  # These never hold one bare value a line.
+_FORMATS = (*DELIMITED, *TABLES, "npy", "conll")
+_REFUSED = {
+    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "workbooks are not read. Save the sheet as CSV."),
+    **dict.fromkeys(("zip", "xz", "7z", "tar", "tgz", "lz4"), "only .gz, .zst and .bz2 are unpacked. Unpack it first."),
+    **dict.fromkeys(("pkl", "pickle", "joblib", "pth", "npz"), "this format is not read. Save each array as .npy."),
+    **dict.fromkeys(("orc", "avro", "h5", "hdf5", "rds", "sqlite"), "this format is not read. Export it as Parquet."),
+}
+
+
+def format_of(source: Source, options: Options) -> str:
+    """The format that the option or the file's name gives. A name may give none that is known."""
+    if options.format is not None and options.format not in _FORMATS:
+        raise ValueError(f"{flag('format', options.format)} is unknown. Use one of {', '.join(_FORMATS)}.")
+    named = options.format or source.extension
+    if named in _REFUSED:
+        raise source.error(_REFUSED[named])
+    return named
+
+
+def is_conll(source: Source, options: Options) -> bool:
+    """Whether a file is CoNLL text, if it is not JSON. With entities, text of no known format can be nothing else."""
+    named = format_of(source, options)
+    if options.spans and options.split is None:
+        return named == "conll" or named not in _FORMATS
+    return options.format == "conll" or (named == "conll" and options.delimiter is None)
+
+
+def read(request: Request) -> Iterator[Task]:
+    source, options = request.source, request.options
+    named = format_of(source, options)
+    if options.matrix:
+        if named in TABLES:
+            raise source.error(f"{flag('matrix', True)} reads CSV, TSV and .npy. Save the matrix as one of those.")
+        return matrix.read(request, is_array=named == "npy")
+    if named in _BINARY:
+        return _BINARY[named](request)
+    if named == "npy":
+        if options.id is not None:
+            raise source.error(f"a .npy file has no column for {flag('id')}. Save the ids and labels as one table.")
+        pair = f"Give two, as {flag('true_file')} and {flag('pred_file')}, or give {flag('matrix', True)}"
+        raise source.error(f"a .npy file holds one side only. {pair} if it is a confusion matrix.")
+    text = Text(source, options.encoding)
+    if not text.start():
+        if not source.is_shard:  # Spark writes an empty file for an empty partition.
+            raise source.error("there is nothing in it. Check the step that wrote it.")
+        return iter(())
+    # Standard input and part-00000 have no name to go by, but JSON opens as no header does.
+    if named in _JSON or (named not in _FORMATS and json_rows.OPENING.match(text.start())):
+        return json_rows.read(text, request)
+    return conll.read(text, request) if is_conll(source, options) else delimited.read(text, request)
