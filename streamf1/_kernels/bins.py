@@ -13,14 +13,16 @@ import numpy as np
 
 from streamf1._kernels.counters import Chunk, Counter, Hints, sum_of
 from streamf1._kernels.jit import kernel, step
-from streamf1._kernels.threads import Spans, in_pieces
+from streamf1._kernels.threads import Spans, cut_to, in_pieces
 from streamf1._kernels.vectors import prefetch, scratch
-from streamf1._state.tables import Table
+from streamf1._state.column import Column
+from streamf1._state.tables import Cells, Grid, Table
 from streamf1._types import Array
 
 SLOTS = 2**15
 BLOCK = 128
-CHUNK_CELLS = 2**16
+CHUNK_CELLS = 2**17
+_ALL = np.zeros(0, bool)
 _FIRST_SLOT = (127 - 64) << 8  # Odds from 2**-64 to 2**64, at 256 slots an octave.
 
 
@@ -41,61 +43,62 @@ def _slots(scores: Array, odds: bool, out: Array) -> None:
         out[i] = _slot(scores[i], odds)
 
 
+@step
+def _in_range(score: Any, odds: bool) -> bool:
+    return (score >= 0) & (score <= 1) if odds else score == score  # type: ignore[no-any-return]
+
+
 @kernel
 def _bin(
-    odds: bool, edges: Array, guide: Array, scores: Array, true: Array, keep: Array | None,
-    weights: Array | None, offsets: Array | None, table: Array | None, out: Array | None,
+    odds: bool, edges: Array, below: Array, guide: Array,
+    scores: Array, true: Array, keep: Array, codes: Array,
 ) -> bool:  # fmt: skip
-    """Count each (bin, truth) into `table`, or write each bin to `out`. Return whether all kept were valid."""
-    reached, slots, truths = scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint32)
+    """Write `2 * bin + truth` for each score, and return whether all that are kept are valid. `keep` may be empty."""
+    slots, found, crowded = scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint32), np.uint32(len(edges) - 1)
     for start in range(0, len(scores), BLOCK):
-        size, valid, crowded = min(BLOCK, len(scores) - start), True, False
+        size, valid, highest = min(BLOCK, len(scores) - start), True, np.uint32(0)
         for i in range(size):
-            at = np.uint64(start + i)
-            score, slot = scores[at], np.uint32(_slot(scores[at], odds))
-            fine = ((score >= 0) & (score <= 1) if odds else score == score) & ((true[at] == 0) | (true[at] == 1))
-            valid &= fine if keep is None else fine | ~keep[at]
-            slots[i], truths[i] = slot, true[at] == 1
-        if not valid:
-            return False
-        for i in range(0, BLOCK, 8):
-            prefetch(scores, start + 4 * BLOCK + i)
-            prefetch(true, start + 4 * BLOCK + i)
+            slots[i] = _slot(scores[np.uint64(start + i)], odds)
+            valid &= _in_range(scores[np.uint64(start + i)], odds)
         for i in range(size):
-            below = guide[slots[i]]
-            crowded |= below < 0
-            below = np.uint32(max(below, ~below))
-            reached[i] = below + (edges[below] <= scores[np.uint64(start + i)])
-        for i in range(size if crowded else 0):
-            low, high = np.int64(reached[i]), np.int64(max(guide[slots[i] + 1], ~guide[slots[i] + 1]))
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if edges[middle] <= scores[start + i] else (low, middle)
-            reached[i] = low
+            # The prefetches also keep this loop scalar. On many processors vector gathers are four times slower.
+            prefetch(scores, start + 2 * BLOCK + i)
+            prefetch(true, start + 2 * BLOCK + i)
+            first = guide[slots[i]]
+            found[i] = first + (edges[first] <= scores[np.uint64(start + i)])
         for i in range(size):
-            at = np.uint64(start + i)
-            if out is not None:
-                out[at] = reached[i]
-            if table is not None and (keep is None or keep[at]):
-                cell = 2 * reached[i] + truths[i] + (0 if offsets is None else offsets[at])
-                table[np.uint64(cell)] += 1 if weights is None else weights[at]
+            highest = max(highest, found[i])
+        for i in range(size if highest == crowded else 0):
+            if found[i] == crowded:
+                low, high = below[slots[i]], below[slots[i] + 1]
+                while low < high:
+                    middle = (low + high) >> 1
+                    low, high = (middle + 1, high) if edges[middle] <= scores[start + i] else (low, middle)
+                found[i] = low
+        for i in range(size):
+            truth = true[np.uint64(start + i)]
+            codes[np.uint64(start + i)] = 2 * found[i] + (truth == 1)
+            valid &= (truth == 0) | (truth == 1)
+        for at in range(start, start if valid else start + size):
+            fine = _in_range(scores[at], odds) and (true[at] == 0 or true[at] == 1)
+            if not fine and (len(keep) == 0 or keep[at]):
+                return False
     return True
 
 
 class Binner:
-    """Bins for sorted thresholds that are rounded to one precision. A bin is how many a score reaches.
-
-    Scores and true labels are matrices (row, label); `keep` and `weights` have one item a row.
-    """
+    """Bins for sorted thresholds that are rounded to one precision. A score's bin is how many thresholds it reaches."""
 
     def __init__(self, edges: Array, odds: bool) -> None:
         self._bins, self._dtype = len(edges) + 1, edges.dtype
         slots = np.empty(len(edges), np.int32)
         _slots(edges, odds, slots)
-        below = np.searchsorted(slots, np.arange(SLOTS + 2))
-        # An inverted entry marks a slot crowded with several thresholds, which takes a search.
-        guide = np.where(np.diff(below) > 1, ~below[:-1], below[:-1]).astype(np.int32)
-        self._bin = partial(_bin, odds, np.append(edges, edges.dtype.type(np.nan)), guide)  # No score reaches NaN.
+        below = np.searchsorted(slots, np.arange(SLOTS + 1)).astype(np.int64)
+        # Two NaNs, which no score reaches, follow the thresholds. The first serves scores above every threshold.
+        # The second marks a slot that is crowded with several thresholds, and so takes a search.
+        padded = np.append(edges, np.full(2, np.nan, edges.dtype))
+        guide = np.where(np.diff(below) > 1, len(padded) - 1, below[:-1]).astype(np.uint32)
+        self._bin = partial(_bin, odds, padded, below, guide)
 
     def table(
         self, scores: Array, true: Array, keep: Array | None, weights: Array | None,
@@ -103,43 +106,55 @@ class Binner:
     ) -> Table | None:  # fmt: skip
         """The table (*keys, label, bin, truth), or None if a kept cell is not valid.
 
-        `keys` are integer columns with one item a row, and `spans` the ranges that they are expected to lie in.
+        Scores and true labels are matrices (row, label). The rest have one item a row: `keys` are integer
+        columns, and `spans` the ranges that they are expected to lie in.
         """
         rows, labels = scores.shape
-        step = max(1, min(rows, CHUNK_CELLS // labels))
-        label_column = np.tile(np.arange(labels, dtype=np.int32), step)
-        hints = [*spans, range(labels), range(self._bins), range(2)]
+        by_row, step = Chunk(keys, keep, weights), max(1, min(rows, CHUNK_CELLS // labels))
+        label_column = [np.tile(np.arange(labels, dtype=np.int32), step)] if labels > 1 else []
+        hints = [*spans, *[range(labels)] * len(label_column), range(2 * self._bins)]
 
         def work(pieces: Spans) -> Table | None:
-            counter = Counter(scores.size, hints, weights is not None)
-            for start, stop in pieces:
-                for at in range(start, stop, step):
-                    part = slice(at, min(at + step, stop))
-                    own = [np.repeat(key[part], labels) for key in keys]
-                    kept, amounts = (a if a is None else np.repeat(a[part], labels) for a in (keep, weights))
-                    if amounts is not None:
-                        kept = amounts != 0 if kept is None else kept & (amounts != 0)
-                    values = scores[part].astype(self._dtype, copy=False).ravel()
-                    truth = true[part].ravel()
-                    truth = truth.astype(np.float64) if truth.dtype.char in "eg" else truth
-                    out = np.empty(len(values), np.int32)
-                    if not self._bin(values, truth, kept, None, None, None, out):
-                        return None
-                    counter.add(Chunk([*own, label_column[: len(out)], out, truth == 1], kept, amounts))
+            counter, codes = Counter(scores.size, hints, weights is not None), np.empty(step * labels, np.int32)
+            for start, stop in cut_to(pieces, step):
+                own, size = by_row.cut(start, stop).repeated(labels), (stop - start) * labels
+                kept = own.kept_rows()
+                if not self._bin(
+                    *self._flat(scores[start:stop], true[start:stop]), _ALL if kept is None else kept, codes
+                ):
+                    return None
+                counter.add(own._replace(columns=[column[:size] for column in (*own.columns, *label_column, codes)]))
             return counter.table()
 
         shares = in_pieces(work, rows, scores.nbytes + true.nbytes, rounds=weights is not None)
         tables = [table for table in shares if table is not None]
-        return sum_of(tables) if len(tables) == len(shares) else None
+        return self._unpacked(sum_of(tables), labels) if len(tables) == len(shares) else None
+
+    def _unpacked(self, table: Table, labels: int) -> Table:
+        """Split the last axis into bin and truth. A single label was counted without an axis, so add that."""
+        missing = int(labels == 1)
+        if isinstance(table, Grid) and table.bounds(-1) == (0, 2 * self._bins - 1):
+            shape = *table.counts.shape[:-1], *[1] * missing, self._bins, 2
+            return Grid((*table.lows, *[0] * missing, 0), table.counts.reshape(shape))
+        if not (cells := table.cells()).columns:
+            return table
+        codes = cells.columns[-1].codes
+        last = *[np.zeros_like(codes)] * missing, codes >> 1, codes & 1
+        return Cells((*cells.columns[:-1], *map(Column, last)), cells.counts)
+
+    def _flat(self, scores: Array, true: Array) -> tuple[Array, Array]:
+        """In types that the kernel takes, which float16 and long doubles are not."""
+        true = true.astype(np.float64) if true.dtype.char in "eg" else true
+        return scores.astype(self._dtype, copy=False).ravel(), true.ravel()
 
     def count(self, table: Array, scores: Array, true: Array, keep: Array | None, weights: Array | None) -> bool:
         """Add to a table (label, bin, truth), and say whether every kept cell was valid."""
-        rows, labels = scores.shape
-        offsets = np.tile(np.arange(labels) * table[0].size, rows) if labels > 1 else None
-        keep, weights = (None if array is None else np.repeat(array, labels) for array in (keep, weights))
-        return self._bin(scores.ravel(), true.ravel(), keep, weights, offsets, table.reshape(-1), None)
+        counted = self.table(scores, true, keep, weights)
+        if counted is not None and counted.counts.size:
+            table[tuple(column.codes for column in counted.cells().columns)] += counted.cells().counts
+        return counted is not None
 
     def bins(self, scores: Array, true: Array) -> Array | None:
         """Each score's bin, or None if a cell is not valid."""
         out = np.empty(scores.size, np.int32)
-        return out if self._bin(scores.ravel(), true.ravel(), None, None, None, None, out) else None
+        return out >> 1 if self._bin(scores.ravel(), true.ravel(), _ALL, out) else None

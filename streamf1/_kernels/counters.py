@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streamf1._kernels import cells, pairs
-from streamf1._kernels.threads import Spans, in_pieces
+from streamf1._kernels.threads import Spans, cut_to, in_pieces
 from streamf1._state.column import Column
 from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
 from streamf1._state.tally import Sum
@@ -35,25 +35,36 @@ class Chunk(NamedTuple):
     ignore_at: int = 0
 
     def cut(self, start: int, stop: int) -> "Chunk":
-        if start == 0 and stop >= len(self.columns[0]):
-            return self
-        keep = None if self.keep is None else self.keep[start:stop]
-        weights = None if self.weights is None else self.weights[start:stop]
-        return Chunk([column[start:stop] for column in self.columns], keep, weights, self.ignore, self.ignore_at)
+        return self._map(lambda array: array[start:stop])
+
+    def repeated(self, times: int) -> "Chunk":
+        return self if times == 1 else self._map(lambda array: np.repeat(array, times))
+
+    def kept_rows(self) -> Array | None:
+        """Which rows are kept, or None if nothing can drop one."""
+        kept = self.keep
+        if self.weights is not None:
+            kept = _both(kept, self.weights != 0)
+        if self.ignore is not None:
+            kept = _both(kept, self.columns[self.ignore_at].astype(np.int64, copy=False) != self.ignore)
+        return kept
 
     def kept(self) -> "Chunk":
-        """Only the rows that are not dropped."""
-        tests = [] if self.keep is None else [self.keep]
-        if self.weights is not None:
-            tests.append(self.weights != 0)
-        if self.ignore is not None:
-            tests.append(self.columns[self.ignore_at].astype(np.int64, copy=False) != self.ignore)
-        if not tests or (kept := np.logical_and.reduce(tests)).all():
+        """Only the rows that are kept."""
+        kept = self.kept_rows()
+        if kept is None or np.count_nonzero(kept) == len(kept):
             return self
         rows = np.flatnonzero(kept)
-        return Chunk(
-            [column[rows] for column in self.columns], None, None if self.weights is None else self.weights[rows]
-        )
+        return self._map(lambda array: array[rows])
+
+    def _map(self, change: Callable[[Array], Array]) -> "Chunk":
+        keep = None if self.keep is None else change(self.keep)
+        weights = None if self.weights is None else change(self.weights)
+        return Chunk([change(column) for column in self.columns], keep, weights, self.ignore, self.ignore_at)
+
+
+def _both(kept: Array | None, also: Array) -> Array:
+    return also if kept is None else kept & also
 
 
 def count_rows(
@@ -79,17 +90,23 @@ def count_rows(
 
     def work(pieces: Spans) -> Table:
         counter = Counter(size, spans, weights is not None)
-        for start, stop in pieces:
-            for at in range(start, stop, CHUNK):
-                counter.add(chunk.cut(at, min(at + CHUNK, stop)))
+        for start, stop in cut_to(pieces, CHUNK):
+            counter.add(chunk.cut(start, stop))
         return counter.table()
 
     return sum_of(in_pieces(work, size, sum(column.nbytes for column in columns), rounds=weights is not None))
 
 
 def sum_of(tables: Sequence[Table]) -> Table:
-    """The sum of added-up tables."""
-    return tables[0] if len(tables) == 1 else add_up(tables)
+    """The sum of added-up tables that nothing else holds yet, so that dense ones of one layout add in place."""
+    first, *others = tables
+    if not isinstance(first, Grid):
+        return add_up(tables) if others else first
+    if not all(isinstance(t, Grid) and (t.lows, t.counts.shape) == (first.lows, first.counts.shape) for t in others):
+        return add_up(tables)
+    for table in others:
+        np.add(first.counts, table.counts, first.counts)
+    return first
 
 
 class Counter:

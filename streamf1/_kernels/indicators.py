@@ -6,8 +6,7 @@ from streamf1._kernels.counters import count_rows
 from streamf1._kernels.jit import kernel, step
 from streamf1._kernels.threads import Spans, in_pieces
 from streamf1._kernels.vectors import add_where, count_bits, matches, prefetch
-from streamf1._state.tables import Table
-from streamf1._state.tally import Sum
+from streamf1._state.tables import EMPTY, Table, add_up
 from streamf1._types import Array
 
 CHUNK = 2**19  # Rows counted at a time, so that int32 holds their counts.
@@ -73,7 +72,8 @@ def count_dense(
     with np.errstate(over="ignore"):
         if ignore is not None and np.array(ignore).astype(true.dtype).item() != ignore:
             ignore = None  # No uint8 is -100, though 156 has the same bits.
-    totals, tables = np.zeros((n_slots, 4, labels), np.int64 if weights is None else np.float64), Sum()
+    totals = np.zeros((n_slots, 4, labels), np.int64 if weights is None else np.float64)
+    table: Table = EMPTY
     for start in range(0, len(true), CHUNK):
         rows = slice(start, start + CHUNK)
         amounts = None if weights is None else np.ascontiguousarray(weights[rows], np.float64)
@@ -84,8 +84,9 @@ def count_dense(
         columns, hints = list(by_row), [None, None, None, range(1) if ignore is None else None]
         if slots is not None:
             columns, hints = [own, *columns], [range(n_slots), *hints]
-        tables.add(count_rows(columns, kept[rows], amounts, None, 0, hints))
-    return totals[0] if slots is None else totals, tables.table()
+        counted = count_rows(columns, kept[rows], amounts, None, 0, hints)
+        table = add_up([table, counted]) if start else counted
+    return totals[0] if slots is None else totals, table
 
 
 def _count_chunk(

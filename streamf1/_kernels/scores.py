@@ -7,26 +7,30 @@ import numpy as np
 
 from streamf1._kernels.jit import kernel, step
 from streamf1._kernels.threads import Spans, in_pieces
-from streamf1._kernels.vectors import LANES, first_largest, order, prefetch, scratch
+from streamf1._kernels.vectors import LANES, first_largest, first_largest_of_each, order, prefetch, scratch
 from streamf1._types import Array
 
 BLOCK = 512
+STRIP = 128
 
 
 @kernel
 def along_rows(bits: Array, infinity: int, classes: int, out: Array, start: int, stop: int) -> None:
     """Argmax where a row's scores are side by side."""
-    for row in range(start, stop):
-        first = row * classes
-        if classes > 3 and first + LANES <= len(bits):
-            out[np.uint64(row)] = first_largest(bits, first, classes, infinity)
-        else:  # Too few classes to fill a vector, or too near the end to read one.
-            best, place = order(bits[np.uint64(first)], infinity), 0
-            for column in range(1, classes):
-                key = order(bits[np.uint64(first + column)], infinity)
-                place += (key > best) * (column - place)
-                best = max(best, key)
-            out[np.uint64(row)] = -1 if best > infinity else place
+    if classes > LANES:
+        for row in range(start, stop):
+            out[np.uint64(row)] = first_largest(bits, row * classes, classes, infinity)
+        return
+    while start + LANES <= stop and (start + LANES) * classes + LANES <= len(bits):
+        first_largest_of_each(bits, start, classes, infinity, out)
+        start += LANES
+    for row in range(start, stop):  # These are too near the end to read whole vectors.
+        best, place = order(bits[np.uint64(row * classes)], infinity), 0
+        for column in range(1, classes):
+            key = order(bits[np.uint64(row * classes + column)], infinity)
+            place += (key > best) * (column - place)
+            best = max(best, key)
+        out[np.uint64(row)] = -1 if best > infinity else place
 
 
 @kernel
@@ -75,8 +79,12 @@ def _reaches(bits: int, infinity: int, threshold: int) -> np.int8:
 @kernel
 def _compare(bits: Array, infinity: int, thresholds: Array, out: Array) -> None:
     if len(thresholds) == 1:
-        for i in range(len(bits)):
-            out[i] = _reaches(bits[i], infinity, thresholds[0])
+        threshold = thresholds[0]
+        for first in range(0, len(bits), STRIP):
+            for i in range(0, STRIP, 64 // bits.itemsize):
+                prefetch(bits, first + 2 * STRIP + i)
+            for i in range(min(STRIP, len(bits) - first)):
+                out[np.uint64(first + i)] = _reaches(bits[np.uint64(first + i)], infinity, threshold)
     else:
         for first in range(0, len(bits), len(thresholds)):
             for i in range(len(thresholds)):

@@ -1,18 +1,20 @@
-"""How kernels share threads: a large batch is cut into pieces, and each thread takes the next one left.
+"""How kernels share threads: a large batch is cut into pieces, and each thread takes the next piece from a queue.
 
 Threads last for one call. Starting one costs little beside the megabytes that it reads, and there is no
-pool for a forked child to inherit. The caller works too, so a busy core only means that it does more.
+pool for a forked child to inherit. The caller works too, so if the other cores are busy it takes more pieces.
 """
 
-import _thread
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import TypeAlias, TypeVar
 
 Result = TypeVar("Result")
-Spans: TypeAlias = Iterable[tuple[int, int]]
+Piece: TypeAlias = tuple[int, int]  # The first row, and the row after the last.
+Spans: TypeAlias = Iterable[Piece]
 
 PIECE_BYTES = 2**22
 MAX_PIECES = 32
@@ -30,35 +32,56 @@ def thread_limit() -> int:
 
 
 def in_pieces(work: Callable[[Spans], Result], rows: int, nbytes: int, *, rounds: bool = False) -> list[Result]:
-    """Call `work` on each thread with the (start, stop) of its pieces, and return the results.
+    """Call `work` once on each thread, with the pieces that the thread takes, and return the results.
 
-    Work that `rounds` (it sums floats) is called once for each of fewer pieces instead, so that not even
-    the last bit of a result depends on which thread took which.
+    A sum of floats depends on its order. So work that `rounds` is called once for each piece instead, and the
+    pieces are larger. The results come in the order of the rows, whichever thread took which piece.
     """
-    pieces = min(nbytes // PIECE_BYTES // (8 if rounds else 1), rows, MAX_PIECES // (4 if rounds else 1))
-    if pieces < 2:
+    count = min(nbytes // PIECE_BYTES // (8 if rounds else 1), rows, MAX_PIECES // (4 if rounds else 1))
+    if count < 2:
         return [work([(0, rows)])]
-    spans = iter(list(pairwise(rows * piece // pieces for piece in range(pieces + 1))))
-    results: dict[tuple[int, int], Result] = {}
-    errors: dict[tuple[int, int], BaseException] = {}
+    queue: SimpleQueue[Piece] = SimpleQueue()
+    for piece in pairwise(rows * part // count for part in range(count + 1)):
+        queue.put(piece)
+    results: dict[Piece, Result] = {}
+    errors: dict[Piece, BaseException] = {}
 
-    def share(busy: _thread.LockType) -> None:
-        with busy:
-            for span in spans:
-                try:
-                    results[span] = work([span] if rounds else chain([span], spans))
-                except BaseException as error:
-                    errors[span] = error
-                    list(spans)  # Leave the others nothing more to do.
+    def take_pieces() -> None:
+        for piece in _taken_from(queue):
+            try:
+                results[piece] = work([piece] if rounds else chain([piece], _taken_from(queue)))
+            except BaseException as error:  # Whatever stopped a piece, its rows were not counted.
+                errors[piece] = error
+                _discard(queue)
 
-    locks = [_thread.allocate_lock() for _ in range(min(pieces, thread_limit()))]
-    with contextlib.suppress(RuntimeError):  # The system has no thread to spare, or is shutting down.
-        for lock in locks[1:]:
-            _thread.start_new_thread(share, (lock,))  # Unlike threading.Thread, it does not wait for the start.
-    share(locks[0])
-    for lock in locks:
-        with lock:
-            pass
+    helpers = [Thread(target=take_pieces, name="streamf1") for _ in range(min(count, thread_limit()) - 1)]
+    started = []
+    try:
+        with contextlib.suppress(RuntimeError):  # The system has no thread to spare, or is shutting down.
+            for helper in helpers:
+                helper.start()
+                started.append(helper)
+        take_pieces()
+    finally:  # After Ctrl-C, the helpers stop at the end of their current piece.
+        _discard(queue)
+        for helper in started:
+            helper.join()
     if errors:
-        raise errors[min(errors, key=lambda span: (isinstance(errors[span], Exception), span))]
-    return [results[span] for span in sorted(results)]
+        raise errors[min(errors, key=lambda piece: (isinstance(errors[piece], Exception), piece))]  # Ctrl-C first.
+    return [results[piece] for piece in sorted(results)]
+
+
+def cut_to(pieces: Spans, step: int) -> Iterator[Piece]:
+    """The same rows in pieces of at most `step`."""
+    return ((at, min(at + step, stop)) for start, stop in pieces for at in range(start, stop, step))
+
+
+def _taken_from(queue: SimpleQueue[Piece]) -> Iterator[Piece]:
+    with contextlib.suppress(Empty):
+        while True:
+            yield queue.get_nowait()
+
+
+def _discard(queue: SimpleQueue[Piece]) -> None:
+    for _ in _taken_from(queue):
+        pass

@@ -1,5 +1,6 @@
 """What plain numba cannot say, written as portable LLVM: stack arrays, prefetching and vector loops."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
-BLOCK = 64
+BLOCK = 128
 _BIT, _INT32, _INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
@@ -24,6 +25,10 @@ def _load(builder: Any, address: Any, item: Any, lanes: int) -> Any:
 def _splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, lanes)(None))
+
+
+def _lanes(numbers: Iterable[int]) -> Any:
+    return ir.VectorType(_INT32, LANES)(list(numbers))
 
 
 def _reduce(builder: Any, operation: str, vector: Any) -> Any:
@@ -162,55 +167,83 @@ def order(typing: Any, bits: Any, infinity: Any) -> Any:
     return bits(bits, bits), generate
 
 
+class _Leaders:
+    """Emits the code that keeps, in each lane, the largest float so far and the offset where it first came."""
+
+    def __init__(self, builder: Any, infinity: Any, first: Any) -> None:
+        self._builder, self._infinity = builder, _splat(builder, infinity)
+        self._largest = _splat(builder, infinity.type(2 ** (infinity.type.width - 1) - 1))
+        self._best = cgutils.alloca_once_value(builder, _order(builder, first, self._infinity, self._largest))
+        self._offsets = cgutils.alloca_once_value(builder, ir.VectorType(_INT32, LANES)(None))
+
+    def meet(self, bits: Any, offset: Any) -> None:
+        builder, (best, offsets) = self._builder, self.load()
+        keys = _order(builder, bits, self._infinity, self._largest)
+        better = builder.icmp_signed(">", keys, best)
+        builder.store(builder.select(better, keys, best), self._best)
+        builder.store(builder.select(better, _splat(builder, offset), offsets), self._offsets)
+
+    def load(self) -> tuple[Any, Any]:
+        return self._builder.load(self._best), self._builder.load(self._offsets)
+
+
 @intrinsic
 def first_largest(typing: Any, array: Any, start: Any, count: Any, infinity: Any) -> Any:
     """Where the first largest of the `count` floats from `array[start]` is, or -1 if any is NaN.
 
-    Each lane keeps its own best and where that was; of the lanes that hold the best of all, the earliest
-    wins. A row shorter than LANES is read as one whole vector, so the caller must allow for that many items.
+    `count` is at least LANES. Each lane finds its own best; of those that hold the best of all, the earliest wins.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, start, count, infinity = arguments
-        item, count = infinity.type, builder.trunc(count, _INT32)
-        first = _address(context, builder, array, values, start)
-        largest, lowest = (_splat(builder, item(bound)) for bound in (array.dtype.maxval, array.dtype.minval))
-        lanes, end = ir.VectorType(_INT32, LANES)(list(range(LANES))), _splat(builder, count)
-        result = cgutils.alloca_once(builder, _INT32)
+        first, count = _address(context, builder, array, values, start), builder.trunc(count, _INT32)
 
-        def keys_at(offset: Any) -> Any:
+        def bits_at(offset: Any) -> Any:
             _prefetch(builder, address := builder.gep(first, [offset]), 4096)
-            return _order(builder, _load(builder, address, item, LANES), _splat(builder, infinity), largest)
+            return _load(builder, address, infinity.type, LANES)
 
-        def finish(best: Any, earliest_of: Any) -> None:
-            top = _reduce(builder, "smax", best)
-            earliest = earliest_of(builder.icmp_signed("==", best, _splat(builder, top)))
-            builder.store(builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), earliest), result)
-
-        with builder.if_else(builder.icmp_signed("<=", count, _INT32(LANES))) as (short, long):
-            with short:
-                keys = builder.select(builder.icmp_signed("<", lanes, end), keys_at(_INT32(0)), lowest)
-                mask = ir.IntType(LANES)
-                finish(keys, lambda won: builder.cttz(builder.zext(builder.bitcast(won, mask), _INT32), _BIT(1)))
-            with long:
-                best = cgutils.alloca_once_value(builder, keys_at(_INT32(0)))
-                offsets = cgutils.alloca_once_value(builder, lanes.type(None))
-
-                def meet(offset: Any) -> None:
-                    keys = keys_at(offset)
-                    better = builder.icmp_signed(">", keys, builder.load(best))
-                    builder.store(builder.select(better, keys, builder.load(best)), best)
-                    builder.store(builder.select(better, _splat(builder, offset), builder.load(offsets)), offsets)
-
-                last = builder.sub(count, _INT32(LANES))  # The last vector overlaps the one before it.
-                with cgutils.for_range_slice(builder, _INT32(LANES), last, _INT32(LANES), _INT32) as (offset, _):
-                    meet(offset)
-                meet(last)
-                places = builder.add(builder.load(offsets), lanes)
-                finish(builder.load(best), lambda won: _reduce(builder, "smin", builder.select(won, places, end)))
-        return builder.load(result)
+        leaders = _Leaders(builder, infinity, bits_at(_INT32(0)))
+        last = builder.sub(count, _INT32(LANES))  # The last vector overlaps the one before it.
+        with cgutils.for_range_slice(builder, _INT32(LANES), last, _INT32(LANES), _INT32) as (offset, _):
+            leaders.meet(bits_at(offset), offset)
+        leaders.meet(bits_at(last), last)
+        best, offsets = leaders.load()
+        top = _reduce(builder, "smax", best)
+        won, places = builder.icmp_signed("==", best, _splat(builder, top)), builder.add(offsets, _lanes(range(LANES)))
+        earliest = _reduce(builder, "smin", builder.select(won, places, _splat(builder, count)))
+        return builder.select(builder.icmp_signed(">", top, infinity), _INT32(-1), earliest)
 
     return types.int32(array, types.int64, types.int64, array.dtype), generate
+
+
+@intrinsic
+def first_largest_of_each(typing: Any, array: Any, start: Any, count: Any, infinity: Any, out: Any) -> Any:
+    """The same for the LANES rows from row `start`, each of at most LANES floats, written from `out[start]`.
+
+    The rows are transposed, so that each has a lane. Each is read as a whole vector, whose items must all exist.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, start, count, infinity, results = arguments
+        address, vectors, half = _address(context, builder, array, values, builder.mul(start, count)), [], LANES // 2
+        for _ in range(LANES):
+            _prefetch(builder, address, 4096)
+            vectors.append(_load(builder, address, infinity.type, LANES))
+            address = builder.gep(address, [count])
+        zips = [_lanes(low + lane // 2 + lane % 2 * LANES for lane in range(LANES)) for low in (0, half)]
+        for _ in range(half.bit_length()):  # Four rounds of interleaving transpose 16 vectors.
+            vectors = [builder.shuffle_vector(vectors[i], vectors[i + half], way) for i in range(half) for way in zips]
+        leaders = _Leaders(builder, infinity, vectors[0])
+        for column in range(1, LANES):
+            with builder.if_then(builder.icmp_signed("<", _INT64(column), count)):
+                leaders.meet(vectors[column], _INT32(column))
+        best, places = leaders.load()
+        places = builder.select(builder.icmp_signed(">", best, _splat(builder, infinity)), _lanes([-1] * LANES), places)
+        places = builder.trunc(places, ir.VectorType(context.get_data_type(out.dtype), LANES))
+        target = builder.bitcast(_address(context, builder, out, results, start), places.type.as_pointer())
+        builder.store(places, target, align=1)
+
+    return types.void(array, types.int64, types.int64, array.dtype, out), generate
 
 
 @intrinsic
@@ -250,7 +283,7 @@ def add_shares(
             with cgutils.for_range_slice(builder, _INT64(0), _INT64(BLOCK), _INT64(LANES)) as (row, _):
                 address = builder.gep(first_byte, [builder.mul(row, _INT64(width))])
                 for line in range(0, LANES * width, 64):
-                    _prefetch(builder, address, 4 * BLOCK * width + line)
+                    _prefetch(builder, address, 2 * BLOCK * width + line)
                 values = _load(builder, address, ir.IntType(8 * width), LANES)
                 if case == 0:  # Any byte but zero is true.
                     values = builder.icmp_unsigned("!=", values, values.type(None))
