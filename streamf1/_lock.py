@@ -1,8 +1,4 @@
-"""The one lock that guards every accumulator's counts, and the compiling of kernels.
-
-With one lock there is no order in which to take them, so merges cannot deadlock. Large batches are
-counted outside it. A fork waits for it, so a child never inherits half an update.
-"""
+"""The process's locks. A fork waits for each, so that a child never inherits one that is held."""
 
 import logging  # noqa: F401  It has fork handlers too, which must be older than ours so as to run after them.
 import os
@@ -12,10 +8,16 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy.ma  # noqa: F401  numpy and numba load it on demand, and a child forked just then would hang.
 
-LOCK = threading.RLock()
+# Held only to swap a store's references, never to count, add up or compile. So nobody waits long for it.
+SWAP_LOCK = threading.RLock()
+# Held to import or compile a kernel. Kernels that are already compiled do not need it.
+COMPILE_LOCK = threading.RLock()
+# Stands in for the GIL on builds of Python that have none: see `jit.atomic_kernel`.
+ATOMIC_LOCK = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+    for _lock in (SWAP_LOCK, COMPILE_LOCK, ATOMIC_LOCK):  # A fork takes them in the reverse of this order.
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 Value = TypeVar("Value")
 

@@ -4,14 +4,16 @@ import unicodedata
 
 _INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelled with these.
+_NOT_XML = "\ufffe\uffff"  # With one of these, an SVG file does not open.
 
 
 def printable(text: object) -> str:
     """Spell out the characters that a terminal would obey instead of showing."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in _INVISIBLE and char not in _JOINERS else char
-        for char in str(text)
-    )
+    return "".join(ascii(char)[1:-1] if _is_hidden(char) else char for char in str(text))
+
+
+def _is_hidden(char: str) -> bool:
+    return (unicodedata.category(char) in _INVISIBLE and char not in _JOINERS) or char in _NOT_XML
 
 
 def shorten(text: str, limit: int = 60) -> str:

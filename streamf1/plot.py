@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamf1._accumulators.confusion import ConfusionAccumulator
-from streamf1._accumulators.scored import Scored
+from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._accumulators.threshold import ThresholdAccumulator
 from streamf1._extras import require
 from streamf1._scores import formulas, thresholds
@@ -48,9 +48,9 @@ def confusion_matrix(acc: ConfusionAccumulator, *, ax: "Axes | None" = None) -> 
     'Confusion matrix'
     """
     _check(acc, ConfusionAccumulator, "confusion_matrix", "a ConfusionAccumulator")
-    tally = acc._read()
-    cells = acc._cells(tally, "plot.confusion_matrix")
-    labels, counts, _ = acc._classes(tally).shown()
+    tally = acc._store.read()
+    cells = acc._kind.cells(tally, "plot.confusion_matrix")
+    labels, counts, _ = acc._kind.totals(tally).shown()
     if not tally.rows:
         return _empty(ax)
     true, pred = map(Vocabulary(Column.of(labels.tolist())).find, cells.columns)
@@ -84,7 +84,7 @@ def confusion_matrix(acc: ConfusionAccumulator, *, ax: "Axes | None" = None) -> 
     return ax
 
 
-def classwise(acc: Scored, *, ax: "Axes | None" = None) -> "Axes":
+def classwise(acc: ConfusionAccumulator | MultilabelAccumulator, *, ax: "Axes | None" = None) -> "Axes":
     """Draw each class's F1 as a bar, worst first, beside its support.
 
     Parameters
@@ -98,8 +98,13 @@ def classwise(acc: Scored, *, ax: "Axes | None" = None) -> "Axes":
     >>> classwise(ConfusionAccumulator().update([0, 1, 1], [0, 1, 0])).get_title()
     'F1 by class'
     """
-    _check(acc, Scored, "classwise", "a ConfusionAccumulator or a MultilabelAccumulator")
-    classes = acc._snapshot()
+    _check(
+        acc,
+        ConfusionAccumulator | MultilabelAccumulator,
+        "classwise",
+        "a ConfusionAccumulator or a MultilabelAccumulator",
+    )
+    classes = acc._totals()
     labels, counts, _ = classes.shown()
     if not (classes.rows and len(labels)):
         return _empty(ax)
@@ -121,9 +126,9 @@ def classwise(acc: Scored, *, ax: "Axes | None" = None) -> "Axes":
         axes.tick_params(axis="y", length=0)
         axes.spines[[side for side in ("top", "left", "right") if side in axes.spines]].set_visible(False)
 
-    macro, micro = (formulas.f_score(classes, average) for average in ("macro", "micro"))
+    macro, micro = (acc.f1(average) for average in ("macro", "micro"))
     ax.axvline(macro, color=_ORANGE, linestyle="--", clip_on=False)
-    one, many = ("label", "labels") if classes.multilabel else ("class", "classes")
+    one, many = classes.nouns
     title = f"F1 by {one}" if len(shown) == len(labels) else f"The {len(shown)} worst of {len(labels):,} {many}"
     ax.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), title=title)
     ax.set_xlabel(f"F1: macro {macro:.2f} (dashed), micro {micro:.2f}")
@@ -152,12 +157,12 @@ def threshold_curve(acc: ThresholdAccumulator[Any], *, ax: "Axes | None" = None)
     if not acc.n_samples:
         return _empty(ax)
     ax = _new_axes(6.8, 4) if ax is None else ax
-    edges = acc._ruler.edges
+    edges = acc._kind.ruler.edges
     best, scores, _ = map(np.atleast_1d, acc.best_threshold())
     # A label that never occurs scores 0 at every threshold, and has no curve to look at.
     shown = np.sort(np.lexsort((scores, scores == 0))[:_MAX_CURVES])
     marks = []
-    for label, histogram in enumerate(acc._histograms(acc._read())):
+    for label, histogram in enumerate(acc._kind.histograms(acc._store.read())):
         if label not in shown:
             continue
         counts = ClassCounts(*(array[1:-1] for array in thresholds.counts_above(histogram).as_floats()))
@@ -172,7 +177,7 @@ def threshold_curve(acc: ThresholdAccumulator[Any], *, ax: "Axes | None" = None)
             ax.plot(edges, formulas.recall(counts, math.nan), label="recall", color=_GREEN, linestyle=":")
         marks += [best[label], *_where_it_changes(edges, histogram)]
 
-    _scale_thresholds(ax, acc._ruler.scale, np.array(marks), best[shown])
+    _scale_thresholds(ax, acc._kind.ruler.scale, np.array(marks), best[shown])
     title = f"Best F1 {scores[0]:.3f} at {best[0]:.15g}" if len(best) == 1 else "F1 by label"
     if len(shown) < len(best):
         title = f"The {len(shown)} worst of {len(best):,} labels"
@@ -182,7 +187,7 @@ def threshold_curve(acc: ThresholdAccumulator[Any], *, ax: "Axes | None" = None)
     return ax
 
 
-def _check(acc: object, kind: type, call: str, wanted: str) -> None:
+def _check(acc: object, kind: Any, call: str, wanted: str) -> None:
     require("matplotlib", "plot")
     if not isinstance(acc, kind):
         hint = " Pass its total()." if hasattr(acc, "total") else " Pass its .a or .b." if hasattr(acc, "b") else ""

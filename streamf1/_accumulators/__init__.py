@@ -1,1 +1,1 @@
-"""The public classes: thin joins of inputs, kernels, state and scores."""
+"""The public accumulators. Each file has one: its kind, and the class that gives it signatures and docstrings."""

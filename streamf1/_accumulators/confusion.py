@@ -1,38 +1,152 @@
 """ConfusionAccumulator: one true and one predicted label a row."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from streamf1 import _kernels
-from streamf1._accumulators.mergeable import NEAR_OVERFLOW, Axis, counts_rows, index_axis
-from streamf1._accumulators.scored import Scored
-from streamf1._accumulators.snapshots import Classes
-from streamf1._accumulators.uncertainty import Uncertain
-from streamf1._inputs.arrays import integer_vector
-from streamf1._inputs.batch import Batch, with_groups
+from streamf1._accumulators import uncertainty
+from streamf1._accumulators.uncertainty import IntervalAverage
+from streamf1._core import methods
+from streamf1._core.accumulator import Mergeable
+from streamf1._core.kind import ANY_INTEGER, ANY_SCORE, Axis, Bounds, Kind, Update, counts_rows, index_axis
+from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.frames import matrix_labels
 from streamf1._inputs.labels import read_count_matrix
-from streamf1._inputs.predictions import Rule, predict, short_argmax
+from streamf1._inputs.predictions import Rule, predict
 from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
 from streamf1._limits import MAX_MATRIX_SIDE
-from streamf1._lock import LOCK
-from streamf1._report import Confusion
+from streamf1._lock import lazy
+from streamf1._report import Confusion, Report
 from streamf1._scores.counts import divide
+from streamf1._scores.decisions import SingleLabel
+from streamf1._scores.intervals import Interval
+from streamf1._scores.table import BINARY_SCORES, Scope, Score, scores_of
 from streamf1._state.column import Column
-from streamf1._state.outcomes import DROPPED, FN, FP, TP, by_label, outcomes_of
+from streamf1._state.outcomes import DROPPED, FN, FP, TP, by_label, class_totals, outcomes_of
 from streamf1._state.tables import Cells, Table, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import INT64_MAX, Array, ArrayLike, Label
 
-if TYPE_CHECKING:
-    from streamf1._kernels.counters import MissList, Square
+_SCORES = scores_of(SingleLabel)
 
 
-class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
+@dataclass(frozen=True, eq=False)
+class ConfusionKind(Kind):
+    """One table: (true, predicted), or without the matrix (label, outcome)."""
+
+    declared: Vocabulary | None
+    ignore: Label | None
+    matrix: bool = True
+
+    @classmethod
+    def of(cls, num_classes: int | None, labels: ArrayLike, ignore_index: Label | None, matrix: bool = True) -> Self:
+        declared = declared_labels("num_classes", num_classes, labels)
+        return cls(declared, None if ignore_index is None else one_label("ignore_index", ignore_index), matrix)
+
+    def settings(self) -> dict[str, Any]:
+        return {**declaration("num_classes", self.declared), "ignore_index": self.ignore, "matrix": self.matrix}
+
+    def axes(self) -> Sequence[Sequence[Axis]]:
+        label = Axis(self.declared, self.ignore)
+        return [(label, label) if self.matrix else (label, index_axis(DROPPED))]
+
+    def renamed(self, labels: Mapping[Any, Label]) -> Self:
+        return self if self.declared else dataclasses.replace(self, ignore=labels.get(self.ignore, self.ignore))
+
+    @lazy
+    def by_labels(self) -> Update:
+        return Update(self._count_labels, self.label_bounds, itemwise=True)
+
+    @lazy
+    def by_scores(self) -> Update:
+        return Update(self._count_scores, self._score_bounds)
+
+    @lazy
+    def by_counts(self) -> Update:
+        return Update(self._count_labels)
+
+    def _count_labels(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike = None) -> Tally:
+        batch = Batch.of_labels(extras, {"y_true": y_true, "y_pred": y_pred}, self.ignore, counts)
+        return self._count(batch, self.declared, extras)
+
+    def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, *rule: Any) -> Tally:
+        return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore), extras)
+
+    def _count(self, batch: Batch, allowed: Vocabulary | None, extras: Extras) -> Tally:
+        pairs = self.joint_table(batch, allowed, extras)
+        return self.batch_tally(batch, [pairs if self.matrix else outcomes_of(pairs)])
+
+    def joint_table(self, batch: Batch, allowed: Vocabulary | None, extras: Extras) -> Table:
+        """The table of a batch's columns. It counts first, and then checks the few labels that turned up."""
+        columns = list(batch.columns.values())
+        table = batch.table(columns, allowed.span if allowed else None)
+        if allowed is not None and not allowed.covers(table, len(columns), self.ignore):
+            why = why_undeclared("num_classes", allowed) if self.declared else _why_no_column(allowed)
+            batch.refuse_unknown(allowed, self.ignore, why)
+        if len(batch.shape) > 1 and extras.doubts:
+            extras.doubts.check_indicators(batch.shape, columns, self.declared)
+        return table
+
+    def label_bounds(self, *arrays: Array) -> list[Bounds] | None:
+        """The integers that are valid as any label, if the classes are a run of integers or are discovered."""
+        if self.declared is None:
+            return [ANY_INTEGER] * len(arrays)
+        span = self.declared.span
+        return [Bounds(span[0], span[-1], self.ignore)] * len(arrays) if span else None
+
+    def _score_bounds(self, y_true: Array, y_score: Array, *rule: Any) -> list[Bounds] | None:
+        threshold, class_axis, _ = rule
+        span = self.declared.span if self.declared else range(y_score.shape[-1] if threshold is None else 2)
+        if not span or y_true.ndim != 1 or class_axis not in (None, 1, -1) or (y_score.ndim == 1 and class_axis):
+            return None
+        return [Bounds(span[0], span[-1], self.ignore), ANY_SCORE]
+
+    def totals(self, tally: Tally) -> SingleLabel:
+        seen, outcomes = class_totals(tally.tables[0]) if self.matrix else by_label(tally.tables[0])
+        return SingleLabel(seen, outcomes, tally.rows, self.declared, self.ignore)
+
+    def scores(self) -> Mapping[str, Score]:
+        return _SCORES
+
+    def computed(self) -> Sequence[str]:
+        f1 = "f1_micro", "f1_macro", "f1_weighted"
+        return *f1, *BINARY_SCORES, "precision_macro", "recall_macro", "accuracy", "mcc"
+
+    def reported(self) -> Sequence[str]:
+        f1 = "f1_micro", "f1_macro", "f1_weighted", "f1_macro_harmonic", "f1_binary"
+        return "accuracy", *f1, "balanced_accuracy", "mcc", "kappa"
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        confusions = _largest_mistakes(self.cells(tally, "report"), 10) if self.matrix else []
+        return dataclasses.replace(super().report(tally, scope), confusions=confusions)
+
+    def cells(self, tally: Tally, call: str) -> Cells:
+        """The matrix's cells that are not zero. `call` names who needs them, for the error."""
+        if not self.matrix:
+            raise ValueError(f"{call} needs the matrix's cells, and matrix=False keeps only per-class totals.")
+        return tally.tables[0].cells() if tally.rows else Cells.of([Column.of([])] * 2)
+
+    def is_valid(self, tally: Tally) -> bool:
+        (table,) = tally.tables
+        if tally.width is not None or not table.counts.size:
+            return False
+        if self.matrix:
+            return counts_rows(table, tally.rows) and not table.used(0).equals(self.ignore).any()
+        seen, totals = by_label(table)
+        if totals[[TP, FN]][:, seen.column.equals(self.ignore)].any():
+            return False
+        if totals.dtype.kind == "f":
+            return bool(totals[[TP, FN]].any() and np.isclose(totals[FP].sum(), totals[FN].sum(), 1e-6, 0))
+        hits, alarms, misses = map(exact_sum, totals[:DROPPED])
+        return alarms == misses and hits + misses == tally.rows
+
+
+class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
     """Counts true against predicted labels batch by batch, merges across shards, and gives every F1.
 
     Parameters
@@ -55,8 +169,12 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
     (0.75, (0, 1, 2))
     """
 
-    # Short batches of integers are counted in place here, and join the pile when it is next read.
-    _counter: "Square | MissList | None"
+    _kind: ConfusionKind
+
+    labels = property(methods.labels)
+    f1, fbeta, precision, recall = methods.f1, methods.fbeta, methods.precision, methods.recall
+    specificity, jaccard, one_vs_rest = methods.specificity, methods.jaccard, methods.one_vs_rest
+    accuracy, balanced_accuracy, mcc, kappa = methods.accuracy, methods.balanced_accuracy, methods.mcc, methods.kappa
 
     def __init__(
         self,
@@ -68,11 +186,7 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
     ) -> None:
         if not isinstance(matrix, bool | np.bool_):
             raise TypeError(f"matrix is {quote(matrix)}, but must be True or False. For counts, use from_matrix.")
-        self._declared = declared_labels("num_classes", num_classes, labels)
-        self._ignore = None if ignore_index is None else one_label("ignore_index", ignore_index)
-        self._matrix = bool(matrix)
-        label = Axis(self._declared, self._ignore)
-        super().__init__((label, label) if matrix else (label, index_axis(DROPPED)))
+        super().__init__(ConfusionKind.of(num_classes, labels, ignore_index, bool(matrix)))
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike, *, labels: ArrayLike = None) -> Self:
@@ -84,9 +198,9 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
         if labels is not None and len(labels) != len(counts):
             raise ValueError(f"labels has {len(labels)} items, but matrix has {len(counts)} rows. Pass one a row.")
         accumulator = cls(len(counts), labels=labels)
-        classes = accumulator._declared or Vocabulary(range(len(counts)))
-        cells = Cells.of(map(classes.at, np.nonzero(counts)), counts[counts != 0])
-        return accumulator._add(accumulator._tally([cells], exact_sum(cells.counts)))
+        classes = accumulator._kind.declared or Vocabulary(range(len(counts)))
+        true, pred = (classes.at(positions).values() for positions in np.nonzero(counts))
+        return accumulator.add_counts(true, pred, counts[counts != 0])
 
     def update(
         self, y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None
@@ -102,14 +216,8 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
         mask : array-like of bool, optional
             True for the rows to keep. The others are not validated.
         """
-        if sample_weight is None and mask is None:
-            true, pred = integer_vector(y_true), integer_vector(y_pred)
-            if true is not None and pred is not None:
-                with LOCK:
-                    if self._counter is not None and self._counter.add(true, pred):
-                        return self
-        batch = Batch.of_labels({"y_true": y_true, "y_pred": y_pred}, sample_weight, mask, self._ignore)
-        return self._add_batch(batch, self._declared)
+        self._store.update(self._kind.by_labels, (y_true, y_pred), sample_weight, mask)
+        return self
 
     def update_scores(
         self,
@@ -139,26 +247,15 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
         sample_weight, mask : array-like, optional
             As in `update`.
         """
-        plain = threshold is None and class_axis is None and sample_weight is None and mask is None
-        true = integer_vector(y_true) if plain and self._counter and type(top_k) is int and top_k == 1 else None
-        if true is not None and (found := short_argmax(y_score, len(true))):
-            with LOCK:  # NaN is predicted as -1, which the counter refuses.
-                if self._counter and self._counter.window == found[1] and self._counter.add(true, found[0]):
-                    return self
-        rule = Rule(threshold, class_axis, top_k)
-        return self._add_batch(
-            *predict({"y_true": y_true}, y_score, rule, self._declared, self._ignore, sample_weight, mask)
-        )
+        self._store.update(self._kind.by_scores, (y_true, y_score), sample_weight, mask, (threshold, class_axis, top_k))
+        return self
 
     def add_counts(self, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike) -> Self:
         """Add rows that are already grouped, as from GROUP BY: each pair stands for `counts` rows."""
-        return self._add(self._count_add_counts(y_true, y_pred, counts))
-
-    @property
-    def n_samples(self) -> int:
-        """The number of rows counted."""
-        with LOCK:
-            return self._pile.rows + (self._counter.rows() if self._counter else 0)
+        if counts is None:
+            raise TypeError("counts is None. Pass the number of rows for each pair, or use update.")
+        self._store.update(self._kind.by_counts, (y_true, y_pred, counts))
+        return self
 
     def confusion_matrix(self, normalize: Literal["true", "pred", "all"] | None = None) -> Array:
         """A new K by K array in the order of `labels`, whose rows are true and columns predicted.
@@ -167,8 +264,8 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
         """
         if normalize not in (None, "true", "pred", "all"):
             raise ValueError(f'normalize is {quote(normalize)}, but it must be "true", "pred", "all" or None.')
-        tally = self._read()
-        cells, classes = self._cells(tally, "confusion_matrix"), self._classes(tally).vocabulary
+        tally = self._store.read()
+        cells, classes = self._kind.cells(tally, "confusion_matrix"), self._kind.totals(tally).vocabulary
         if len(classes) > MAX_MATRIX_SIDE:
             raise ValueError(
                 f"A dense matrix of {len(classes):,} classes is past the limit of {MAX_MATRIX_SIDE:,}. "
@@ -186,143 +283,58 @@ class ConfusionAccumulator(Scored, Uncertain, kind="ConfusionAccumulator"):
 
     def confusion_pairs(self) -> tuple[Array, Array, Array]:
         """The cells that are not zero, as three new arrays: true label, predicted label and count."""
-        cells = self._cells(self._read(), "confusion_pairs")
+        cells = self._kind.cells(self._store.read(), "confusion_pairs")
         true, pred = (c.codes.astype(np.int64) if c.names is None else c.values() for c in cells.columns)
         return true, pred, cells.counts.copy()
 
     def top_confusions(self, n: int = 10) -> list[Confusion]:
         """The `n` largest mistakes as `(true, predicted, count)`, largest first."""
-        return _largest_mistakes(self._cells(self._read(), "top_confusions"), whole_number("n", n, 0, INT64_MAX))
+        cells = self._kind.cells(self._store.read(), "top_confusions")
+        return _largest_mistakes(cells, whole_number("n", n, 0, INT64_MAX))
 
-    def _settings(self) -> dict[str, Any]:
-        return {**declaration("num_classes", self._declared), "ignore_index": self._ignore, "matrix": self._matrix}
-
-    def _classes(self, tally: Tally) -> Classes:
-        outcomes = outcomes_of(tally.tables[0]) if self._matrix else tally.tables[0]
-        return Classes(*by_label(outcomes), tally.rows, self._declared, self._ignore)
-
-    def _confusions(self, tally: Tally, n: int) -> list[Confusion]:
-        return _largest_mistakes(self._cells(tally, "report"), n) if self._matrix else []
-
-    def _cells(self, tally: Tally, call: str) -> Cells:
-        if not self._matrix:
-            raise ValueError(f"{call} needs the matrix's cells, and matrix=False keeps only per-class totals.")
-        return tally.tables[0].cells() if tally.rows else Cells.of([Column.of([])] * 2)
-
-    def _count_update(
+    def f1_interval(
         self,
-        y_true: ArrayLike,
-        y_pred: ArrayLike,
+        average: IntervalAverage,
         *,
-        groups: ArrayLike = None,
-        sample_weight: ArrayLike = None,
-        mask: ArrayLike = None,
-    ) -> Tally:
-        columns = with_groups(groups, y_true=y_true, y_pred=y_pred)
-        return self._count(Batch.of_labels(columns, sample_weight, mask, self._ignore), self._declared)
+        level: float = 0.95,
+        method: Literal["auto", "delta"] = "auto",
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+        seed: int = 0,
+    ) -> Interval:
+        """F1 with a confidence interval, for rows that are independent draws from one source.
 
-    def _count_update_scores(
-        self,
-        y_true: ArrayLike,
-        y_score: ArrayLike,
-        *,
-        groups: ArrayLike = None,
-        threshold: float | None = None,
-        class_axis: int | None = None,
-        top_k: int = 1,
-        sample_weight: ArrayLike = None,
-        mask: ArrayLike = None,
-    ) -> Tally:
-        columns, rule = with_groups(groups, y_true=y_true), Rule(threshold, class_axis, top_k)
-        return self._count(*predict(columns, y_score, rule, self._declared, self._ignore, sample_weight, mask))
+        Parameters
+        ----------
+        average : {"binary", "micro", "macro", "weighted"}
+        level : float
+            How often such an interval should hold the F1 of the source.
+        method : {"auto", "delta"}
+            "auto" holds its level on small, imbalanced samples. "delta" is the large-sample method of
+            Takahashi et al. (2022).
+        labels, pos_label : optional
+            As in `f1`.
+        seed : int
+            Neither method draws random numbers, so every seed gives the same result.
 
-    def _count_add_counts(
-        self, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike, *, groups: ArrayLike = None
-    ) -> Tally:
-        batch = Batch.of_counts(with_groups(groups, y_true=y_true, y_pred=y_pred), counts, self._ignore)
-        return self._count(batch, self._declared)
+        Returns
+        -------
+        Interval
+            `(estimate, low, high)`, all NaN if no rows are counted. `estimate` is what `f1` gives.
 
-    def _count(self, batch: Batch, allowed: Vocabulary | None) -> Tally:
-        """Count first, then check the few labels that turned up, rather than each row."""
-        if batch.groups or batch.counts is not None or not batch.size:
-            pairs = batch.table([*batch.groups, *batch.labels], batch.amounts())
-        else:
-            true, pred = batch.labels
-            rows = _kernels.counters.Rows(true.codes, pred.codes, batch.keep, batch.weights)
-            pairs = _kernels.counters.count_pairs(rows, batch.ignore)
-            if pairs.counts.size and (true.names is not None or pred.names is not None):
-                cells = pairs.cells()
-                named = zip(cells.columns, (true.names, pred.names), strict=True)
-                pairs = Cells.of((Column(column.codes, names) for column, names in named), cells.counts)
-        if allowed is not None and not allowed.covers(pairs, 2, self._ignore):
-            why = why_undeclared("num_classes", allowed) if self._declared else _why_no_column(allowed)
-            batch.refuse_unknown(allowed, self._ignore, why)
-        return self._batch_tally(batch, [pairs if self._matrix else outcomes_of(pairs)], _rows_in(pairs))
+        Raises
+        ------
+        ValueError
+            If the counts are weighted, or the interval needs cells that `matrix=False` does not keep.
 
-    def _add_batch(self, batch: Batch, allowed: Vocabulary | None) -> Self:
-        true, pred = batch.labels
-        plain = true.names is None and pred.names is None and batch.weights is None and batch.size > 0
-        if plain:
-            with LOCK:
-                counter = self._counter
-                usable = counter and (allowed is None or allowed.span == counter.window)
-                if counter and usable and counter.add_kept(true.codes, pred.codes, batch.keep):
-                    return self
-        tally = self._count(batch, allowed)
-        with LOCK:
-            self._add(tally)
-            if plain and tally.rows and batch.size <= _kernels.counters.SHORT:
-                self._open_counter(batch, allowed)
-        return self
-
-    def _open_counter(self, batch: Batch, allowed: Vocabulary | None) -> None:
-        """Make ready to count the next batch like this one in place."""
-        counters, old = _kernels.counters, self._counter
-        if allowed is None:
-            rows = counters.Rows(batch.labels[0].codes, batch.labels[1].codes, batch.keep, None)
-            window: range | None = counters.window_for(rows, batch.ignore, old.window if old else range(2))
-        else:
-            window = allowed.span
-        if window is None or self._pile.rows >= NEAR_OVERFLOW or (old and old.serves(window, batch.size)):
-            return
-        # A few labels far apart are not worth a counter for every integer between them.
-        if window.stop - window.start <= 2**16 + 32 * (self._pile.total.size + self._pile.waiting_size):
-            self._flush()
-            self._counter = counters.running_counter(window, self._ignore if isinstance(self._ignore, int) else None)
-
-    def _flush(self) -> None:
-        if counter := self._counter:
-            pile, tables = self._pile, [table for table in counter.tables() if table.counts.size]
-            for pairs in tables:
-                pile = pile.plus(self._tally([pairs if self._matrix else outcomes_of(pairs)], int(pairs.counts.sum())))
-            self._pile, self._counter = pile, None
-
-    def _hold(self, tallies: list[Tally]) -> None:
-        pile = self._piled(tallies)
-        with LOCK:
-            self._pile, self._counter = pile, None
-
-    def _consistent(self, tally: Tally) -> bool:
-        (table,) = tally.tables
-        if tally.width is not None or not table.counts.size:
-            return False
-        if self._matrix:
-            return counts_rows(table, tally.rows) and not table.used(0).equals(self._ignore).any()
-        seen, totals = by_label(table)
-        if totals[[TP, FN]][:, seen.column.equals(self._ignore)].any():
-            return False
-        if totals.dtype.kind == "f":
-            return bool(totals[[TP, FN]].any() and np.isclose(totals[FP].sum(), totals[FN].sum(), 1e-6, 0))
-        hits, alarms, misses = map(exact_sum, totals[:DROPPED])
-        return alarms == misses and hits + misses == tally.rows
-
-    def _renamed(self, labels: Mapping[Any, Label]) -> Self:
-        ignore = labels.get(self._ignore, self._ignore)
-        return type(self)(ignore_index=ignore, matrix=self._matrix)
-
-
-def _rows_in(pairs: Table) -> int | None:
-    return None if pairs.counts.dtype.kind == "f" else int(pairs.counts.sum())
+        Examples
+        --------
+        >>> acc = ConfusionAccumulator.from_matrix([[2, 5, 0], [2, 70, 2], [2, 2, 15]])
+        >>> [round(x, 3) for x in acc.f1_interval("macro", method="delta")]
+        [0.689, 0.562, 0.817]
+        """
+        scope = Scope(labels, pos_label)
+        return uncertainty.f1_interval(self._kind, self._store.read(), average, scope, level, method, seed)
 
 
 def _why_no_column(classes: Vocabulary) -> str:

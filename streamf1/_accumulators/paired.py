@@ -1,20 +1,28 @@
 """PairedAccumulator: two models on the same rows."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from streamf1._accumulators.confusion import ConfusionAccumulator
-from streamf1._accumulators.mergeable import Axis, Mergeable
+from streamf1._accumulators.confusion import ConfusionAccumulator, ConfusionKind
 from streamf1._accumulators.uncertainty import IntervalAverage, checked_request, counts_of, rows_of, scored_among
-from streamf1._inputs.batch import Batch, with_groups
-from streamf1._inputs.settings import declaration, why_undeclared
+from streamf1._core.accumulator import Mergeable
+from streamf1._core.kind import Axis, Kind, Update
+from streamf1._inputs.batch import Batch, Extras
+from streamf1._inputs.settings import declaration
+from streamf1._lock import lazy
 from streamf1._scores import differences
-from streamf1._scores.formulas import f_score
+from streamf1._scores.averaging import f_score
+from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.influence import Influence
+from streamf1._scores.table import Score
 from streamf1._state.column import union
 from streamf1._state.tables import project
 from streamf1._state.tally import Tally
 from streamf1._types import ArrayLike, Label
+
+A, B = 1, 2  # The axes of the two models.
 
 
 class Comparison(NamedTuple):
@@ -26,7 +34,50 @@ class Comparison(NamedTuple):
     p_value: float
 
 
-class PairedAccumulator(Mergeable, kind="PairedAccumulator"):
+@dataclass(frozen=True, eq=False)
+class PairedKind(Kind):
+    """One table: (true, a, b)."""
+
+    model: ConfusionKind
+
+    def settings(self) -> dict[str, Any]:
+        return {**declaration("num_classes", self.model.declared), "ignore_index": self.model.ignore}
+
+    def axes(self) -> Sequence[Sequence[Axis]]:
+        return [[Axis(self.model.declared, self.model.ignore)] * 3]
+
+    def renamed(self, labels: Mapping[Any, Label]) -> Self:
+        return type(self)(self.model.renamed(labels))
+
+    def is_valid(self, tally: Tally) -> bool:
+        return self.model.is_valid(tally)
+
+    @lazy
+    def by_labels(self) -> Update:
+        return Update(self._count, self.model.label_bounds, itemwise=True)
+
+    def _count(self, extras: Extras, y_true: ArrayLike, y_pred_a: ArrayLike, y_pred_b: ArrayLike) -> Tally:
+        columns = {"y_true": y_true, "y_pred_a": y_pred_a, "y_pred_b": y_pred_b}
+        batch = Batch.of_labels(extras, columns, self.model.ignore)
+        return self.batch_tally(batch, [self.model.joint_table(batch, self.model.declared, extras)])
+
+    def side(self, tally: Tally, axis: int) -> Tally:
+        """One model's tally."""
+        return tally._replace(tables=(project(tally.tables[0], 0, axis),))
+
+    def totals(self, tally: Tally) -> tuple[SingleLabel, SingleLabel]:
+        return self.model.totals(self.side(tally, A)), self.model.totals(self.side(tally, B))
+
+    def scores(self) -> Mapping[str, Score]:
+        def of_side(score: Score, side: int) -> Score:
+            name, title = f"{'ab'[side]}/{score.name}", f"{'ab'[side]}: {score.title}"
+            return Score(name, title, lambda totals, scope: score.read(totals[side], scope))
+
+        usual = [self.model.scores()[name] for name in ("f1_micro", "f1_macro", "f1_weighted")]
+        return {own.name: own for own in (of_side(score, side) for score in usual for side in (0, 1))}
+
+
+class PairedAccumulator(Mergeable, kind=PairedKind):
     """Counts the joint outcomes of two models, which is what telling them apart takes.
 
     The parameters are those of `ConfusionAccumulator`.
@@ -38,12 +89,12 @@ class PairedAccumulator(Mergeable, kind="PairedAccumulator"):
     (0.5, 0.75)
     """
 
+    _kind: PairedKind
+
     def __init__(
         self, num_classes: int | None = None, *, labels: ArrayLike = None, ignore_index: Label | None = None
     ) -> None:
-        self._model = ConfusionAccumulator(num_classes, labels=labels, ignore_index=ignore_index)
-        self._declared, self._ignore = self._model._declared, self._model._ignore
-        super().__init__([Axis(self._declared, self._ignore)] * 3)
+        super().__init__(PairedKind(ConfusionKind.of(num_classes, labels, ignore_index)))
 
     def update(
         self,
@@ -55,17 +106,18 @@ class PairedAccumulator(Mergeable, kind="PairedAccumulator"):
         mask: ArrayLike = None,
     ) -> Self:
         """Count both models' predictions for a batch, and return this accumulator."""
-        return self._add(self._count_update(y_true, y_pred_a, y_pred_b, sample_weight=sample_weight, mask=mask))
+        self._store.update(self._kind.by_labels, (y_true, y_pred_a, y_pred_b), sample_weight, mask)
+        return self
 
     @property
     def a(self) -> ConfusionAccumulator:
         """A new accumulator of the first model's counts."""
-        return self._side(self._read(), 1)
+        return self._side(A)
 
     @property
     def b(self) -> ConfusionAccumulator:
         """A new accumulator of the second model's counts."""
-        return self._side(self._read(), 2)
+        return self._side(B)
 
     def compare(
         self, average: IntervalAverage, *, level: float = 0.95, pos_label: Label | None = None, seed: int = 0
@@ -92,9 +144,9 @@ class PairedAccumulator(Mergeable, kind="PairedAccumulator"):
         >>> [round(x, 3) for x in pair.compare("micro")]
         [0.1, 0.035, 0.165, 0.003]
         """
-        tally = self._read()
+        tally = self._store.read()
         z = checked_request("compare", tally, average, level, seed)
-        a, b = (self._side(tally, axis)._snapshot() for axis in (1, 2))
+        a, b = self._kind.totals(tally)
         difference = f_score(b, average, pos_label=pos_label) - f_score(a, average, pos_label=pos_label)
         if math.isnan(difference):
             return Comparison(math.nan, math.nan, math.nan, math.nan)
@@ -103,31 +155,9 @@ class PairedAccumulator(Mergeable, kind="PairedAccumulator"):
             tally.tables[0].cells(),
         )
         f1_a, f1_b = (Influence(counts_of(scored, model), average) for model in (a, b))
-        rows_a, rows_b = (rows_of(scored, cells, axis) for axis in (1, 2))
+        rows_a, rows_b = (rows_of(scored, cells, axis) for axis in (A, B))
         return Comparison(difference, *differences.paired(difference, f1_a, f1_b, rows_a, rows_b, z))
 
-    def _side(self, tally: Tally, axis: int) -> ConfusionAccumulator:
-        return self._model._holding([Tally((project(tally.tables[0], 0, axis),), tally.rows, tally.learned)])
-
-    def _settings(self) -> dict[str, Any]:
-        return {**declaration("num_classes", self._declared), "ignore_index": self._ignore}
-
-    def _count_update(
-        self,
-        y_true: ArrayLike,
-        y_pred_a: ArrayLike,
-        y_pred_b: ArrayLike,
-        *,
-        groups: ArrayLike = None,
-        sample_weight: ArrayLike = None,
-        mask: ArrayLike = None,
-    ) -> Tally:
-        columns = with_groups(groups, y_true=y_true, y_pred_a=y_pred_a, y_pred_b=y_pred_b)
-        batch = Batch.of_labels(columns, sample_weight, mask, self._ignore)
-        joint = batch.table([*batch.groups, *batch.labels], batch.amounts())
-        if self._declared and not self._declared.covers(joint, 3, self._ignore):
-            batch.refuse_unknown(self._declared, self._ignore, why_undeclared("num_classes", self._declared))
-        return self._batch_tally(batch, [joint])
-
-    def _consistent(self, tally: Tally) -> bool:
-        return self._model._consistent(tally)
+    def _side(self, axis: int) -> ConfusionAccumulator:
+        model = ConfusionAccumulator()._of_kind(self._kind.model)
+        return model._with_counts(self._kind.side(self._store.read(), axis))

@@ -1,7 +1,8 @@
 """ThresholdAccumulator: every threshold in one pass."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
 
@@ -9,15 +10,19 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._accumulators.confusion import ConfusionAccumulator
-from streamf1._accumulators.mergeable import Mergeable, index_axis
 from streamf1._accumulators.multilabel import MultilabelAccumulator
-from streamf1._accumulators.snapshots import unknown_rows
+from streamf1._core.accumulator import Mergeable
+from streamf1._core.kind import ANY_SCORE, BINARY, Axis, Bounds, Kind, Update, index_axis
+from streamf1._inputs.batch import Extras
 from streamf1._inputs.binning import BinnedBatch
 from streamf1._inputs.floats import read_thresholds
 from streamf1._inputs.ruler import Ruler
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
+from streamf1._lock import lazy
 from streamf1._scores import formulas, thresholds
+from streamf1._scores.decisions import unknown_rows
+from streamf1._scores.table import Score
 from streamf1._scores.thresholds import Curve
 from streamf1._state.tables import Grid, Table, add_up, exact_sum
 from streamf1._state.tally import Sum, Tally
@@ -34,7 +39,76 @@ class BestThreshold(NamedTuple, Generic[Value]):
     upper_bound: Value
 
 
-class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator"):
+@dataclass(frozen=True, eq=False)
+class ThresholdKind(Kind):
+    """One table: (label, bin, truth)."""
+
+    labels: int | None
+    ruler: Ruler
+
+    @property
+    def width(self) -> int:
+        """How many labels the table has. A binary problem has one."""
+        return self.labels or 1
+
+    def settings(self) -> dict[str, Any]:
+        own = self.ruler.edges.tolist() if self.ruler.custom else None
+        return {"num_labels": self.labels, "scale": self.ruler.scale, "thresholds": own}
+
+    def axes(self) -> Sequence[Sequence[Axis]]:
+        return [[index_axis(size) for size in (self.width, self.ruler.bins, 2)]]
+
+    @lazy
+    def by_scores(self) -> Update:
+        score = Bounds(0, 1, whole=False) if self.ruler.scale == "probability" else ANY_SCORE
+        return Update(self._count, lambda *_: [BINARY, score], itemwise=self.labels is None)
+
+    def _count(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> Tally:
+        binned = BinnedBatch(self.ruler, self.labels, extras, y_true, y_score)
+        batch, count = binned.batch, partial(self._histogram, binned)
+        tables = _kernels.threads.in_pieces(count, batch.size, binned.nbytes, rounds=batch.weights is not None)
+        return self.batch_tally(batch, [tables[0] if len(tables) == 1 else add_up(tables)])
+
+    def _histogram(self, binned: BinnedBatch, spans: Iterable[tuple[int, int]]) -> Table:
+        """The table (label, bin, truth) of some rows: dense if they could fill it, else cell by cell."""
+        batch = binned.batch
+        if batch.keys or binned.binned or batch.size < self.ruler.bins:
+            total = Sum()
+            for rows in binned.chunks(spans):
+                total.add(binned.cells(rows))
+            return total.table()
+        counts = np.zeros((self.width, self.ruler.bins, 2), np.int64 if batch.weights is None else np.float64)
+        for rows in binned.chunks(spans):
+            binned.count_into(counts, rows)
+        return Grid((0, 0, 0), counts)
+
+    def is_valid(self, tally: Tally) -> bool:
+        cells, labels = tally.tables[0].cells(), self.width
+        if tally.width is not None or not len(cells.counts):
+            return False
+        totals = np.bincount(cells.columns[0].codes, cells.counts, labels)
+        if cells.counts.dtype.kind == "f":
+            return len(cells.counts) <= tally.rows * labels and np.allclose(totals, totals[0], 1e-9, 0)
+        return exact_sum(cells.counts) == tally.rows * labels and np.allclose(totals, tally.rows, 1e-12, 0)
+
+    def histograms(self, tally: Tally) -> Iterator[Array]:
+        """Each label's counts by (bin, truth), one at a time, so that many labels take little memory."""
+        cells = tally.tables[0].cells()
+        label, reached, true = [column.codes for column in cells.columns] or [cells.counts] * 3
+        starts = np.searchsorted(label, np.arange(self.width + 1))
+        for own in map(slice, starts, starts[1:]):
+            counts = np.zeros((self.ruler.bins, 2), cells.counts.dtype)
+            counts[reached[own], true[own]] = cells.counts[own]
+            yield counts
+
+    def totals(self, tally: Tally) -> Tally:
+        return tally
+
+    def scores(self) -> Mapping[str, Score]:
+        return {}
+
+
+class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
     """Bins scores in one pass, and gives the curve, the best threshold, and the counts at any threshold.
 
     Parameters
@@ -53,6 +127,8 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
     >>> acc.best_threshold()
     BestThreshold(threshold=0.3, score=1.0, upper_bound=1.0)
     """
+
+    _kind: ThresholdKind
 
     @overload
     def __init__(
@@ -73,38 +149,38 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
     def __init__(
         self, num_labels: int | None = None, *, scale: Literal["probability", "logit"], thresholds: ArrayLike = None
     ) -> None:
-        self._labels = None if num_labels is None else whole_number("num_labels", num_labels, 1, MAX_THRESHOLD_LABELS)
-        self._ruler = Ruler.of(scale, thresholds)
-        super().__init__([index_axis(size) for size in (self._labels or 1, self._ruler.bins, 2)])
+        labels = None if num_labels is None else whole_number("num_labels", num_labels, 1, MAX_THRESHOLD_LABELS)
+        super().__init__(ThresholdKind(labels, Ruler.of(scale, thresholds)))
 
     def update(
         self, y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None
     ) -> Self:
         """Bin a batch of scores for true labels of 0 and 1, and return this accumulator."""
-        return self._add(self._count_update(y_true, y_score, sample_weight=sample_weight, mask=mask))
+        self._store.update(self._kind.by_scores, (y_true, y_score), sample_weight, mask)
+        return self
 
     def best_threshold(self, beta: float = 1.0) -> BestThreshold[Value]:
         """The threshold on the grid with the best F-beta, that score, and a bound on any threshold's."""
-        beta, tally = formulas.check_beta(beta), self._read()
-        found = np.full((3, self._labels or 1), math.nan)
-        for label, counts in enumerate(self._histograms(tally) if tally.rows else []):
+        beta, tally = formulas.check_beta(beta), self._store.read()
+        found = np.full((3, self._kind.width), math.nan)
+        for label, counts in enumerate(self._kind.histograms(tally) if tally.rows else []):
             index, score, bound = thresholds.best(counts, beta)
-            found[:, label] = self._ruler.edges[index], score, bound
-        return BestThreshold(*(found if self._labels else found[:, 0].tolist()))
+            found[:, label] = self._kind.ruler.edges[index], score, bound
+        return BestThreshold(*(found if self._kind.labels else found[:, 0].tolist()))
 
     def curve(self) -> Curve:
         """Precision, recall and F1 at every threshold on the grid."""
-        shape: tuple[int, int] = self._labels or 1, len(self._ruler.edges)
+        shape: tuple[int, int] = self._kind.width, len(self._kind.ruler.edges)
         if math.prod(shape) > MAX_CURVE_POINTS:
             raise ValueError(
                 f"{shape[0]:,} curves of {shape[1]:,} points are past the limit of {MAX_CURVE_POINTS:,} points. "
                 "Use best_threshold, or fewer thresholds."
             )
         scores = np.empty((3, *shape))
-        for label, counts in enumerate(self._histograms(self._read())):
+        for label, counts in enumerate(self._kind.histograms(self._store.read())):
             above = thresholds.counts_above(counts).as_floats()
             scores[:, label] = [f(above, 0.0)[1:-1] for f in (formulas.precision, formulas.recall, formulas.fbeta)]
-        return Curve(self._ruler.edges.copy(), *(scores if self._labels else scores[:, 0]))
+        return Curve(self._kind.ruler.edges.copy(), *(scores if self._kind.labels else scores[:, 0]))
 
     @overload
     def at(self: "ThresholdAccumulator[float]", threshold: float) -> ConfusionAccumulator: ...
@@ -115,65 +191,17 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind="ThresholdAccumulator
 
         Labels are binned apart, so a multilabel result has no "samples" average and no accuracy.
         """
-        chosen = self._ruler.index(read_thresholds(threshold, self._labels or 1))
-        tally = self._read()
+        chosen = self._kind.ruler.index(read_thresholds(threshold, self._kind.width))
+        tally = self._store.read()
         cells = tally.tables[0].cells()
-        counts = np.zeros((self._labels or 1, 2, 2), cells.counts.dtype)
+        counts = np.zeros((self._kind.width, 2, 2), cells.counts.dtype)
         if tally.rows:
             label, reached, true = (column.codes for column in cells.columns)
             predicted = reached > np.broadcast_to(chosen, len(counts))[label]
             np.add.at(counts, (label, true, predicted.astype(int)), cells.counts)
-        if self._labels is None:
-            return ConfusionAccumulator(2)._add(Tally((Grid((0, 0), counts[0]),), tally.rows))
+        if self._kind.labels is None:
+            return ConfusionAccumulator(2)._with_counts(Tally((Grid((0, 0), counts[0]),), tally.rows))
         outcomes = Grid((0, 0), np.stack([counts[:, 1, 1], counts[:, 0, 1], counts[:, 1, 0]], 1))
-        return MultilabelAccumulator(self._labels)._add(Tally((outcomes, unknown_rows(counts[0].sum())), tally.rows))
-
-    def _histograms(self, tally: Tally) -> Iterator[Array]:
-        """Each label's counts by (bin, truth), one at a time, so that many labels take little memory."""
-        cells = tally.tables[0].cells()
-        label, reached, true = [column.codes for column in cells.columns] or [cells.counts] * 3
-        starts = np.searchsorted(label, np.arange((self._labels or 1) + 1))
-        for own in map(slice, starts, starts[1:]):
-            counts = np.zeros((self._ruler.bins, 2), cells.counts.dtype)
-            counts[reached[own], true[own]] = cells.counts[own]
-            yield counts
-
-    def _settings(self) -> dict[str, Any]:
-        own = self._ruler.edges.tolist() if self._ruler.custom else None
-        return {"num_labels": self._labels, "scale": self._ruler.scale, "thresholds": own}
-
-    def _count_update(
-        self,
-        y_true: ArrayLike,
-        y_score: ArrayLike,
-        *,
-        groups: ArrayLike = None,
-        sample_weight: ArrayLike = None,
-        mask: ArrayLike = None,
-    ) -> Tally:
-        binned = BinnedBatch(self._ruler, self._labels, y_true, y_score, groups, sample_weight, mask)
-        batch, count = binned.batch, partial(self._histogram, binned)
-        tables = _kernels.threads.in_pieces(count, batch.size, binned.nbytes, rounds=batch.weights is not None)
-        return self._batch_tally(batch, [tables[0] if len(tables) == 1 else add_up(tables)])
-
-    def _histogram(self, binned: BinnedBatch, spans: Iterable[tuple[int, int]]) -> Table:
-        """The table (label, bin, truth) of some rows: dense if they could fill it, else cell by cell."""
-        batch = binned.batch
-        if batch.groups or binned.binned or batch.size < self._ruler.bins:
-            total = Sum()
-            for rows in binned.chunks(spans):
-                total.add(binned.cells(rows))
-            return total.table()
-        counts = np.zeros((self._labels or 1, self._ruler.bins, 2), np.int64 if batch.weights is None else np.float64)
-        for rows in binned.chunks(spans):
-            binned.count_into(counts, rows)
-        return Grid((0, 0, 0), counts)
-
-    def _consistent(self, tally: Tally) -> bool:
-        cells, labels = tally.tables[0].cells(), self._labels or 1
-        if tally.width is not None or not len(cells.counts):
-            return False
-        totals = np.bincount(cells.columns[0].codes, cells.counts, labels)
-        if cells.counts.dtype.kind == "f":
-            return len(cells.counts) <= tally.rows * labels and np.allclose(totals, totals[0], 1e-9, 0)
-        return exact_sum(cells.counts) == tally.rows * labels and np.allclose(totals, tally.rows, 1e-12, 0)
+        return MultilabelAccumulator(self._kind.labels)._with_counts(
+            Tally((outcomes, unknown_rows(counts[0].sum())), tally.rows)
+        )

@@ -1,114 +1,67 @@
 """f1_interval: from an accumulator's labelled counts to the positions that the interval formulas take."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from streamf1._accumulators.snapshots import Classes
 from streamf1._inputs.settings import distinct_labels, whole_number
 from streamf1._scores import intervals
+from streamf1._scores.averaging import PosLabel, f_score
 from streamf1._scores.counts import ClassCounts
+from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.distributions import critical_value
-from streamf1._scores.formulas import f_score
 from streamf1._scores.influence import Influence, Rows
 from streamf1._scores.intervals import Interval, Pool
+from streamf1._scores.table import Scope
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
-from streamf1._types import INT64_MAX, ArrayLike, Label
+from streamf1._types import INT64_MAX
+
+if TYPE_CHECKING:
+    from streamf1._accumulators.confusion import ConfusionKind
 
 IntervalAverage: TypeAlias = Literal["binary", "micro", "macro", "weighted"]
 
 
-class Uncertain(ABC):
-    """The confidence intervals of an accumulator of single-label rows."""
+def f1_interval(
+    kind: "ConfusionKind", tally: Tally, average: IntervalAverage, scope: Scope, level: float, method: str, seed: int
+) -> Interval:
+    labels, pos_label = scope
+    z = checked_request("f1_interval", tally, average, level, seed)
+    if method not in ("auto", "delta"):
+        raise ValueError(f'method is {quote(method)}, but it must be "auto" or "delta".')
+    classes = kind.totals(tally)
+    listed = None if labels is None or average == "binary" else distinct_labels(labels)
+    estimate = f_score(classes, average, listed and listed.labels, pos_label)
+    if math.isnan(estimate):
+        return Interval(math.nan, math.nan, math.nan)
 
-    @abstractmethod
-    def _read(self) -> Tally: ...
+    scored = scored_among((listed or classes.seen).column, classes, average, pos_label)
+    counts = counts_of(scored, classes)
+    if average in ("binary", "micro"):
+        pool = _pool(kind, tally, scored, counts)
+        one_class = average == "binary" or (listed is not None and len(scored) == 1)
+        ends = intervals.wilson(pool, one_class, z) if method == "auto" else intervals.pooled_delta(pool, z)
+    else:
+        rows = rows_of(scored, kind.cells(tally, f"f1_interval({average!r})"))
+        formula = intervals.jackknife if method == "auto" else intervals.delta
+        ends = formula(Influence(counts, average, listed is not None), rows, z)
+    return intervals.bounded(estimate, *ends)
 
-    @abstractmethod
-    def _classes(self, tally: Tally) -> Classes: ...
 
-    @abstractmethod
-    def _cells(self, tally: Tally, call: str) -> Cells: ...
-
-    def f1_interval(
-        self,
-        average: IntervalAverage,
-        *,
-        level: float = 0.95,
-        method: Literal["auto", "delta"] = "auto",
-        labels: ArrayLike = None,
-        pos_label: Label | None = None,
-        seed: int = 0,
-    ) -> Interval:
-        """F1 with a confidence interval, for rows that are independent draws from one source.
-
-        Parameters
-        ----------
-        average : {"binary", "micro", "macro", "weighted"}
-        level : float
-            How often such an interval should hold the F1 of the source.
-        method : {"auto", "delta"}
-            "auto" holds its level on small, imbalanced samples. "delta" is the large-sample method of
-            Takahashi et al. (2022).
-        labels, pos_label : optional
-            As in `f1`.
-        seed : int
-            Neither method draws random numbers, so every seed gives the same result.
-
-        Returns
-        -------
-        Interval
-            `(estimate, low, high)`, all NaN if no rows are counted. `estimate` is what `f1` gives.
-
-        Raises
-        ------
-        ValueError
-            If the counts are weighted, or the interval needs cells that `matrix=False` does not keep.
-
-        Examples
-        --------
-        >>> from streamf1 import ConfusionAccumulator
-        >>> acc = ConfusionAccumulator.from_matrix([[2, 5, 0], [2, 70, 2], [2, 2, 15]])
-        >>> [round(x, 3) for x in acc.f1_interval("macro", method="delta")]
-        [0.689, 0.562, 0.817]
-        """
-        tally = self._read()
-        z = checked_request("f1_interval", tally, average, level, seed)
-        if method not in ("auto", "delta"):
-            raise ValueError(f'method is {quote(method)}, but it must be "auto" or "delta".')
-        classes = self._classes(tally)
-        listed = None if labels is None or average == "binary" else distinct_labels(labels)
-        estimate = f_score(classes, average, listed and listed.labels, pos_label)
-        if math.isnan(estimate):
-            return Interval(math.nan, math.nan, math.nan)
-
-        scored = scored_among((listed or classes.seen).column, classes, average, pos_label)
-        counts = counts_of(scored, classes)
-        if average in ("binary", "micro"):
-            pool = self._pool(tally, scored, counts)
-            one_class = average == "binary" or (listed is not None and len(scored) == 1)
-            ends = intervals.pooled_wilson(pool, one_class) if method == "auto" else intervals.pooled_delta(pool)
-        else:
-            rows = rows_of(scored, self._cells(tally, f"f1_interval({average!r})"))
-            formula = intervals.jackknife if method == "auto" else intervals.delta
-            ends = formula(Influence(counts, average, listed is not None), rows)
-        return intervals.bounded(estimate, *ends(z))
-
-    def _pool(self, tally: Tally, scored: Vocabulary, counts: ClassCounts) -> Pool:
-        """The cells are read only where the totals cannot tell how many misses lie between scored classes."""
-        hits, alarms, misses = map(exact_sum, counts[:3])
-        if len(scored) == 1:
-            double = 0
-        elif hits + misses == tally.rows:
-            double = alarms
-        else:
-            true, pred, cells = rows_of(scored, self._cells(tally, "f1_interval('micro') of some of the labels"))
-            double = exact_sum(cells[(true >= 0) & (pred >= 0) & (true != pred)])
-        return Pool(float(hits), float(alarms + misses - 2 * double), float(double))
+def _pool(kind: "ConfusionKind", tally: Tally, scored: Vocabulary, counts: ClassCounts) -> Pool:
+    """The cells are read only where the totals cannot tell how many misses lie between scored classes."""
+    hits, alarms, misses = map(exact_sum, counts[:3])
+    if len(scored) == 1:
+        double = 0
+    elif hits + misses == tally.rows:
+        double = alarms
+    else:
+        true, pred, cells = rows_of(scored, kind.cells(tally, "f1_interval('micro') of some of the labels"))
+        double = exact_sum(cells[(true >= 0) & (pred >= 0) & (true != pred)])
+    return Pool(float(hits), float(alarms + misses - 2 * double), float(double))
 
 
 def checked_request(call: str, tally: Tally, average: Any, level: Any, seed: Any) -> float:
@@ -127,14 +80,14 @@ def checked_request(call: str, tally: Tally, average: Any, level: Any, seed: Any
     return critical_value(level)
 
 
-def scored_among(labels: Column, classes: Classes, average: str, pos_label: Label | None) -> Vocabulary:
+def scored_among(labels: Column, classes: SingleLabel, average: str, pos_label: PosLabel) -> Vocabulary:
     """Those of the labels that this average runs over."""
     if average == "binary":
         return Vocabulary(Column.of([classes.positive_label(pos_label)]))
     return Vocabulary(labels.take(~labels.equals(classes.ignore_index)))
 
 
-def counts_of(scored: Vocabulary, classes: Classes) -> ClassCounts:
+def counts_of(scored: Vocabulary, classes: SingleLabel) -> ClassCounts:
     return classes.counts.take(classes.seen.find(scored.column))
 
 

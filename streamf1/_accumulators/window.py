@@ -1,20 +1,80 @@
 """SlidingWindow: the most recent batches, for monitoring."""
 
 from collections import deque
-from typing import Any, Generic, NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
-from streamf1._accumulators.base import Accumulator
-from streamf1._accumulators.mergeable import Inner, empty_like
+from streamf1._core.accumulator import Inner
+from streamf1._core.wrapper import Wrapper, WrapperKind
 from streamf1._format import SavedTally, damaged
+from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_WINDOW_BATCHES
-from streamf1._lock import LOCK
-from streamf1._state.tally import Learned, Tally, agree, check_rows
+from streamf1._lock import SWAP_LOCK
+from streamf1._state.tally import Facts, Tally, agree, check_rows
 from streamf1._types import ArrayLike
 
 
-class SlidingWindow(Accumulator, Generic[Inner], kind="SlidingWindow"):
+@dataclass(frozen=True, eq=False)
+class WindowKind(WrapperKind):
+    batches: int
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "batches": self.batches}
+
+
+class _Slot(NamedTuple):
+    """One batch, with what it takes to check the next, so that an update costs the same in any window."""
+
+    tally: Tally
+    rows_before: int
+    rows_after: int
+    facts: Facts
+
+
+class _Ring:
+    """A window's store: the tally of each of the last batches."""
+
+    def __init__(self, size: int) -> None:
+        self._slots, self.doubts = deque[_Slot](maxlen=size), Doubts()
+        self._size = size
+
+    def push(self, tally: Tally) -> None:
+        with SWAP_LOCK:
+            slots = self._slots
+            last = slots[-1] if slots else _Slot(tally, 0, 0, {})
+            oldest = int(len(slots) == self._size)  # Of the slots that the new one does not push out.
+            staying = last.rows_after - slots[oldest].rows_before if len(slots) > oldest else 0
+            check_rows(staying + tally.rows)
+            facts = agree(last.facts if staying else {}, tally.facts)
+            slots.append(_Slot(tally, last.rows_after, last.rows_after + tally.rows, facts))
+
+    def rows(self) -> int:
+        with SWAP_LOCK:
+            return self._slots[-1].rows_after - self._slots[0].rows_before if self._slots else 0
+
+    def tallies(self) -> list[Tally]:
+        return [slot.tally for slot in self._slots.copy()]
+
+    def replace(self, tallies: Sequence[Tally]) -> None:
+        ring = _Ring(self._size)
+        for tally in tallies:
+            ring.push(tally)
+        with SWAP_LOCK:
+            self._slots = ring._slots
+        self.doubts.forget_columns()
+
+    def copy(self) -> "_Ring":
+        twin = _Ring(self._size)
+        twin._slots, twin.doubts = self._slots.copy(), self.doubts.copy()
+        return twin
+
+
+class SlidingWindow(Wrapper[Inner], kind=WindowKind):
     """The counts of the last `batches` updates. Each is kept apart and none is subtracted, so nothing drifts.
+
+    It takes the prototype's updates, and gives its scores and its report for the batches in the window.
 
     Parameters
     ----------
@@ -31,87 +91,45 @@ class SlidingWindow(Accumulator, Generic[Inner], kind="SlidingWindow"):
     1.0
     """
 
+    _kind: WindowKind
+    _store: _Ring
+
     def __init__(self, prototype: Inner, *, batches: int) -> None:
-        self._prototype = empty_like(prototype)
-        self._batches = whole_number("batches", batches, 1, MAX_WINDOW_BATCHES)
-        self._hold([])
+        self._kind = WindowKind(self._wrap(prototype), whole_number("batches", batches, 1, MAX_WINDOW_BATCHES))
+        self._store = _Ring(self._kind.batches)
 
     def update(self, *arguments: ArrayLike, **options: Any) -> Self:
         """As the prototype's `update`. The oldest batch leaves once the window is full."""
-        return self._push("update", arguments, options)
+        return self._update("update", *arguments, **options)
 
     def update_scores(self, *arguments: ArrayLike, **options: Any) -> Self:
         """As the prototype's `update_scores`."""
-        return self._push("update_scores", arguments, options)
+        return self._update("update_scores", *arguments, **options)
 
     def update_sets(self, *arguments: ArrayLike, **options: Any) -> Self:
         """As the prototype's `update_sets`."""
-        return self._push("update_sets", arguments, options)
+        return self._update("update_sets", *arguments, **options)
 
     def add_counts(self, *arguments: ArrayLike, **options: Any) -> Self:
         """As the prototype's `add_counts`."""
-        return self._push("add_counts", arguments, options)
-
-    @property
-    def prototype(self) -> Inner:
-        """A new, empty accumulator of the wrapped type and settings."""
-        return self._prototype.copy()
+        return self._update("add_counts", *arguments, **options)
 
     def total(self) -> Inner:
         """A new accumulator of the batches in the window."""
-        return self._prototype._holding(self._tallies())
-
-    @property
-    def n_samples(self) -> int:
-        """The number of rows in the window."""
-        with LOCK:
-            return self._slots[-1].rows_after - self._slots[0].rows_before if self._slots else 0
+        return self._prototype._with_counts(*self._store.tallies())
 
     def merge(self, *others: object) -> Self:
         """Raises: the batches of two windows have no one order. Merge their `total()` instead."""
         raise TypeError("A SlidingWindow does not merge, because it depends on order. Merge each total() instead.")
 
-    def _push(self, call: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Self:
-        self._prototype._check_offers(call)
-        tally = getattr(self._prototype._holding([]), call)(*arguments, **options)._read()
-        with LOCK:
-            self._slots.append(self._next_slot(self._slots, tally))
+    def _update(self, method: str, /, *arguments: Any, **options: Any) -> Self:
+        batch = self._prototype._with_counts()
+        batch._store.doubts = self._store.doubts
+        self._method_of(batch, method)(*arguments, **options)
+        self._store.push(batch._store.read())
         return self
 
-    def _next_slot(self, slots: "deque[_Slot]", tally: Tally) -> "_Slot":
-        """Each slot carries what checking the next one takes, so an update costs the same in any window."""
-        last = slots[-1] if slots else _Slot(tally, 0, 0, {})
-        oldest = int(len(slots) == self._batches)  # Of the slots that the new one does not push out.
-        staying = last.rows_after - slots[oldest].rows_before if len(slots) > oldest else 0
-        check_rows(staying + tally.rows)
-        learned = agree(last.learned if staying else {}, tally.learned)
-        return _Slot(tally, last.rows_after, last.rows_after + tally.rows, learned)
-
-    def _settings(self) -> dict[str, Any]:
-        return {"prototype": self._prototype._description(), "batches": self._batches}
-
-    def _arguments(self) -> list[str]:
-        return [self._prototype._call(), f"batches={self._batches}"]
-
-    def _tallies(self) -> list[Tally]:
-        with LOCK:
-            return [slot.tally for slot in self._slots]
-
-    def _hold(self, tallies: list[Tally]) -> None:
-        slots = deque[_Slot](maxlen=self._batches)
-        for tally in tallies:
-            slots.append(self._next_slot(slots, tally))
-        with LOCK:
-            self._slots = slots
-
-    def _verified(self, saved: list[SavedTally]) -> list[Tally]:
-        if len(saved) > self._batches:
+    def _restore(self, saved: list[SavedTally]) -> None:
+        if len(saved) > self._kind.batches:
             raise damaged("it holds more batches than its window")
-        return [self._prototype._verified([tally])[0] for tally in saved]
-
-
-class _Slot(NamedTuple):
-    tally: Tally
-    rows_before: int
-    rows_after: int
-    learned: Learned
+        self._store.replace(list(map(self._kind.restored, saved)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamf1._inputs import device
 from streamf1._inputs.arrays import any_along, place, read_numbers, same_shape, widen
-from streamf1._inputs.batch import Batch
+from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.floats import read_scores, rounded_values
 from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import matrix_shape
@@ -23,22 +23,15 @@ CHUNK_CELLS = 2**19
 class BinnedBatch:
     """True labels and scores as matrices (row, label); a binary problem has one label."""
 
-    def __init__(
-        self,
-        ruler: Ruler,
-        labels: int | None,
-        y_true: ArrayLike,
-        y_score: ArrayLike,
-        groups: ArrayLike,
-        sample_weight: ArrayLike,
-        mask: ArrayLike,
-    ) -> None:
+    def __init__(self, ruler: Ruler, labels: int | None, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> None:
         check_column_order("y_score", y_score, column_names(y_true))
+        if labels and labels > 1 and extras.doubts:
+            extras.doubts.check_columns(None, y_true=y_true, y_score=y_score)
         bins = None
         self._precision: str | None
         if device.on_device(y_score):
             bins = device.bins(y_score, rounded_values(ruler.edges, device.precision(y_score)), *ruler.bounds)
-        bins, y_true, groups, sample_weight, mask = device.to_host(bins, y_true, groups, sample_weight, mask)
+        extras, (bins, y_true) = extras.to_host(bins, y_true)
         true, true_hidden = read_numbers("y_true", y_true, "Pass y_true == positive_label.")
         scores, self._precision, score_hidden = read_scores(y_score) if bins is None else (bins.numpy(), None, None)
         if not same_shape(true.shape, scores.shape) or (labels and labels > 1 and true.shape != scores.shape):
@@ -49,7 +42,7 @@ class BinnedBatch:
         shape, hidden = true.shape, [true_hidden, score_hidden]
         if labels:
             shape, hidden = matrix_shape("y_true", shape, labels)[:1], [any_along(cells, -1) for cells in hidden]
-        self.batch = Batch.of_rows(shape, groups, sample_weight, mask, hidden)
+        self.batch = Batch(shape, extras, hidden=hidden)
         self.nbytes, self._ruler, self._shape = scores.nbytes, ruler, true.shape
         self._true, self._scores = (array.reshape(self.batch.size, labels or 1) for array in (true, scores))
 

@@ -1,6 +1,7 @@
 """Tensors on an accelerator: scores become labels there, and all that is left moves in one transfer."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ def is_tensor(value: object) -> bool:
 
 def on_device(value: Any) -> bool:
     return not getattr(value, "is_cpu", True) and is_tensor(value)
+
+
+def any_on_device(values: Iterable[Any]) -> bool:
+    return "torch" in sys.modules and any(map(on_device, values))
 
 
 def to_host(*values: Any) -> tuple[Any, ...]:

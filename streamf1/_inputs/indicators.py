@@ -2,14 +2,15 @@
 
 import importlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamf1._inputs.arrays import any_along, read_numbers, widen
+from streamf1._inputs.arrays import any_along, are_tags, read_numbers, widen
 from streamf1._inputs.batch import Batch
+from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.frames import column_names, library_of
 from streamf1._inputs.labels import checked, checked_where, read_labels, rows_labelled
 from streamf1._limits import MAX_CLASSES
@@ -79,7 +80,7 @@ def read_matrix(name: str, values: ArrayLike, labels: int | None) -> Matrix:
         if not csr.has_canonical_format:
             csr = csr.copy()
             csr.sum_duplicates()
-        rows = np.repeat(np.arange(shape[0]), np.diff(csr.indptr))
+        rows = np.repeat(np.arange(shape[0], dtype=np.int64), np.diff(csr.indptr))
         data = read_numbers(name, csr.data[: len(rows)]).array
         return Matrix(shape, Entries(rows, csr.indices[: len(rows)].astype(np.int64), data).take(data != 0))
     array, hidden = read_numbers(name, values)
@@ -104,10 +105,11 @@ class Sets(NamedTuple):
     name: str
     lengths: Array
     labels: Any
+    ordered: bool = True  # False if they were given as sets.
 
     def checked(self, batch: Batch, padding: Label | None) -> tuple[Array, Column]:
         """The row of each label in the kept rows, and the label."""
-        owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        owners = np.repeat(np.arange(len(self.lengths), dtype=np.int64), self.lengths)
         read = read_labels(self.name, self.labels)._replace(owners=owners)
         if read.shape != owners.shape:
             raise ValueError(f"{self.name} is nested too deeply. Pass one flat collection of labels a row.")
@@ -116,6 +118,30 @@ class Sets(NamedTuple):
             kept &= ~rows_labelled(read.column, padding)
         column = checked(read.column) or checked_where(self.name, read, kept)
         return owners[kept], column.take(kept).stored()
+
+
+def doubt_sets(doubts: Doubts, rows: int, sides: Sequence[tuple[Array, Column]], repeats: bool) -> None:
+    """Warn if collections hold their meaning in their order, which a set loses.
+
+    `sides` are the owners and labels of `y_true` and `y_pred`. `repeats` says that a true row lists a label twice.
+    """
+    lengths = [np.bincount(owners, minlength=rows) for owners, _ in sides]
+    are_paired, true = np.array_equal(*lengths), sides[0][1]
+    for sizes, (_, labels) in zip(lengths, sides, strict=True):
+        width = int(sizes.max(initial=0))
+        is_matrix = width > 1 and (sizes[sizes > 0] == width).all()
+        if is_matrix and labels.names is None and labels.codes.min() >= 0 and labels.codes.max() <= 1:
+            # Rows that are all [0, 1] may well be sets that hold both of two labels.
+            if width > 2 or (labels.codes.reshape(-1, 2) != [0, 1]).any():
+                advice = "Pass indicator rows to update, not to update_sets."
+                doubts.warn("sets", f"These look like indicator rows, but each is read as a set of 0 and 1. {advice}")
+    has_tags = true.names is not None and are_tags(true.names.tolist()) and max(map(len, true.names)) > 2
+    if are_paired and (repeats or has_tags):
+        doubts.warn(
+            "sets",
+            "These look like sequences of tags, but each row is read as a set, without its order or repeats. "
+            "For entity F1, use SpanAccumulator; for F1 on single tokens, flatten them for ConfusionAccumulator.",
+        )
 
 
 def read_sets(name: str, values: ArrayLike) -> Sets:
@@ -137,4 +163,5 @@ def read_sets(name: str, values: ArrayLike) -> Sets:
                     f"{name}[{index}] is {quote(row)}, but a row is a collection of labels. "
                     "Write one label as [label], and none as []."
                 )
-    return Sets(name, np.fromiter(map(len, rows), np.int64, len(rows)), list(chain.from_iterable(rows)))
+    lengths, are_sets = np.fromiter(map(len, rows), np.int64, len(rows)), rows and isinstance(rows[0], set | frozenset)
+    return Sets(name, lengths, list(chain.from_iterable(rows)), not are_sets)

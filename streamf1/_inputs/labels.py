@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamf1 import _kernels
-from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, place, read_array, widen
+from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, advice_for_rows, place, read_array, widen
 from streamf1._inputs.device import is_tensor
 from streamf1._inputs.frames import library_of, read_column
 from streamf1._state.column import Column, objects
 from streamf1._text import quote
 from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
+from streamf1._warnings import warn
 
 MANY_STRINGS = 2**14
 NOT_A_COUNT = ", but a count is a whole number from 0 that fits in int64. For weights, use sample_weight."
@@ -32,7 +33,10 @@ class Labels(NamedTuple):
 
 
 def read_labels(name: str, values: ArrayLike) -> Labels:
-    if type(values) is not np.ndarray:
+    if type(values) is np.ndarray:
+        if values.dtype in KERNEL_INTEGERS and values.flags.aligned:
+            return Labels(Column(values.ravel()), values.shape)
+    else:
         if isinstance(values, list | tuple):
             return _read_list(name, values)
         if (library := library_of(values)) and (column := read_column(library, values)):
@@ -63,28 +67,14 @@ def _read_list(name: str, values: list[Any] | tuple[Any, ...]) -> Labels:
 
 
 def _encode(name: str, values: list[Any] | tuple[Any, ...]) -> Column:
-    if len(values) >= MANY_STRINGS and (column := _encode_text(values)):
-        return column
     codes: dict[Any, int] = defaultdict(count().__next__)
     try:
         return Column(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), objects(list(codes)))
     except TypeError:
         row = next((row for row, value in enumerate(values) if type(value).__hash__ is None), 0)
         raise TypeError(
-            f"{name}[{row}] is {quote(values[row])}, but a label is one integer or string. "
-            "For several labels a row, use MultilabelAccumulator.update_sets."
+            f"{name}[{row}] is {quote(values[row])}, but a label is one integer or string. {advice_for_rows(values)}"
         ) from None
-
-
-def _encode_text(values: list[Any] | tuple[Any, ...]) -> Column | None:
-    """Joining strings and hashing the bytes in a kernel is twice as fast as a dict."""
-    try:
-        data = np.frombuffer("\0".join(values).encode(), np.uint8)
-    except (TypeError, UnicodeError):
-        return None
-    ends = np.append(np.flatnonzero(data == 0), len(data))
-    coded = _kernels.strings.encode(data, len(values), ends) if len(ends) == len(values) else None
-    return Column(coded[0], objects([values[row] for row in coded[1].tolist()])) if coded else None
 
 
 def as_label(value: Any) -> Label | None:
@@ -140,14 +130,29 @@ def read_count_matrix(matrix: ArrayLike) -> Array:
     """A square matrix of counts, as int64."""
     column, shape, hidden, _ = read_labels("matrix", matrix)
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
-        raise ValueError(f"matrix has shape {shape}, but it must be square, with a row and a column for each class.")
+        raise ValueError(
+            f"matrix has shape {shape}, but it must be square, with a row and a column for each class, and no totals."
+        )
     counts = whole_numbers(column)
     if hidden is not None:
         counts[hidden.ravel()] = 0
     if counts[wrong := int(counts.argmin())] < 0:
         value = column.values()[wrong : wrong + 1].item()
         raise ValueError(f"{place('matrix', shape, wrong)} is {quote(value)}{NOT_A_COUNT}")
-    return counts.reshape(shape)
+    counts = counts.reshape(shape)
+    if _has_totals(counts):
+        warn(
+            "matrix has a row and a column that are the totals of the others, and they are counted as a class. "
+            "Leave them out: in pandas.crosstab, drop margins=True."
+        )
+    return counts
+
+
+def _has_totals(counts: Array) -> bool:
+    """Whether the first or the last row, and a column likewise, is the sum of two or more others."""
+    sides = counts.astype(np.float64), counts.T.astype(np.float64)
+    found = [any((2 * side[end] == side.sum(0)).all() for end in (0, -1)) for side in sides]
+    return len(counts) > 2 and counts.any() and all(found)
 
 
 def rows_labelled(column: Column, label: Label) -> Array:

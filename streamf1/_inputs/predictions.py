@@ -8,15 +8,15 @@ import numpy as np
 from streamf1 import _kernels
 from streamf1._inputs import device
 from streamf1._inputs.arrays import Shape, any_along, place, read_array, same_shape
-from streamf1._inputs.batch import Batch, read_columns
+from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.floats import Floats, read_scores, read_thresholds, rounded, rounded_values
 from streamf1._inputs.frames import check_column_order
+from streamf1._inputs.labels import read_labels
 from streamf1._inputs.settings import whole_number
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike, Label
 
 SLAB_BYTES = 2**22
-SHORT_SCORES = 2**18
 
 
 class Rule(NamedTuple):
@@ -28,28 +28,28 @@ class Rule(NamedTuple):
 
 
 def predict(
-    columns: dict[str, ArrayLike],
+    extras: Extras,
+    y_true: ArrayLike,
     y_score: ArrayLike,
     rule: Rule,
     declared: Vocabulary | None,
     ignore_index: Label | None,
-    sample_weight: ArrayLike,
-    mask: ArrayLike,
 ) -> tuple[Batch, Vocabulary]:
-    """The batch of `columns`, with a column of predictions added, and the classes that the scores are of."""
+    """The batch of true labels and the predictions that the scores make, and the classes that the scores are of."""
     check_column_order("y_score", y_score, declared)
     scores = y_score if device.on_device(y_score) else read_scores(y_score)
-    shape = tuple((scores.array if isinstance(scores, Floats) else scores).shape)
-    y_true, pred = columns["y_true"], None
+    shape, pred = tuple((scores.array if isinstance(scores, Floats) else scores).shape), None
     if device.on_device(y_true) and not isinstance(scores, Floats):
         axis, classes = _layout(tuple(y_true.shape), shape, rule, declared)
         pred = _choose(scores, axis, rule, device.positions(y_true, classes) if rule.top_k > 1 else None)
-    pred, sample_weight, mask, *values = device.to_host(pred, sample_weight, mask, *columns.values())
-    labels = read_columns(columns, values)
+    extras, (pred, y_true) = extras.to_host(pred, y_true)
+    labels = {"y_true": read_labels("y_true", y_true)}
     axis, classes = _layout(labels["y_true"].shape, shape, rule, declared)
+    if extras.doubts and axis == 1:
+        extras.doubts.check_columns(declared, y_score=y_score)
     hidden = scores.hidden if isinstance(scores, Floats) else None
     hidden = hidden if axis is None else any_along(hidden, axis)
-    batch = Batch(labels["y_true"].shape, labels, sample_weight, mask, ignore_index, [hidden])
+    batch = Batch(labels["y_true"].shape, extras, labels, ignore_index, [hidden])
     if not batch.size:
         pred = np.zeros(0, np.int8)
     elif pred is None:
@@ -63,19 +63,6 @@ def predict(
         flat = np.maximum(flat, 0)
     batch.columns["y_score"] = classes.at(flat)
     return batch, classes
-
-
-def short_argmax(y_score: Any, rows: int) -> tuple[Array, range] | None:
-    """For a training loop's small matrix of logits, the predictions and the classes; None for all else."""
-    if type(y_score) is not np.ndarray and (not device.is_tensor(y_score) or device.on_device(y_score)):
-        return None
-    scores = read_scores(y_score)
-    bits = scores.bits
-    if bits.ndim != 2 or len(bits) != rows or bits.shape[1] < 2 or bits.size > SHORT_SCORES:
-        return None
-    pred = np.empty(rows, np.int32)
-    _kernels.scores.along_rows(bits.ravel(), scores.infinity, bits.shape[1], pred, 0, rows)
-    return pred, range(bits.shape[1])
 
 
 def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None) -> tuple[int | None, Vocabulary]:

@@ -7,16 +7,16 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from streamf1._lock import LOCK
+from streamf1._lock import COMPILE_LOCK
 
-__all__ = ["bins", "counters", "hashing", "indicators", "scores", "strings", "threads"]
+__all__ = ["bins", "copying", "counters", "hashing", "indicators", "scores", "strings", "threads"]
 
 if TYPE_CHECKING:
-    from streamf1._kernels import bins, counters, hashing, indicators, scores, strings, threads
+    from streamf1._kernels import bins, copying, counters, hashing, indicators, scores, strings, threads
 
 
 def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(name)
-    with LOCK:  # A child forked in mid-import would wait for ever for the import to end.
+    with COMPILE_LOCK:  # A child forked in mid-import would wait for ever for the import to end.
         return importlib.import_module(f"{__name__}.{name}")

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import pickle
 import sys
+import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,7 +18,7 @@ import numba
 from numba.core import caching, serialize
 
 from streamf1._atomic import write_atomically
-from streamf1._lock import LOCK
+from streamf1._lock import ATOMIC_LOCK, COMPILE_LOCK
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,7 +59,7 @@ def _compile(function: Function, **options: bool) -> Function:
     compile_signature = dispatcher.compile
 
     def compile_under_lock(signature: Any) -> Any:
-        with LOCK:  # A child forked in mid-compilation would inherit numba's own lock, held for ever.
+        with COMPILE_LOCK:  # A child forked in mid-compilation would inherit numba's own lock, held for ever.
             return compile_signature(signature)
 
     dispatcher.compile = compile_under_lock
@@ -79,6 +80,17 @@ def kernel(function: Function) -> Function:
 def short_kernel(function: Function) -> Function:
     """A loop that Python calls, too short to be worth giving up the interpreter for."""
     return cast(Function, _cached(_compile(function)))
+
+
+def atomic_kernel(function: Function) -> Function:
+    """A short loop that no other thread can interrupt. It holds the GIL, or ATOMIC_LOCK where Python has none."""
+    dispatcher = _cached(_compile(function))
+
+    def under_lock(*arguments: Any) -> Any:
+        with ATOMIC_LOCK:
+            return dispatcher(*arguments)
+
+    return cast(Function, under_lock if sysconfig.get_config_var("Py_GIL_DISABLED") else dispatcher)
 
 
 def step(function: Function) -> Function:

@@ -1,149 +1,93 @@
-"""How one formula becomes a method with every average."""
+"""From a formula and an average to one number."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, cast, get_args, overload
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamf1._scores.counts import ClassCounts
+from streamf1._scores.formulas import fbeta, mean, precision, recall
 from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, FloatArray, Label
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "macro_harmonic", "samples"]
 Formula: TypeAlias = Callable[[ClassCounts, float], FloatArray]
-Result: TypeAlias = float | dict[Label, float] | FloatArray
 
 
-class Selection(NamedTuple):
-    """Some classes and their counts. `ignored` marks the class of `ignore_index`, if it is among them."""
+class Positive(NamedTuple):
+    """A `pos_label` that is checked against all rows already, so that a group or a bucket need not have seen it."""
 
-    labels: Array
-    counts: ClassCounts
-    ignored: Array
+    label: Label
 
 
-class Snapshot(ABC):
-    """An accumulator's counts at one moment, as the scores ask for them."""
+PosLabel: TypeAlias = Label | Positive | None
 
+
+class Totals(ABC):
+    """The counts that F1, precision and recall are read from."""
+
+    averages: ClassVar[tuple[str, ...]]  # Those that exist. "classwise" stands for None too.
     rows: int
 
     @abstractmethod
-    def listed(self, labels: ArrayLike) -> Selection:
-        """These classes, or else all."""
+    def terms(self, average: str, labels: ArrayLike, pos_label: PosLabel) -> tuple[ClassCounts, Array | None]:
+        """The counts whose scores this average is the mean of, and their weights in it."""
 
-    @abstractmethod
-    def averaged(self, labels: ArrayLike) -> ClassCounts:
-        """These classes, or else those that an average runs over; never the ignored one."""
+    def by_class(self, formula: Formula, labels: ArrayLike, zero_division: float) -> tuple[Array, FloatArray]:
+        """The classes and their scores, if "classwise" is among the averages."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def positive(self, pos_label: Label | None) -> ClassCounts:
-        """The one class of a binary score."""
-
-    @abstractmethod
-    def samples(self, labels: ArrayLike) -> tuple[ClassCounts, Array]:
-        """The distinct counts that single rows came to, and how much each occurred."""
-
-    @abstractmethod
-    def partition(self) -> ClassCounts:
-        """Classes among which each decision has one true and one predicted."""
-
-    @abstractmethod
-    def accuracy(self) -> float:
-        """The share of rows that are wholly right."""
-
-
-def mean(scores: FloatArray, weights: Array | None = None) -> float:
-    """The mean of the scores that are not NaN. As in scikit-learn, weights that are all zero are unused."""
-    defined = ~np.isnan(scores)
-    if not defined.any():
-        return math.nan
-    if weights is None or not weights[defined].any():
-        return float(scores[defined].mean())
-    return float((scores[defined] * weights[defined]).sum() / weights[defined].sum(dtype=np.float64))
+    def why_no(self, average: Any) -> str:
+        """The message for an average that does not exist."""
+        choices = ", ".join(map(repr, self.averages)) + " or None" * ("classwise" in self.averages)
+        return f"average={quote(average)} is not {choices}."
 
 
 def evaluate(
     formula: Formula,
-    snapshot: Snapshot,
+    totals: Totals,
     average: str | None,
     labels: ArrayLike = None,
-    pos_label: Label | None = None,
+    pos_label: PosLabel = None,
     zero_division: float = 0.0,
 ) -> Any:
+    """A formula's score: a float, or for "classwise" a dict, or for None an array."""
     if isinstance(zero_division, str) or not (zero_division in (0, 1) or zero_division != zero_division):
         raise ValueError(f"zero_division is {quote(zero_division)}, but it must be 0.0, 1.0 or NaN.")
+    if ("classwise" if average is None else average) not in totals.averages:
+        raise ValueError(totals.why_no(average))
+    if average == "macro_harmonic":
+        raise ValueError("average='macro_harmonic' applies to f1 and fbeta only.")
     if average is None or average == "classwise":
-        selection = snapshot.listed(labels)
-        scores = formula(selection.counts.as_floats(), zero_division)
-        scores[selection.ignored] = math.nan
-        return scores if average is None else dict(zip(selection.labels.tolist(), scores.tolist(), strict=True))
-
-    weights = None
-    if average == "binary":
-        counts = snapshot.positive(pos_label)
-    elif average == "samples":
-        counts, weights = snapshot.samples(labels)
-    elif average in ("micro", "macro", "weighted"):
-        counts = snapshot.averaged(labels)
-        weights = counts.support if average == "weighted" else None
-        counts = counts.summed() if average == "micro" and len(counts.tp) else counts
-    else:
-        choices = ", ".join(map(repr, [*get_args(Average), "classwise"]))
-        why = "applies to f1 and fbeta only" if average == "macro_harmonic" else f"is not {choices} or None"
-        raise ValueError(f"average={quote(average)} {why}.")
-    return mean(formula(counts.as_floats(), zero_division), weights) if snapshot.rows else math.nan
+        classes, scores = totals.by_class(formula, labels, zero_division)
+        return scores if average is None else dict(zip(classes.tolist(), scores.tolist(), strict=True))
+    counts, weights = totals.terms(average, labels, pos_label)
+    return mean(formula(counts.as_floats(), zero_division), weights) if totals.rows else math.nan
 
 
-class Score(Protocol):
-    """A score's signature, for type checkers: the average decides the type of the result."""
+def f_score(
+    totals: Totals,
+    average: str | None,
+    labels: ArrayLike = None,
+    pos_label: PosLabel = None,
+    zero_division: float = 0.0,
+    beta: float = 1.0,
+) -> Any:
+    """As `evaluate` for F-beta, which alone has the average "macro_harmonic"."""
+    if average != "macro_harmonic" or average not in totals.averages:
+        formula = fbeta if beta == 1 else partial(fbeta, beta=beta)
+        return evaluate(formula, totals, average, labels, pos_label, zero_division)
 
-    @overload
-    def __call__(
-        self, average: Average, *, labels: ArrayLike = ..., pos_label: Label | None = ..., zero_division: float = ...
-    ) -> float: ...
-    @overload
-    def __call__(
-        self,
-        average: Literal["classwise"],
-        *,
-        labels: ArrayLike = ...,
-        pos_label: Label | None = ...,
-        zero_division: float = ...,
-    ) -> dict[Label, float]: ...
-    @overload
-    def __call__(
-        self, average: None, *, labels: ArrayLike = ..., pos_label: Label | None = ..., zero_division: float = ...
-    ) -> FloatArray: ...
-    @overload
-    def __call__(
-        self,
-        average: str | None,
-        *,
-        labels: ArrayLike = ...,
-        pos_label: Label | None = ...,
-        zero_division: float = ...,
-    ) -> Any: ...
+    def macro(ratio: Formula) -> FloatArray:
+        def by_class(counts: ClassCounts, unseen: float) -> FloatArray:
+            """As for F1 itself, `zero_division` is the score only of a class that never occurs."""
+            return np.where(counts.tp + counts.fp + counts.fn > 0, ratio(counts, 0.0), unseen)
 
+        return np.array(evaluate(by_class, totals, "macro", labels, None, zero_division))
 
-def as_method(formula: Formula) -> Score:
-    """The method that gives a formula's score under any average."""
-
-    def method(
-        self: Any,
-        average: str | None,
-        *,
-        labels: ArrayLike = None,
-        pos_label: Label | None = None,
-        zero_division: float = 0.0,
-    ) -> Any:
-        return evaluate(formula, self._snapshot(), average, labels, pos_label, zero_division)
-
-    method.__name__ = method.__qualname__ = formula.__name__
-    method.__doc__ = f"{formula.__doc__}\n\nThe arguments and the result are those of `f1`."
-    return cast(Score, method)
-
-
-def typed_by_average(method: Callable[..., Any]) -> Score:
-    return cast(Score, method)
+    p, r = macro(precision), macro(recall)
+    # Counts whose precision is p and whose recall is r.
+    return float(fbeta(ClassCounts(p * r, r * (1 - p), p * (1 - r), p), 0.0, beta))

@@ -33,11 +33,13 @@ class ClassCounts(NamedTuple):
     def support(self) -> Array:
         return np.asarray(self.tp + self.fn)
 
-    def take(self, classes: Array) -> "ClassCounts":
-        return ClassCounts(*(counts[classes] for counts in self))
+    def take(self, classes: Array | slice) -> "ClassCounts":
+        return ClassCounts(self.tp[classes], self.fp[classes], self.fn[classes], self.tn[classes])
 
     def as_floats(self) -> "ClassCounts":
         """Formulas add and multiply counts, which could overflow as integers."""
+        if self.tp.dtype == self.tn.dtype == np.float64:
+            return self
         return ClassCounts(*(counts.astype(np.float64, copy=False) for counts in self))
 
     def summed(self) -> "ClassCounts":
@@ -52,5 +54,8 @@ def _less(whole: Array | float, part: Array) -> Array:
 
 
 def divide(above: Array, below: Array, zero_division: float) -> FloatArray:
+    """The quotients, with `zero_division` wherever the divisor is 0."""
+    if below.ndim and np.count_nonzero(below) == below.size:
+        return np.divide(above, below, dtype=np.float64)
     out = np.full(np.broadcast_shapes(above.shape, below.shape), zero_division, np.float64)
     return np.divide(above, below, out=out, where=below != 0)

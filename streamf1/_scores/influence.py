@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamf1._scores.averaging import mean
 from streamf1._scores.counts import ClassCounts, divide
+from streamf1._scores.formulas import mean
 from streamf1._types import Array, FloatArray
 
 # A class whose score rests on fewer rows moves a macro average in jumps, which a normal distribution describes badly.

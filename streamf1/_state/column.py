@@ -22,7 +22,7 @@ class Column(NamedTuple):
     @classmethod
     def of(cls, labels: Sequence[Label]) -> "Column":
         if isinstance(labels, range):
-            return cls(np.arange(len(labels)) + labels.start)
+            return cls(np.arange(len(labels), dtype=np.int64) + labels.start)
         if labels and isinstance(labels[0], str):
             return cls(np.arange(len(labels)), objects(labels))
         return cls(np.array(labels, np.int64))
@@ -57,6 +57,7 @@ class Column(NamedTuple):
         return self if used.all() else Column((np.cumsum(used) - 1)[self.codes], self.names[used])
 
     def renamed(self, new: Mapping[Any, Label]) -> "Column":
+        """With new names for the labels that `new` has."""
         old, codes = np.unique(self.codes, return_inverse=True)
         labels = [new.get(label, label) for label in Column(old, self.names).values().tolist()]
         return Column.of(labels).take(codes)

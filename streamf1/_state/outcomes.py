@@ -38,6 +38,22 @@ def outcomes_of(pairs: Table) -> Table:
     )
 
 
+def class_totals(pairs: Table) -> tuple[Vocabulary, Array]:
+    """`by_label` of a table (true, predicted)."""
+    if not isinstance(pairs, Grid) or pairs.lows[0] != pairs.lows[1] or len(pairs.counts) != pairs.counts.shape[1]:
+        return by_label(outcomes_of(pairs))
+    side, misses = len(pairs.counts), pairs.counts.copy()
+    totals, diagonal = np.zeros((len(OUTCOMES), side), misses.dtype), misses.reshape(-1)[:: side + 1]
+    totals[TP] = diagonal
+    diagonal[:] = 0
+    np.add.reduce(misses, 0, out=totals[FP])
+    np.add.reduce(misses, 1, out=totals[FN])
+    if np.count_nonzero(totals[TP]) == side:
+        return Vocabulary(range(pairs.lows[0], pairs.lows[0] + side)), totals
+    used = np.flatnonzero(totals.any(0))
+    return Vocabulary(Column(used + pairs.lows[0])), totals[:, used]
+
+
 def by_label(outcomes: Table) -> tuple[Vocabulary, Array]:
     """The labels of an added-up table of totals, sorted, and their counts as an array (outcome, label)."""
     if isinstance(outcomes, Grid):

@@ -65,12 +65,15 @@ class Grid:
 Table: TypeAlias = Cells | Grid
 
 EMPTY = Cells((), np.zeros(0, np.int64))
+SMALL_GRID = 4096  # So few cells are kept dense, however many of them are zero.
 
 
 def add_up(tables: Iterable[Table]) -> Table:
     """The sum of tables over the same axes, aligned by label: dense if that is compact, else sparse."""
     if not (parts := [table for table in tables if table.counts.size]):
         return EMPTY
+    if isinstance(first := parts[0], Grid) and (grid := _add_small_grids(first, parts[1:])):
+        return grid
     parts, names = _share_names(parts)
     bounds = [[part.bounds(axis) for part in parts] for axis in range(len(names))]
     lows = tuple(min(low for low, _ in axis) for axis in bounds)
@@ -94,6 +97,9 @@ def add_up(tables: Iterable[Table]) -> Table:
 
 def project(table: Table, *axes: int) -> Table:
     """The table with only these axes, in this order, summed over the others."""
+    if isinstance(table, Grid) and list(axes) == sorted(axes):
+        others = tuple(axis for axis in range(len(table.lows)) if axis not in axes)
+        return add_up([Grid(tuple(table.lows[axis] for axis in axes), table.counts.sum(others))])
     cells = table.cells()
     return add_up([Cells(tuple(cells.columns[axis] for axis in axes), cells.counts)]) if cells.columns else EMPTY
 
@@ -104,7 +110,19 @@ def exact_sum(counts: Array) -> int:
 
 
 def _compact(volume: int, cells: int) -> bool:
-    return volume <= max(4096, 8 * cells)
+    return volume <= max(SMALL_GRID, 8 * cells)
+
+
+def _add_small_grids(first: Grid, others: list[Table]) -> Grid | None:
+    """The sum of small grids that cover the same cells, as a training loop's do; None for any other tables."""
+    counts = first.counts
+    if counts.size > SMALL_GRID or counts.itemsize < 8:
+        return None
+    for other in others:
+        if not isinstance(other, Grid) or other.lows != first.lows or other.counts.shape != counts.shape:
+            return None
+        counts = counts + other.counts
+    return Grid(first.lows, counts) if np.count_nonzero(counts) else None
 
 
 def _share_names(parts: list[Table]) -> tuple[list[Table], list[Array | None]]:

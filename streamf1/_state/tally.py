@@ -1,11 +1,12 @@
-"""The whole state of an accumulator, as a value.
+"""The counts of an accumulator, as values that never change.
 
-Adding makes a new `Pile` and leaves the old one as it was. An accumulator therefore changes in one
-assignment, which an error or Ctrl-C cannot cut in half.
+Adding makes a new `Pile` and leaves the old one as it was. A store therefore changes in one assignment,
+which an error or Ctrl-C cannot cut in half.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from functools import reduce
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,31 +14,39 @@ import numpy as np
 from streamf1._state.tables import EMPTY, Table, add_up
 from streamf1._types import INT64_MAX
 
-Learned: TypeAlias = Mapping[str, str | int]
+# What rows have shown, and later rows must agree with: whether "labels" and "groups" are strings or numbers,
+# and the "width" of multilabel matrices.
+Facts: TypeAlias = Mapping[str, str | int]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Tally:
-    """The tables that some rows came to."""
+class Tally(NamedTuple):
+    """The count tables of a set of rows, and how many rows there were."""
 
     tables: tuple[Table, ...]
     rows: int
-    # What the rows showed, and later rows must agree with: the kind of "labels" and "groups", the "width".
-    learned: Learned = field(default_factory=dict)
+    facts: Facts = MappingProxyType({})
 
     @property
     def width(self) -> int | None:
         """How many columns the multilabel matrices had, if that was not declared."""
-        width = self.learned.get("width")
+        width = self.facts.get("width")
         return width if isinstance(width, int) else None
 
     @property
+    def is_weighted(self) -> bool:
+        return any(table.counts.dtype.kind == "f" for table in self.tables)
+
+    @property
     def size(self) -> int:
-        return sum(table.counts.size for table in self.tables)
+        """How many cells the tables keep."""
+        size = 0
+        for table in self.tables:
+            size += table.counts.size
+        return size
 
     def same_counts(self, other: "Tally") -> bool:
         """Whether two added-up tallies are equal."""
-        if (self.rows, self.learned) != (other.rows, other.learned):
+        if (self.rows, self.facts) != (other.rows, other.facts):
             return False
         for ours, theirs in zip(self.tables, other.tables, strict=True):
             a, b = ours.cells(), theirs.cells()
@@ -47,8 +56,10 @@ class Tally:
         return True
 
 
-def agree(old: Learned, new: Learned) -> Learned:
-    """Both sets of facts as one."""
+def agree(old: Facts, new: Facts) -> Facts:
+    """Both sets of facts as one. It raises if they conflict."""
+    if not new or old == new:
+        return old
     for fact in old.keys() & new.keys():
         if old[fact] == new[fact]:
             continue
@@ -76,32 +87,39 @@ class Pile(NamedTuple):
 
     total: Tally
     rows: int
-    learned: Learned
+    facts: Facts
     waiting: _Waiting = None
     waiting_size: int = 0
 
     @classmethod
     def of(cls, total: Tally) -> "Pile":
-        return cls(total, total.rows, total.learned)
+        return cls(total, total.rows, total.facts)
 
     def plus(self, tally: Tally) -> "Pile":
         if not tally.rows:
             return self
         rows = check_rows(self.rows + tally.rows)
         size = self.waiting_size + tally.size + 256  # Even an empty table takes memory.
-        pile = Pile(self.total, rows, agree(self.learned, tally.learned), (tally, self.waiting), size)
-        return pile.settled() if size >= max(2**14, self.total.size) else pile
+        return Pile(self.total, rows, agree(self.facts, tally.facts), (tally, self.waiting), size)
 
-    def settled(self) -> "Pile":
-        if self.waiting is None:
-            return self
-        tallies = []
-        link: _Waiting = (self.total, self.waiting)
+    def is_due(self) -> bool:
+        """Whether the waiting tallies should now be added to the total."""
+        return self.waiting_size >= 2**14 and self.waiting_size >= self.total.size
+
+    def added_up(self) -> Tally:
+        parts, link = [self.total.tables], self.waiting
         while link:
             tally, link = link
-            tallies.append(tally.tables)
-        tables = tuple(add_up(parts) for parts in zip(*tallies, strict=True))
-        return Pile.of(Tally(tables, self.rows, self.learned))
+            parts.append(tally.tables)
+        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.facts)
+
+    def with_total(self, earlier: "Pile", total: Tally) -> "Pile":
+        """This pile with `total` in place of the `earlier` pile, if it has only grown since that one."""
+        newer, link = [], self.waiting
+        while link and link is not earlier.waiting:
+            tally, link = link
+            newer.append(tally)
+        return reduce(Pile.plus, reversed(newer), Pile.of(total)) if link else self
 
 
 def check_rows(rows: int) -> int:
@@ -118,7 +136,8 @@ class Sum:
         self._pile = Pile.of(Tally((EMPTY,), 0))
 
     def add(self, table: Table) -> None:
-        self._pile = self._pile.plus(Tally((table,), 1))
+        pile = self._pile.plus(Tally((table,), 1))
+        self._pile = Pile.of(pile.added_up()) if pile.is_due() else pile
 
     def table(self) -> Table:
-        return self._pile.settled().total.tables[0]
+        return self._pile.added_up().tables[0] if self._pile.waiting else self._pile.total.tables[0]

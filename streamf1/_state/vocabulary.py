@@ -6,7 +6,7 @@ import numpy as np
 
 from streamf1._lock import lazy
 from streamf1._state.column import Column
-from streamf1._state.tables import Table
+from streamf1._state.tables import Grid, Table
 from streamf1._text import quote
 from streamf1._types import Array, Label
 
@@ -70,6 +70,10 @@ class Vocabulary:
 
     def covers(self, table: Table, axes: int, also: Label | None) -> bool:
         """Whether `holds` is true of the last `axes` axes of a table."""
+        if (span := self.span) and isinstance(table, Grid):
+            sides = zip(table.lows[-axes:], table.counts.shape[-axes:], strict=True)
+            if all(span.start <= low and low + size <= span.stop for low, size in sides):
+                return True
         return not table.counts.size or all(self.holds(table.used(axis), also) for axis in range(-axes, 0))
 
     def __contains__(self, label: Label) -> bool:

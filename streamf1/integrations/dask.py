@@ -6,7 +6,6 @@ import numpy as np
 
 import streamf1
 from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
-from streamf1._accumulators.mergeable import empty_like
 from streamf1._extras import require
 
 dask = require("dask", "dask")
@@ -50,7 +49,7 @@ def accumulate(y_true: Any, y_pred: Any, *, into: Any = None) -> Any:
             "ThresholdAccumulator."
         )
     # Tasks take and give bytes, so none can change another's result, and one that is run again adds nothing twice.
-    empty = empty_like(into).to_bytes()
+    empty = into.copy().reset().to_bytes()
     if all([_is_series("y_true", y_true), _is_series("y_pred", y_pred)]):
         states = _count_series(y_true, y_pred, empty)
     else:

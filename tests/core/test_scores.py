@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from streamf1 import ConfusionAccumulator
-from streamf1._scores.averaging import mean
+from streamf1._scores.formulas import mean
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning:sklearn")
 
@@ -65,7 +65,7 @@ def test_the_other_scores_agree_with_scikit_learn(problem):
         assert acc.f1("binary", pos_label=label) == close(metrics.f1_score(*own, **weighting))
         specificity = metrics.recall_score(*own, pos_label=False, zero_division=0, **weighting)
         assert acc.specificity("classwise")[label] == pytest.approx(specificity, abs=1e-10)
-    if acc._matrix:
+    if acc.settings["matrix"]:
         for normalize in (None, "true", "pred", "all"):
             matrix = metrics.confusion_matrix(true, pred, labels=labels, normalize=normalize, **weighting)
             assert acc.confusion_matrix(normalize) == pytest.approx(matrix)

@@ -48,6 +48,17 @@ class Report:
     baseline: tuple[Label, dict[str, Any]] | None
     confusions: list[Confusion]
     groups: Mapping[Label, "Report"] | None = None
+    nouns: tuple[str, str] | None = ("class", "classes")  # What the classes are called; None if there are none.
+    titles: Mapping[str, str] | None = None  # What to call each score, by its name.
+    weighted: bool = False
+    n_invalid: float | None = None  # With `labels`, the rows that predict another.
+    names: Mapping[str, str] | None = None  # Display names, by the text of the label.
+    level: float | None = None
+    intervals: Mapping[str, tuple[float, float]] | None = None
+    # What a kind adds of its own:
+    warnings: tuple[str, ...] = ()
+    tables: tuple[Section, ...] = ()  # Printed after the scores.
+    details: Mapping[str, Any] | None = None  # More keys for `to_dict`.
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report as strict JSON values: NaN is None."""
@@ -55,14 +66,19 @@ class Report:
         result = {"n_samples": self.n_samples, **_strict(self.scores)}
         if self.pos_label is not None:
             result["pos_label"] = self.pos_label
-        result["classes"] = [dict(zip(ClassScores._fields, row, strict=True)) for row in zip(*columns, strict=True)]
-        result["majority_baseline"] = None
-        if self.baseline:
-            label, scores = self.baseline
-            f1 = {f"f1_{average}": score for average, score in scores["f1"].items()}
-            others = {name: score for name, score in scores.items() if name != "f1"}
-            result["majority_baseline"] = _strict({"label": label, **others, **f1})
-        result["confusions"] = [{"true": t, "predicted": p, "count": count} for t, p, count in self.confusions]
+        if self.nouns:
+            rows = zip(*columns, strict=True)
+            result["classes"] = _strict([dict(zip(ClassScores._fields, row, strict=True)) for row in rows])
+        if "mcc" in self.scores:
+            result["majority_baseline"] = self.baseline and _strict(
+                {"label": self.baseline[0], **_flat(self.baseline[1])}
+            )
+            result["confusions"] = [{"true": t, "predicted": p, "count": count} for t, p, count in self.confusions]
+        if self.n_invalid is not None:
+            result["n_invalid"] = self.n_invalid
+        if self.intervals is not None:
+            result["intervals"] = _strict({name: list(ends) for name, ends in self.intervals.items()})
+        result |= _strict(dict(self.details or {}))
         if self.groups is not None:
             result["groups"] = {str(group): report.to_dict() for group, report in self.groups.items()}
         return result
@@ -71,15 +87,15 @@ class Report:
         """The printed report as tables of text, in which labels can do nothing to a terminal."""
         if not self.n_samples:
             return [Section("No samples have been counted.", (), [], [])]
-        noun = ("label", "labels") if self.multilabel else ("class", "classes")
-        title = f"{_counted(self.n_samples, 'sample', 'samples')}, {_counted(len(self.classes.label), *noun)}"
-        sections = [
-            Section(title, (), [], list(self._warnings(noun[1]))),
-            self._class_table(*noun),
-            self._score_table(),
-        ]
+        title, sections = _counted(self.n_samples, "sample", "samples"), [self._score_table(), *self.tables]
+        if self.nouns:
+            title += f", {_counted(len(self.classes.label), *self.nouns)}"
+            sections.insert(0, self._class_table(*self.nouns))
+        sections.insert(
+            0, Section(title, (), [], [*self._warnings(self.nouns[1] if self.nouns else ""), *self.warnings])
+        )
         if self.confusions:
-            rows: list[tuple[str, ...]] = [(_label(t), _label(p), _amount(n)) for t, p, n in self.confusions]
+            rows: list[tuple[str, ...]] = [(label_text(t), label_text(p), _amount(n)) for t, p, n in self.confusions]
             header = ("true", "predicted", "count")
             sections.append(Section("Commonest confusions", header, rows[:SHOWN_CONFUSIONS], [], 2))
         if self.groups:
@@ -90,11 +106,11 @@ class Report:
         if self.baseline and (ours := self.scores["accuracy"]) <= (theirs := self.baseline[1]["accuracy"]):
             yield (
                 f"Accuracy {ours:.3f} is no better than the majority baseline: "
-                f"always predicting {_label(self.baseline[0])} scores {theirs:.3f}."
+                f"always predicting {label_text(self.baseline[0])} scores {theirs:.3f}."
             )
         missed = np.flatnonzero((self.classes.recall == 0) & (self.classes.support > 0))
         missed = missed[np.argsort(-self.classes.support[missed], kind="stable")]
-        names = ", ".join(map(_label, self.classes.label[missed[:3]].tolist()))
+        names = ", ".join(map(label_text, self.classes.label[missed[:3]].tolist()))
         if len(missed) == 1:
             yield f"{names} is never found: 0 of {_amount(self.classes.support[missed[0]])}."
         elif len(missed):
@@ -102,30 +118,25 @@ class Report:
             yield f"{len(missed):,} {plural} are never found: {names}{more}."
 
     def _class_table(self, singular: str, plural: str) -> Section:
-        title, notes, shown = f"By {singular}", [], np.arange(len(self.classes.label))
+        title, notes, shown = f"By {singular}", [], np.argsort(self.classes.support == 0, kind="stable")
         if len(shown) > MAX_ROWS:
             title = f"The {MAX_ROWS} {plural} with the worst F1"
             notes.append(f"{len(shown) - MAX_ROWS:,} more are left out here; the dict and the JSON have them all.")
-            shown = np.lexsort((-self.classes.support, self.classes.f1))[:MAX_ROWS]
+            shown = np.lexsort((-self.classes.support, self.classes.f1, self.classes.support == 0))[:MAX_ROWS]
         if self.unseen:
             notes.append(f"Declared but never seen, and so in no average: {_counted(self.unseen, singular, plural)}.")
         rows = [
-            (_label(label), *map(_score, scores), _amount(support))
+            (label_text(label), *map(_score, scores), _amount(support))
             for label, *scores, support in zip(*(column[shown].tolist() for column in self.classes), strict=True)
         ]
         return Section(title, (singular, "precision", "recall", "F1", "support"), rows, notes)
 
     def _score_table(self) -> Section:
-        names = {"binary": f"binary ({_label(self.pos_label)})", "macro_harmonic": "macro, harmonic"}
-        sources = [self.scores, *([self.baseline[1]] if self.baseline else [])]
-        rows = [
-            (f"F1 {names.get(average, average)}", *(_score(source["f1"][average]) for source in sources))
-            for average in self.scores["f1"]
-        ]
-        accuracy = "accuracy (whole rows)" if self.multilabel else "accuracy"
-        others = {"accuracy": accuracy, "balanced_accuracy": "balanced accuracy", "mcc": "MCC", "kappa": "kappa"}
-        rows += [(name, *(_score(source[key]) for source in sources)) for key, name in others.items()]
-        baseline = [f"always {_label(self.baseline[0])}"] if self.baseline else []
+        titles = {**(self.titles or {}), "f1_binary": f"F1 binary ({label_text(self.pos_label)})"}
+        sources = [_flat(self.scores), *([_flat(self.baseline[1])] if self.baseline else [])]
+        names = sorted(sources[0], key=lambda name: not name.startswith("f1_"))
+        rows = [(titles.get(name, name), *(_score(source[name]) for source in sources)) for name in names]
+        baseline = [f"always {label_text(self.baseline[0])}"] if self.baseline else []
         return Section("Overall", ("score", "model", *baseline), rows, [])
 
     def __str__(self) -> str:
@@ -146,19 +157,27 @@ def _group_table(groups: Mapping[Label, Report]) -> Section:
         shown = sorted(shown, key=lambda item: item[1].scores["f1"]["macro"])[:MAX_ROWS]
     averages = [average for average in shown[0][1].scores["f1"] if average != "macro_harmonic"]
     rows = [
-        (_label(group), *(_score(report.scores["f1"][average]) for average in averages), _amount(report.n_samples))
+        (label_text(group), *(_score(report.scores["f1"][average]) for average in averages), _amount(report.n_samples))
         for group, report in shown
     ]
     return Section(title, ("group", *(f"F1 {average}" for average in averages), "samples"), rows, notes)
 
 
+def _flat(scores: dict[str, Any]) -> dict[str, float]:
+    """The scores by their names: `["f1"]["macro"]` is `f1_macro`."""
+    f1 = {f"f1_{average}": score for average, score in scores.get("f1", {}).items()}
+    return {name: score for name, score in scores.items() if name != "f1"} | f1
+
+
 def _strict(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_strict, value))
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _label(label: object) -> str:
+def label_text(label: object) -> str:
     text = printable(shorten(str(label), 40))
     return text if text and text == text.strip() else f'"{text}"'
 

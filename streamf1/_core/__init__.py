@@ -1,0 +1,1 @@
+"""What every accumulator is made of: a frozen kind, and a store that holds its counts."""

@@ -1,0 +1,211 @@
+"""Short batches, set aside to be counted together.
+
+Making a table costs far more than counting 256 rows. So once a kind has accepted a short batch, later ones of
+the same form are only checked against its `Bounds` and copied, in one kernel call. Whatever the buffer refuses
+goes the ordinary way, which raises if the batch is bad.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from streamf1 import _kernels
+from streamf1._core.kind import ANY_INTEGER, BINARY, Bounds, Update
+from streamf1._inputs.arrays import KERNEL_INTEGERS, plain_array
+from streamf1._inputs.batch import Extras, Keys
+from streamf1._lock import ATOMIC_LOCK
+from streamf1._state.tally import Tally
+from streamf1._types import Array, ArrayLike
+
+MAX_BYTES = 2**20  # It stays in the processor's cache until it is counted.
+MAX_ROWS = 2**16
+MIN_BATCHES = 4  # A batch too large for so many to fit gains nothing from waiting.
+
+_WEIGHT = Bounds(0, 2**53, whole=False)
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class Call(NamedTuple):
+    """The arguments of one update."""
+
+    update: Update
+    arrays: tuple[ArrayLike, ...]
+    weights: ArrayLike
+    mask: ArrayLike
+    options: tuple[Any, ...]
+    keys: Keys
+
+
+class _Slot(NamedTuple):
+    """How one argument is given, and how it is kept."""
+
+    dtype: np.dtype[Any]
+    row_shape: tuple[int, ...]
+    kept_as: np.dtype[Any]
+    bounds: tuple[int, int, int]
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.row_shape) * self.kept_as.itemsize
+
+
+class Form(NamedTuple):
+    """What the batches in one buffer have in common."""
+
+    update: Update
+    options: tuple[Any, ...]
+    absent: tuple[bool, bool]  # Whether weights and mask are left out.
+    keys: tuple[Any, ...]
+    slots: tuple[_Slot, ...]
+    flattened_axes: int  # How many axes the arrays have before they are flattened; 0 if they are not.
+
+    def is_same(self, other: "Form") -> bool:
+        """Options must be the same objects: numpy holds float32(0.7) equal to 0.7, which is another threshold."""
+        return self == other and all(map(is_, self.options, other.options))
+
+    @property
+    def max_rows(self) -> int:
+        return min(MAX_ROWS, MAX_BYTES // sum(slot.row_bytes for slot in self.slots))
+
+
+def form_of(call: Call) -> tuple[Form, int] | None:
+    """The form and the rows of a batch that was just counted, if batches like it can be buffered."""
+    update, own = call.update, len(call.arrays)
+    if update.bounds is None or not all(option is None or np.isscalar(option) for option in call.options):
+        return None
+    arrays = _plain(_all_arrays(call.arrays, call.weights, call.mask, call.keys))
+    if arrays is None or (bounds := update.bounds(*arrays[:own], *call.options)) is None:
+        return None
+    flattened_axes = arrays[0].ndim if update.itemwise and arrays[0].ndim > 1 and _one_shape(arrays) else 0
+    arrays = [array.ravel() for array in arrays] if flattened_axes else arrays
+    absent = call.weights is None, call.mask is None
+    bounds = [*bounds, *[_WEIGHT] * (not absent[0]), *[BINARY] * (not absent[1]), *[ANY_INTEGER] * len(call.keys)]
+    slots = tuple(filter(None, map(_slot, arrays, bounds)))
+    if len(slots) < len(arrays):
+        return None
+    form = Form(update, call.options, absent, tuple(key for key, _ in call.keys), slots, flattened_axes)
+    return (form, len(arrays[0])) if MIN_BATCHES * len(arrays[0]) <= form.max_rows else None
+
+
+class Buffer:
+    """Room for some rows of one form. Rows are only ever added, so they can be read while others arrive."""
+
+    def __init__(self, form: Form, room: int) -> None:
+        self.form, self.room = form, room
+        sizes = [-(-room * slot.row_bytes // 64) * 64 for slot in form.slots]
+        starts = np.cumsum([0, *sizes]).tolist()
+        block = np.empty(starts[-1], np.uint8)
+        self._columns = [
+            block[start:][: room * slot.row_bytes].view(slot.kept_as).reshape(room, *slot.row_shape)
+            for start, slot in zip(starts, form.slots, strict=False)
+        ]
+        slots = [
+            [start, math.prod(slot.row_shape), slot.kept_as == np.int8, *slot.bounds]
+            for start, slot in zip(starts, form.slots, strict=False)
+        ]
+        self._plan = np.array([[0, room, form.max_rows // MIN_BATCHES, 0, 0, 0], *slots], np.int64)
+        self._copy = partial(_kernels.copying.append, block, self._plan)
+        # What `append` needs of the form, one lookup away.
+        self._update, self._has_extras = form.update, bool(form.keys) or not all(form.absent)
+        self._expected = [(None if form.flattened_axes else slot.dtype, 1 + len(slot.row_shape)) for slot in form.slots]
+
+    def append(
+        self,
+        update: Update,
+        arrays: tuple[ArrayLike, ...],
+        weights: ArrayLike,
+        mask: ArrayLike,
+        options: tuple[Any, ...],
+        keys: Keys,
+    ) -> bool:
+        """Take a batch wholly and return True, or else change nothing. The arguments are those of a `Call`."""
+        if update is not self._update or (options and not all(map(is_, options, self.form.options))):
+            return False
+        if self._has_extras or weights is not None or mask is not None:
+            if (weights is None, mask is None) != self.form.absent:
+                return False
+            arrays = _all_arrays(arrays, weights, mask, keys)
+        at = 0
+        for dtype, axes in self._expected:  # A counter costs less than zip, and this is the hottest loop of all.
+            array = arrays[at]
+            if type(array) is not ndarray or array.dtype is not dtype or array.ndim != axes:
+                return self._convert_and_append(arrays)
+            at += 1  # noqa: SIM113
+        return self._copy(*arrays)
+
+    def _convert_and_append(self, given: Sequence[ArrayLike]) -> bool:
+        if (arrays := _plain(given)) is None:
+            return False
+        if axes := self.form.flattened_axes:
+            if arrays[0].ndim != axes or not _one_shape(arrays):
+                return False
+            arrays = [array.ravel() for array in arrays]
+        for array, slot in zip(arrays, self.form.slots, strict=True):
+            if array.dtype != slot.dtype or array.ndim != 1 + len(slot.row_shape):
+                return False
+        return self._copy(*arrays)
+
+    @property
+    def filled(self) -> int:
+        """How many rows it holds."""
+        return self._plan.item(0)  # type: ignore[no-any-return]
+
+    def has_room(self, rows: int) -> bool:
+        return bool(self.filled + rows <= self._plan[0, 1])
+
+    def close(self) -> None:
+        """Refuse all further batches."""
+        with ATOMIC_LOCK:
+            self._plan[0, 1] = -1
+
+    def count(self, start: int, stop: int) -> Tally:
+        """The tally of these rows, counted the ordinary way."""
+        form, columns = self.form, [column[start:stop] for column in self._columns]
+        keys = tuple((key, columns.pop()) for key in form.keys[::-1])[::-1] if form.keys else ()
+        mask = None if form.absent[1] else columns.pop().view(bool)
+        weights = None if form.absent[0] else columns.pop()
+        return form.update.count(Extras(weights, mask, keys), *columns, *form.options)
+
+
+def _all_arrays(arrays: tuple[ArrayLike, ...], weights: ArrayLike, mask: ArrayLike, keys: Keys) -> tuple[Any, ...]:
+    if weights is not None:
+        arrays += (weights,)
+    if mask is not None:
+        arrays += (mask,)
+    for _, values in keys:
+        arrays += (values,)
+    return arrays
+
+
+def _plain(values: Sequence[ArrayLike]) -> list[Array] | None:
+    arrays = []
+    for value in values:
+        if (array := plain_array(value)) is None:
+            return None
+        arrays.append(array)
+    return arrays
+
+
+def _one_shape(arrays: list[Array]) -> bool:
+    return len({array.shape for array in arrays}) == 1
+
+
+def _slot(array: Array, bounds: Bounds) -> _Slot | None:
+    """Small whole numbers are kept as int8, whatever they come as. None means that the kernel cannot check it."""
+    dtype, (low, high, also, whole) = array.dtype, bounds
+    if array.ndim not in (1, 2) or not array.size or not (dtype in KERNEL_INTEGERS or dtype in _FLOATS):
+        return None
+    least, most = -(2**53), 2**53
+    if dtype.kind != "f":
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = max(low, least), min(high, most)
+    also = also if isinstance(also, int) and least <= also <= most else low
+    narrow = whole and min(low, also) >= -128 and max(high, also) <= 127
+    if low > high or (whole and dtype.kind == "f" and not narrow):
+        return None
+    return _Slot(dtype, array.shape[1:], np.dtype(np.int8) if narrow else dtype, (low, high, also))

@@ -1,0 +1,145 @@
+"""The store: the only part of an accumulator that changes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from streamf1._core.buffer import MIN_BATCHES, Buffer, Call, form_of
+from streamf1._core.kind import Update
+from streamf1._inputs.batch import Extras, Keys
+from streamf1._inputs.doubts import Doubts
+from streamf1._lock import SWAP_LOCK
+from streamf1._state.tally import Pile, Tally
+from streamf1._types import ArrayLike
+
+# From this many rows nothing is buffered, so that each batch is checked for overflow in its own call.
+NEAR_OVERFLOW = 2**62
+
+
+class Sink(ABC):
+    """Where a public class sends its batches: to its store, or through a wrapper to the wrapper's."""
+
+    @abstractmethod
+    def update(
+        self,
+        update: Update,
+        arrays: tuple[ArrayLike, ...],
+        weights: ArrayLike = None,
+        mask: ArrayLike = None,
+        options: tuple[Any, ...] = (),
+        keys: Keys = (),
+    ) -> None:
+        """Count a batch wholly, or raise and change nothing. `arrays` have an item for each row; `options` do not."""
+
+
+class Store(Sink):
+    """A pile of tallies, and a buffer of rows that are checked but not yet counted.
+
+    Work is done outside the lock, on values that never change. The result is swapped in only if no other
+    thread has done the same work meanwhile. So no call waits, and an error or Ctrl-C leaves no half of one.
+    """
+
+    def __init__(self, empty: Tally) -> None:
+        self._empty, self._pile, self.doubts = empty, Pile.of(empty), Doubts()
+        self._buffer: Buffer | None = None
+        self._counted = 0  # How many of the buffer's rows are on the pile already.
+        self.cache: object = None  # For the public class to keep what it has derived from a tally.
+
+    def update(
+        self,
+        update: Update,
+        arrays: tuple[ArrayLike, ...],
+        weights: ArrayLike = None,
+        mask: ArrayLike = None,
+        options: tuple[Any, ...] = (),
+        keys: Keys = (),
+    ) -> None:
+        buffer = self._buffer
+        if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
+            return
+        is_stream = self._pile.rows > 0  # Many accumulators get one batch only, and would never use a buffer.
+        tally = update.count(Extras(weights, mask, keys, self.doubts), *arrays, *options)
+        self.add(tally)
+        if is_stream and tally.rows:
+            self._prepare_for(Call(update, arrays, weights, mask, options, keys), tally)
+
+    def add(self, *tallies: Tally) -> None:
+        """Add all the tallies, or raise and add none."""
+        if self._buffer and self._pile.rows + sum(tally.rows for tally in tallies) >= NEAR_OVERFLOW:
+            self._buffer.close()
+            self._flush()
+        with SWAP_LOCK:
+            self._pile = pile = reduce(Pile.plus, tallies, self._pile)
+        if pile.is_due():
+            self._settle(pile)
+
+    def read(self) -> Tally:
+        """All the counts, added up."""
+        self._flush()
+        return self._settle(self._pile)
+
+    def rows(self) -> int:
+        self._flush()
+        return self._pile.rows
+
+    def tallies(self) -> list[Tally]:
+        """The counts as they are saved."""
+        return [self.read()]
+
+    def replace(self, tallies: Sequence[Tally]) -> None:
+        """Replace all the counts, in one step."""
+        pile = reduce(Pile.plus, tallies, Pile.of(self._empty))
+        with SWAP_LOCK:
+            self._pile, self._buffer, self._counted = pile, None, 0
+        self.doubts.forget_columns()
+
+    def copy(self) -> "Store":
+        """The pile is shared as it is, not added up, so that `sum` takes time linear in the shards."""
+        self._flush()
+        twin = Store(self._empty)
+        twin._pile, twin.doubts = self._pile, self.doubts.copy()
+        return twin
+
+    def _settle(self, pile: Pile) -> Tally:
+        if pile.waiting is None:
+            return pile.total
+        total = pile.added_up()
+        with SWAP_LOCK:
+            self._pile = self._pile.with_total(pile, total)
+        return total
+
+    def _flush(self) -> None:
+        """Count the buffer's rows onto the pile."""
+        while True:
+            with SWAP_LOCK:
+                buffer, start = self._buffer, self._counted
+            if buffer is None or (stop := buffer.filled) == start:
+                return
+            tally = buffer.count(start, stop)
+            with SWAP_LOCK:
+                if self._buffer is buffer and self._counted == start:
+                    pile = self._pile.plus(tally)
+                    self._pile, self._counted = pile, stop
+                    break
+        if pile.is_due():
+            self._settle(pile)
+
+    def _prepare_for(self, call: Call, tally: Tally) -> None:
+        """Make a buffer ready for more batches like this one. Buffers start small, and double when they fill."""
+        if self._pile.rows >= NEAR_OVERFLOW or (found := form_of(call)) is None:
+            return
+        (form, rows), old = found, self._buffer
+        room = 4 * MIN_BATCHES * rows
+        if old is not None:
+            if old.form.is_same(form):
+                if old.has_room(rows):
+                    return
+                room = max(room, 2 * old.room)
+            old.close()
+            self._flush()
+        buffer = Buffer(form, min(room, form.max_rows))
+        with SWAP_LOCK:
+            # After a reset by another thread, the pile would no longer vouch for this kind of label.
+            if self._buffer is old and tally.facts.items() <= self._pile.facts.items():
+                self._buffer, self._counted = buffer, 0

@@ -1,0 +1,89 @@
+"""Keys: the column that a wrapper puts in front of every table, such as each row's group or cluster."""
+
+import datetime
+import hashlib
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamf1 import _kernels
+from streamf1._inputs.frames import library_of
+from streamf1._inputs.labels import Labels, read_labels
+from streamf1._state.column import Column, objects
+from streamf1._types import INT64_MAX, INT64_MIN, ArrayLike
+
+BUCKETS = 64
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+class Key(NamedTuple):
+    """A wrapper's argument. `encode` turns its checked ids into the values in `span` that tables keep."""
+
+    name: str
+    encode: Callable[[Column], Column] | None = None
+    span: range | None = None
+
+
+def read_ids(name: str, values: ArrayLike) -> Labels:
+    """As `read_labels`, with dates and times as ISO text."""
+    if _holds_numpy_times(values):
+        times = np.asarray(values)
+        names, codes = np.unique(times, return_inverse=True)
+        return Labels(Column(codes.ravel(), objects(list(map(as_id, names)))), times.shape)
+    labels = read_labels(name, values)
+    codes, names = labels.column
+    if names is None or all(type(name) is str for name in names):
+        return labels
+    return labels._replace(column=Column(codes, objects(list(map(as_id, names)))))
+
+
+def _holds_numpy_times(values: Any) -> bool:
+    """Whether numpy reads these as datetime64, which no other label may be."""
+    if isinstance(values, list | tuple):
+        return bool(values) and all(isinstance(value, np.datetime64) for value in values)
+    kind = values.type if library_of(values) == "pyarrow" and hasattr(values, "type") else getattr(values, "dtype", "")
+    is_time = isinstance(kind, np.dtype) and kind.kind == "M"
+    return is_time or (library_of(values) != "pandas" and str(kind).startswith(("Date", "date", "timestamp")))
+
+
+def as_id(value: Any) -> Any:
+    """A date or time as ISO text, in UTC if it has a zone; any other value as it is.
+
+    Midnight is written as a date, because pandas keeps dates as midnights.
+    """
+    if not isinstance(value, np.datetime64 | datetime.date):
+        return value
+    if value != value:  # NaT is a missing value.
+        return None
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    time = value if isinstance(value, np.datetime64) else np.datetime64(value.isoformat())
+    for unit in ("D", "s", "us"):
+        if (rounded := time.astype(f"M8[{unit}]")) == time:
+            return str(rounded)
+    return str(time)
+
+
+def buckets_of(ids: Column) -> Column:
+    """Each id's bucket. The hash is part of the saved format, so docs/format.md gives it and it never changes."""
+    if ids.names is None:
+        return Column(_kernels.hashing.buckets(ids.codes))
+    codes, names = ids.pruned()
+    assert names is not None
+    if ids.kind == "numbers":
+        return Column(_kernels.hashing.buckets(names)[codes])
+    texts = names.tolist()
+    is_integer = np.array([bool(_INTEGER.fullmatch(text)) and INT64_MIN <= int(text) <= INT64_MAX for text in texts])
+    buckets = np.zeros(len(texts), np.int8)
+    if is_integer.any():
+        buckets[is_integer] = _kernels.hashing.buckets(np.array(list(map(int, names[is_integer])), np.int64))
+    if not is_integer.all():
+        digests = (hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest() for text in names[~is_integer])
+        buckets[~is_integer] = [digest[0] >> 2 for digest in digests]
+    return Column(buckets[codes])
+
+
+GROUPS = Key("groups")
+CLUSTERS = Key("clusters", buckets_of, range(BUCKETS))

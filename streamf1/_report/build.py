@@ -1,0 +1,83 @@
+"""The standard report of any kind, from its totals and its rows of the table of scores."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamf1._report import ClassScores, Report, label_text
+from streamf1._scores import formulas
+from streamf1._scores.averaging import Positive
+from streamf1._scores.classes import Classes
+from streamf1._scores.decisions import Multilabel, SingleLabel
+from streamf1._scores.table import Scope, Score
+from streamf1._state.outcomes import FP
+from streamf1._state.tally import Tally
+
+MUCH_LOWER = 0.05  # How far classes that are never true must lower macro F1 for the report to warn.
+
+
+def build_report(totals: Any, tally: Tally, scores: Sequence[Score], scope: Scope) -> Report:
+    """`scope` is one that `Kind.checked_scope` gave."""
+    fields: dict[str, Any] = {"classes": NO_CLASSES, "unseen": 0, "baseline": None, "nouns": None}
+    if isinstance(totals, Classes):
+        fields |= _about_classes(totals, scope)
+        if majority := totals.majority():
+            fields["baseline"] = majority[0], _nested(scores, majority[1], scope)
+    return Report(
+        n_samples=tally.rows,
+        multilabel=isinstance(totals, Multilabel),
+        weighted=tally.is_weighted,
+        pos_label=scope.pos_label.label if isinstance(scope.pos_label, Positive) else None,
+        scores=_nested(scores, totals, scope),
+        titles={score.name: score.title for score in scores},
+        confusions=[],
+        **fields,
+    )
+
+
+NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))
+
+
+def _nested(scores: Sequence[Score], totals: Any, scope: Scope) -> dict[str, Any]:
+    """The scores as the report's dict has them: `f1_macro` is `["f1"]["macro"]`."""
+    nested: dict[str, Any] = {}
+    for score in scores:
+        if score.name.startswith("f1_"):
+            nested.setdefault("f1", {})[score.name.removeprefix("f1_")] = score.read(totals, scope)
+        else:
+            nested[score.name] = score.read(totals, scope)
+    return nested
+
+
+def _about_classes(totals: Classes, scope: Scope) -> dict[str, Any]:
+    labels, counts, _ = totals.shown(scope.labels)
+    precision, recall, f1 = (f(counts.as_floats(), 0.0) for f in (formulas.precision, formulas.recall, formulas.fbeta))
+    classes = ClassScores(labels, precision, recall, f1, counts.support)
+    fields: dict[str, Any] = {"classes": classes, "nouns": totals.nouns}
+    if scope.labels is None:
+        is_ignored_declared = totals.ignore_index is not None and totals.ignore_index in totals.vocabulary
+        fields["unseen"] = len(totals.vocabulary) - len(labels) - is_ignored_declared
+        fields["warnings"] = tuple(_never_true(classes)) if isinstance(totals, SingleLabel) else ()
+    elif isinstance(totals, SingleLabel):
+        outside = totals.picked(scope.labels).find(totals.seen.column) < 0
+        predicted = totals.outcomes[: FP + 1, outside].sum().item()  # Hits and false alarms.
+        fields["n_invalid"] = predicted
+    return fields
+
+
+def _never_true(classes: ClassScores) -> Iterator[str]:
+    """Each stray answer of a language model is a class of its own, which scores 0."""
+    real = classes.support > 0
+    if not real.any() or (without := classes.f1[real].mean()) - classes.f1.mean() < MUCH_LOWER:
+        return
+    count, example = np.count_nonzero(~real), label_text(classes.label[~real][:1].item())
+    who = (
+        f"{example} is predicted but never true"
+        if count == 1
+        else f"{count:,} classes, such as {example}, are predicted but never true"
+    )
+    yield (
+        f"{who}, which lowers macro F1 from {without:.3f} to {classes.f1.mean():.3f}. To count such predictions only "
+        "as misses, name the real classes with labels=, or --labels or --labels-from-truth."
+    )

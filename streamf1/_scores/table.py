@@ -1,0 +1,95 @@
+"""The table of scores. `compute`, `score`, the report, intervals and gates all read it, by name."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from streamf1._scores import formulas
+from streamf1._scores.averaging import PosLabel, Totals, evaluate, f_score
+from streamf1._scores.classes import Classes
+from streamf1._scores.decisions import Decisions, Multilabel
+from streamf1._text import quote
+from streamf1._types import ArrayLike
+
+
+class Scope(NamedTuple):
+    """Which classes scores are about: those that averages run over, and the positive one."""
+
+    labels: ArrayLike = None
+    pos_label: PosLabel = None
+
+
+class Score(NamedTuple):
+    """One row of the table. `read(totals, scope)` gives a float, which is NaN where it is undefined."""
+
+    name: str
+    title: str
+    read: Callable[[Any, Scope], float]
+    needs: str = ""  # The average that the totals must have.
+    has_negatives: bool = False  # Whether it reads true negatives.
+
+
+def _is_unknown(totals: Totals, scope: Scope) -> bool:
+    """Whether whole rows cannot be judged: they were binned apart, or counted over other labels."""
+    return isinstance(totals, Multilabel) and not (totals.knows_rows and totals.are_all(scope.labels))
+
+
+def _averaged(name: str, title: str, average: str) -> Score:
+    def read(totals: Totals, scope: Scope) -> float:
+        if average == "samples" and _is_unknown(totals, scope):
+            return math.nan
+        if name == "f1":
+            return float(f_score(totals, average, scope.labels, scope.pos_label))
+        return float(evaluate(getattr(formulas, name), totals, average, scope.labels, scope.pos_label))
+
+    return Score(f"{name}_{average}", f"{title} {average.replace('_', ', ')}", read, average, name == "specificity")
+
+
+def _of_decisions(name: str, title: str) -> Score:
+    formula = getattr(formulas, name)
+    return Score(name, title, lambda totals, _: formula(totals.partition()), has_negatives=True)
+
+
+def _accuracy(totals: Any, scope: Scope) -> float:
+    return math.nan if _is_unknown(totals, Scope()) else float(totals.accuracy())
+
+
+def _rows() -> Iterator[Score]:
+    ratios = {"f1": "F1", "precision": "precision", "recall": "recall", "jaccard": "IoU", "specificity": "specificity"}
+    for name, title in ratios.items():
+        for average in ("micro", "macro", "weighted", "binary", "samples"):
+            yield _averaged(name, title, average)
+    yield _averaged("f1", "F1", "macro_harmonic")
+    yield Score("accuracy", "accuracy", _accuracy)
+    yield _of_decisions("balanced_accuracy", "balanced accuracy")
+    yield _of_decisions("mcc", "MCC")
+    yield _of_decisions("kappa", "kappa")
+
+
+SCORES = {score.name: score for score in _rows()}
+BINARY_SCORES = "f1_binary", "precision_binary", "recall_binary"
+
+
+def scores_of(totals: type[Totals]) -> dict[str, Score]:
+    """The rows of the table that exist for this type of totals."""
+
+    def exists(score: Score) -> bool:
+        if score.has_negatives and not issubclass(totals, Decisions):
+            return False
+        return score.needs in totals.averages if score.needs else hasattr(totals, "accuracy")
+
+    return {name: score for name, score in SCORES.items() if exists(score)}
+
+
+def class_scores(totals: Classes, scope: Scope) -> dict[str, float]:
+    """Each class's F1, under the name `f1/<label>`."""
+    return {f"f1/{label}": score for label, score in f_score(totals, "classwise", scope.labels).items()}
+
+
+def find_score(scores: Mapping[str, Score], name: Any, totals: Any, owner: str) -> Score:
+    """The score of this name. One class's F1 is NaN where the totals do not have that class."""
+    if isinstance(name, str) and name.startswith("f1/") and isinstance(totals, Classes):
+        return Score(name, f"F1 of {name[3:]}", lambda own, _: class_scores(own, Scope()).get(name, math.nan))
+    if not isinstance(name, str) or name not in scores:
+        raise ValueError(f"A {owner} has no score named {quote(name)}. Its scores are {', '.join(scores)}.")
+    return scores[name]
