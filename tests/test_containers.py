@@ -1,5 +1,6 @@
 """pandas, Polars, Arrow and torch inputs."""
 
+import datetime
 import io
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from streamf1 import ConfusionAccumulator, GroupedAccumulator, InputWarning, MultilabelAccumulator, ThresholdAccumulator
 from tests.core.kinds import KINDS
 from tests.core.test_inputs import cells, peak_bytes
 
@@ -191,3 +192,73 @@ def test_rare_types_of_column():
     for column in (pl.Series([1, 0], dtype=pl.Int128), pa.array([1, 0], pa.int8()).cast(pa.bool8())):
         assert cells(ConfusionAccumulator().update(column, [1, 1])) == {(1, 1): 1, (0, 1): 1}
     assert ConfusionAccumulator().update_scores([0, 1], list(torch.eye(2, requires_grad=True))).accuracy() == 1
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda rows: pd.Series(list(rows)),
+        lambda rows: pd.DataFrame({"scores": rows.tolist()}),
+        lambda rows: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(list(rows)))),
+        lambda rows: pl.Series(rows.tolist()),
+        pl.Series,
+        lambda rows: pa.array(list(rows)),
+        lambda rows: pa.chunked_array([pa.FixedSizeListArray.from_arrays(rows.ravel(), 3)]),
+    ],
+)
+def test_a_column_of_vectors_is_a_matrix(form):
+    scores = np.random.default_rng(0).random((6, 3))
+    true = (scores > 0.4).astype(int)
+    for count in (
+        lambda f: ConfusionAccumulator().update_scores(true[:, 0], f(scores)),
+        lambda f: MultilabelAccumulator().update_scores(f(true), f(scores), threshold=0.5),
+        lambda f: MultilabelAccumulator().update(f(true), f(true[::-1].copy())),
+    ):
+        assert count(form) == count(np.asarray)
+
+
+def test_a_missing_vector_is_named():
+    with pytest.raises(ValueError, match=r"y_score\[1\] is None"):
+        ConfusionAccumulator().update_scores([0, 1], pa.array([[0.1, 0.9], None]))
+
+
+@pytest.mark.parametrize("names", [[1, 0], ["1", "0"], [1, 2]])
+def test_score_columns_named_for_other_classes_warn(names):
+    with pytest.warns(InputWarning, match="pair by position"):
+        ConfusionAccumulator().update_scores([0, 1], pd.DataFrame(np.eye(2), columns=names))
+
+
+def test_columns_that_move_between_batches_warn():
+    first, second = pd.DataFrame({"a": [1, 0], "b": [0, 0]}), pl.DataFrame({"b": [0, 0], "a": [1, 0]})
+    acc = MultilabelAccumulator().update(first, first).update(first, first)
+    with pytest.warns(InputWarning, match=r"\['b', 'a'\], but earlier ones were \['a', 'b'\]"):
+        acc.update(second, second)
+
+
+def test_a_crosstab_with_margins_warns():
+    with pytest.warns(InputWarning, match="totals"):
+        ConfusionAccumulator.from_matrix(pd.crosstab(pd.Series([*"aabb"]), pd.Series([*"abbb"]), margins=True))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pl.Series,
+        pa.array,
+        pd.Series,
+        pd.to_datetime,
+        lambda days: pd.Series(pd.to_datetime(days, utc=True)),
+        lambda days: pl.Series(days).cast(pl.Datetime("ns", "UTC")),
+        lambda days: pd.Series(days, dtype="date32[pyarrow]"),
+    ],
+)
+def test_columns_of_dates_are_groups(form):
+    days = form([datetime.date(2024, 1, 5), datetime.date(2024, 1, 6)])
+    acc = GroupedAccumulator(ConfusionAccumulator()).update([0, 1], [0, 0], groups=days)
+    assert acc.accuracy() == {"2024-01-05": 1, "2024-01-06": 0}
+
+
+@pytest.mark.filterwarnings("ignore:.*MaskedTensor")
+def test_a_masked_tensor_hides_its_rows():
+    true = torch.masked.masked_tensor(torch.tensor([0, 1, 7]), torch.tensor([True, True, False]))
+    assert ConfusionAccumulator(2).update(true, [0, 1, 0]) == ConfusionAccumulator(2).update([0, 1], [0, 1])

@@ -73,7 +73,7 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
     def f1(self, average: Average, **options: Any) -> dict[Label, float]: ...
     @overload
     def f1(self, average: str | None, **options: Any) -> dict[Label, Any]: ...
-    def f1(  # type: ignore[misc]
+    def f1(
         self,
         average: str | None,
         *,

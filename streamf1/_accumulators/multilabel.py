@@ -108,7 +108,7 @@ class MultilabelKind(Kind):
                 raise ValueError(f"{name}[{rows[wrong[0]]}] holds {label}{why_undeclared('num_labels', labels)}")
             keys.append(distinct(rows * len(labels) + positions))
         if extras.doubts and all(sets.ordered for sets in both):
-            doubt_sets(extras.doubts, batch.size, list(found.values()), len(keys[0]) < len(found["y_true"][0]))
+            doubt_sets(extras.doubts, batch.kept(), list(found.values()), len(keys[0]) < len(found["y_true"][0]))
         return self.batch_tally(batch, _tables(batch, slice(0, batch.size), labels, keys[0], keys[1], keys[0][:0]))
 
     def _check_columns(self, extras: Extras, y_true: ArrayLike, name: str, other: ArrayLike) -> None:

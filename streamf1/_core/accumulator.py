@@ -257,7 +257,7 @@ Inner = TypeVar("Inner", bound=Mergeable)
 
 
 def _call(name: str, settings: dict[str, Any]) -> str:
-    """The constructor's call, without the arguments that are None or True."""
+    """The constructor's call, without the arguments that are None, and `matrix=True`."""
     arguments = [
         _call(value["kind"], value["settings"]) if key == "prototype" else f"{key}={quote(value)}"
         for key, value in settings.items()

@@ -153,7 +153,7 @@ class Buffer:
     @property
     def filled(self) -> int:
         """How many rows it holds."""
-        return self._plan.item(0)  # type: ignore[no-any-return]
+        return self._plan.item(0)
 
     def has_room(self, rows: int) -> bool:
         return bool(self.filled + rows <= self._plan[0, 1])
@@ -169,7 +169,7 @@ class Buffer:
         keys = tuple((key, columns.pop()) for key in form.keys[::-1])[::-1] if form.keys else ()
         mask = None if form.absent[1] else columns.pop().view(bool)
         weights = None if form.absent[0] else columns.pop()
-        return form.update.count(Extras(weights, mask, keys), *columns, *form.options)
+        return form.update.tally(Extras(weights, mask, keys), *columns, *form.options)
 
 
 def _all_arrays(arrays: tuple[ArrayLike, ...], weights: ArrayLike, mask: ArrayLike, keys: Keys) -> tuple[Any, ...]:

@@ -47,12 +47,12 @@ ANY_SCORE = Bounds(-(2**53), 2**53, whole=False)
 class Update(NamedTuple):
     """One way to feed a kind, such as labels or scores.
 
-    `count(extras, *arrays, *options)` checks a batch and returns its `Tally`. `bounds(*arrays, *options)` sees
-    a batch that `count` has just accepted, and gives the `Bounds` of each array, or None. The store then buffers
+    `tally(extras, *arrays, *options)` checks a batch and returns its `Tally`. `bounds(*arrays, *options)` sees
+    a batch that `tally` has just accepted, and gives the `Bounds` of each array, or None. The store then buffers
     later batches of the same form that are within them, and counts them joined along the first axis.
     """
 
-    count: Callable[..., Tally]
+    tally: Callable[..., Tally]
     bounds: Callable[..., Sequence[Bounds] | None] | None = None
     itemwise: bool = False  # Whether each item is a sample, so that arrays of one shape may be flattened.
 

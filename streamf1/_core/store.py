@@ -59,7 +59,7 @@ class Store(Sink):
         if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
             return
         is_stream = self._pile.rows > 0  # Many accumulators get one batch only, and would never use a buffer.
-        tally = update.count(Extras(weights, mask, keys, self.doubts), *arrays, *options)
+        tally = update.tally(Extras(weights, mask, keys, self.doubts), *arrays, *options)
         self.add(tally)
         if is_stream and tally.rows:
             self._prepare_for(Call(update, arrays, weights, mask, options, keys), tally)

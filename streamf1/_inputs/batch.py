@@ -253,7 +253,7 @@ class Batch:
     def _checked_key(self, key: Key, ids: Labels) -> Column:
         count = len(ids.column.codes)
         each = self.size // max(count, 1)
-        column = checked(ids.column) or checked_where(key.name, ids, self.kept().reshape(count, each).any(1))
+        column = checked(ids.column) or checked_where(key.name, ids, self.kept().reshape(count, each).max(1))
         column = key.encode(column) if key.encode and count else column
         return column if each == 1 else Column(np.repeat(column.codes, each), column.names)
 

@@ -120,21 +120,16 @@ class Sets(NamedTuple):
         return owners[kept], column.take(kept).stored()
 
 
-def doubt_sets(doubts: Doubts, rows: int, sides: Sequence[tuple[Array, Column]], repeats: bool) -> None:
+def doubt_sets(doubts: Doubts, kept: Array, sides: Sequence[tuple[Array, Column]], repeats: bool) -> None:
     """Warn if collections hold their meaning in their order, which a set loses.
 
     `sides` are the owners and labels of `y_true` and `y_pred`. `repeats` says that a true row lists a label twice.
     """
-    lengths = [np.bincount(owners, minlength=rows) for owners, _ in sides]
-    are_paired, true = np.array_equal(*lengths), sides[0][1]
-    for sizes, (_, labels) in zip(lengths, sides, strict=True):
-        width = int(sizes.max(initial=0))
-        is_matrix = width > 1 and (sizes[sizes > 0] == width).all()
-        if is_matrix and labels.names is None and labels.codes.min() >= 0 and labels.codes.max() <= 1:
-            # Rows that are all [0, 1] may well be sets that hold both of two labels.
-            if width > 2 or (labels.codes.reshape(-1, 2) != [0, 1]).any():
-                advice = "Pass indicator rows to update, not to update_sets."
-                doubts.warn("sets", f"These look like indicator rows, but each is read as a set of 0 and 1. {advice}")
+    lengths = [np.bincount(owners, minlength=len(kept))[kept] for owners, _ in sides]
+    are_paired, true = np.array_equal(lengths[0], lengths[1]), sides[0][1]
+    if any(_are_indicators(sizes, labels) for sizes, (_, labels) in zip(lengths, sides, strict=True)):
+        advice = "Pass indicator rows to update, not to update_sets."
+        doubts.warn("sets", f"These look like indicator rows, but each is read as a set of 0 and 1. {advice}")
     has_tags = true.names is not None and are_tags(true.names.tolist()) and max(map(len, true.names)) > 2
     if are_paired and (repeats or has_tags):
         doubts.warn(
@@ -142,6 +137,13 @@ def doubt_sets(doubts: Doubts, rows: int, sides: Sequence[tuple[Array, Column]],
             "These look like sequences of tags, but each row is read as a set, without its order or repeats. "
             "For entity F1, use SpanAccumulator; for F1 on single tokens, flatten them for ConfusionAccumulator.",
         )
+
+
+def _are_indicators(lengths: Array, labels: Column) -> bool:
+    width, codes = int(lengths.max(initial=0)), labels.codes
+    if width < 2 or lengths.min() < width or labels.names is not None or codes.min() < 0 or codes.max() > 1:
+        return False
+    return width > 2 or bool((codes.reshape(-1, 2) != [0, 1]).any())  # [0, 1] may well be the set of both labels.
 
 
 def read_sets(name: str, values: ArrayLike) -> Sets:

@@ -30,8 +30,8 @@ def read_ids(name: str, values: ArrayLike) -> Labels:
     """As `read_labels`, with dates and times as ISO text."""
     if _holds_numpy_times(values):
         times = np.asarray(values)
-        names, codes = np.unique(times, return_inverse=True)
-        return Labels(Column(codes.ravel(), objects(list(map(as_id, names)))), times.shape)
+        distinct, places = np.unique(times, return_inverse=True)
+        return Labels(Column(places.ravel(), objects(list(map(as_id, distinct)))), times.shape)
     labels = read_labels(name, values)
     codes, names = labels.column
     if names is None or all(type(name) is str for name in names):

@@ -152,7 +152,7 @@ def _has_totals(counts: Array) -> bool:
     """Whether the first or the last row, and a column likewise, is the sum of two or more others."""
     sides = counts.astype(np.float64), counts.T.astype(np.float64)
     found = [any((2 * side[end] == side.sum(0)).all() for end in (0, -1)) for side in sides]
-    return len(counts) > 2 and counts.any() and all(found)
+    return len(counts) > 2 and bool(counts.any()) and all(found)
 
 
 def rows_labelled(column: Column, label: Label) -> Array:

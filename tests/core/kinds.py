@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamf1 import (
+    ClusteredAccumulator,
     ConfusionAccumulator,
     GroupedAccumulator,
     MultilabelAccumulator,
@@ -43,6 +44,10 @@ def logits(rng, n):
 
 def grouped(rows, groups=WORDS):
     return lambda rng, n: {**rows(rng, n), "groups": rng.choice(groups, n)}
+
+
+def clustered(rows, ids=range(500)):
+    return lambda rng, n: {**rows(rng, n), "clusters": rng.choice(ids, n)}
 
 
 @dataclass
@@ -87,6 +92,14 @@ KINDS = {
     "grouped-labels": Kind(lambda: GroupedAccumulator(MultilabelAccumulator(4, ignore_index=-1)), grouped(indicators)),
     "grouped-scores": Kind(lambda: GroupedAccumulator(ThresholdAccumulator(scale="logit")), grouped(scores(), HUGE)),
     "grouped-paired": Kind(lambda: GroupedAccumulator(PairedAccumulator(5)), grouped(labels_from(5, TRIPLE))),
+    "clustered": Kind(lambda: ClusteredAccumulator(ConfusionAccumulator()), clustered(SMALL)),
+    "clustered-scores": Kind(
+        lambda: ClusteredAccumulator(ThresholdAccumulator(scale="logit")), clustered(scores(), [*WORDS, "7"])
+    ),
+    "grouped-clusters": Kind(
+        lambda: GroupedAccumulator(ClusteredAccumulator(MultilabelAccumulator(ignore_index=-1))),
+        grouped(clustered(indicators), [3, 9]),
+    ),
     "window": Kind(lambda: SlidingWindow(ConfusionAccumulator(), batches=3), labels_from(WORDS)),
     "window-groups": Kind(lambda: SlidingWindow(GroupedAccumulator(ConfusionAccumulator()), batches=9), grouped(SMALL)),
 }

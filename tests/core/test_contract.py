@@ -87,7 +87,7 @@ def test_a_failed_update_changes_nothing(kind):
     faults += [{**rows, name: column[:-1]} for name, column in rows.items()]
     faults += [{**rows, "sample_weight": np.append(np.ones(499), weight)} for weight in (-1, np.inf)]
     for fault in faults:
-        with pytest.raises((ValueError, TypeError), match=r"y_\w+|groups|sample_weight"):
+        with pytest.raises((ValueError, TypeError), match=r"y_\w+|groups|clusters|sample_weight"):
             kind.feed(acc, fault)
         assert acc == twin
 
@@ -243,3 +243,60 @@ def test_an_interruption_at_any_call_counts_all_or_nothing(kind):
         assert acc in (before, after)
     assert stop > 0
     assert acc == after
+
+
+@mergeable
+@weighted_or_not
+def test_a_stream_of_short_batches_equals_one_pass(kind, weighted):
+    """Where a kind allows it, all but the first two of these wait in the store's buffer."""
+    rows, acc = kind.sample(3000, weighted=weighted), kind.make()
+    for start in range(0, 3000, 25):
+        kind.feed(acc, rows, slice(start, start + 25))
+        if start % 1000 == 500:
+            assert acc.copy() == kind.feed(kind.make(), rows, slice(start + 25))
+    assert acc.to_bytes() == kind.feed(kind.make(), rows).to_bytes()
+
+
+@mergeable
+def test_a_bad_batch_in_a_stream_raises_in_its_own_call(kind):
+    rows, acc = kind.sample(weighted=True), kind.make()
+    rows["sample_weight"][:] = 1
+    for _ in range(4):
+        kind.feed(acc, rows)
+    for weight in (-1, np.nan, np.inf):
+        with pytest.raises(ValueError, match="sample_weight"):
+            kind.feed(acc, {**rows, "sample_weight": np.full(40, weight, float)})
+    for name, column in rows.items():
+        with pytest.raises(ValueError, match=r"y_\w+|groups|clusters|sample_weight"):
+            kind.feed(acc, {**rows, name: column[:-1]})
+    assert acc == sum([kind.feed(kind.make(), rows)] * 4)
+
+
+@mergeable
+@pytest.mark.parametrize("n", [0, 40])
+def test_every_kind_has_scores_and_a_report(kind, n):
+    acc = kind.filled(n=n)
+    report, plain = acc.report(), acc.total() if hasattr(acc, "total") else acc
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["n_samples"] == acc.n_samples
+    assert "nan" not in str(report).split()
+    for name, score in plain.compute().items():
+        assert type(score) is float
+        assert plain.score(name) == pytest.approx(score, nan_ok=True)
+    with pytest.raises(ValueError, match="no score named 'f2'"):
+        plain.score("f2")
+
+
+class Named(ConfusionAccumulator):
+    def __init__(self, name):
+        super().__init__(3)
+        self.notes = [name]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda acc: pickle.loads(pickle.dumps(acc))])
+def test_a_subclass_comes_back_as_itself(duplicate):
+    acc = Named("dev").update([0, 1], [0, 2])
+    twin = duplicate(acc)
+    assert (type(twin), twin, twin.notes) == (Named, acc, ["dev"])
+    assert twin.notes is not acc.notes
+    groups = duplicate(GroupedAccumulator(acc).update([0], [1], groups=["a"]))
+    assert (type(groups["a"]), groups["a"].notes, groups.n_samples) == (Named, ["dev"], 1)

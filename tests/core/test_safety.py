@@ -1,11 +1,13 @@
 """Threads, forks, signals, the compile cache and the limits, each with real processes."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -66,19 +68,54 @@ def test_eight_threads_with_short_and_large_batches_lose_no_row():
     assert acc.confusion_matrix().diagonal().tolist() == [8 * (3000 * 20 + 3 * 100_000)] * 10
 
 
-def test_merging_both_ways_at_once_does_not_deadlock():
+def test_merging_both_ways_at_once_neither_deadlocks_nor_loses_a_row():
     code = """
     import threading
-    sys.setswitchinterval(1e-6)
-    a, b = ConfusionAccumulator(), ConfusionAccumulator()
+    a, b, one, start = ConfusionAccumulator(), ConfusionAccumulator(), ConfusionAccumulator(), threading.Barrier(4)
+    one.add_counts([0], [0], [1])
     def work(into, other):
-        for _ in range(500):
-            into.reset().add_counts([0], [0], [1]).merge(other.copy().reset(), other if other.n_samples < 9 else into)
-    threads = [threading.Thread(target=work, args=pair) for pair in ((a, b), (b, a))]
+        start.wait()
+        for _ in range(40):
+            into.merge(*[one] * 50)  # These all go on in one swap, which a switch of threads must not split.
+            other.copy().merge(into).accuracy()
+    sys.setswitchinterval(1e-6)
+    threads = [threading.Thread(target=work, args=pair) for pair in ((a, b), (b, a)) * 2]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
-    print(a.accuracy(), b.accuracy())
+    empty, other = ConfusionAccumulator(), ConfusionAccumulator()
+    cross = lambda into, other: [into.merge(other) for _ in range(2000)]
+    threads = [threading.Thread(target=cross, args=pair) for pair in ((empty, other), (other, empty))]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    print(a.n_samples, a.confusion_matrix().item(), b.n_samples, b.confusion_matrix().item())
     """
-    assert finish(start(code)) == "1.0 1.0"
+    assert finish(start(code)) == "4000 4000 4000 4000"
+
+
+@pytest.mark.parametrize("busy", ["merging", "compiling"])
+def test_no_accumulator_waits_for_anothers_work(busy, monkeypatch):
+    """The other thread is held in the middle of its work until this one has updated and read."""
+    ours, labels, entered, release = ConfusionAccumulator(), np.arange(10), threading.Event(), threading.Event()
+    for _ in range(4):
+        ours.update(labels, labels).f1("macro")
+    theirs, add_up = ConfusionAccumulator().add_counts([0], [0], [1]), streamf1._state.tally.add_up
+
+    def pause(tables=()):
+        if threading.current_thread() is not threading.main_thread():
+            entered.set()
+            assert release.wait(20)
+        return add_up(tables)
+
+    def compile_():
+        with streamf1._lock.COMPILE_LOCK:
+            pause()
+
+    monkeypatch.setattr(streamf1._state.tally, "add_up", pause)
+    with ThreadPoolExecutor(1) as pool:
+        work = pool.submit(compile_ if busy == "compiling" else lambda: theirs.merge(theirs).accuracy())
+        assert entered.wait(20)
+        assert ours.update(labels, labels).update(labels.tolist(), labels.tolist()).f1("macro") == 1
+        assert not work.done()
+        release.set()
+        work.result()
 
 
 def test_a_child_forked_while_others_count_and_compile_can_update(tmp_path):
@@ -192,11 +229,16 @@ def test_each_limit_is_refused_under_a_cap_on_memory_and_time():
     ):
         try:
             call()
-        except ValueError:
-            print(end="refused ")
+        except ValueError as error:
+            print(error)
     print(ConfusionAccumulator(10**8).add_counts([5, 10**8 - 1], [5, 5], [1, 1]).report().n_samples)
     """
-    assert finish(start(code)) == "refused " * 13 + "2"
+    *errors, rows = finish(start(code)).splitlines()
+    classes, million = "100,000,000", "1,000,000"
+    limits = [classes] * 3 + ["32,768", "1e+250", f"{2**63 - 1:,}", classes, classes, *[million] * 3, "250,000,000"]
+    for error, limit in zip(errors, [*limits, million], strict=True):
+        assert re.search(rf"(limit of|limit is|to|past) {re.escape(limit)}(?!,?\d)", error), error
+    assert rows == "2"
 
 
 @pytest.mark.parametrize("grow", ["batches", "shards"])

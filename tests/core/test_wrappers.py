@@ -1,9 +1,12 @@
 """GroupedAccumulator and SlidingWindow."""
 
+import datetime
+
 import numpy as np
 import pytest
 
 from streamf1 import (
+    ClusteredAccumulator,
     ConfusionAccumulator,
     GroupedAccumulator,
     MultilabelAccumulator,
@@ -112,3 +115,66 @@ def test_a_group_whose_rows_have_no_labels():
     assert acc.report().to_dict()["groups"]["b"]["accuracy"] == 1
     with pytest.raises(TypeError, match="unexpected keyword argument 'weights'"):
         acc.update([[1, 0]], [[1, 0]], groups=["a"], weights=[1])
+
+
+def test_groups_have_every_score_of_their_prototype():
+    acc = GroupedAccumulator(ConfusionAccumulator()).update([*"abca"], [*"abaa"], groups=[1, 1, 2, 2])
+    assert acc.accuracy() == acc.score("f1_micro") == {1: 1, 2: 0.5}
+    assert acc.recall("binary", pos_label="b") == {1: 1, 2: 0}
+    assert acc.compute(pos_label="b")[2]["precision_binary"] == 0
+    assert acc.labels == ("a", "b", "c")
+    with pytest.raises(ValueError, match="needs pos_label"):
+        acc.recall("binary")
+    assert not hasattr(acc, "best_threshold")
+
+
+def test_one_id_serves_all_the_pixels_of_an_image():
+    true, pred = np.random.default_rng(0).integers(0, 3, (2, 4, 5, 6))
+    for wrapper, name in ((GroupedAccumulator, "groups"), (ClusteredAccumulator, "clusters")):
+        ids = np.array(["a", "b", "a", "c"])
+        acc = wrapper(ConfusionAccumulator()).update(true, pred, **{name: ids})
+        assert acc == wrapper(ConfusionAccumulator()).update(true.ravel(), pred.ravel(), **{name: ids.repeat(30)})
+
+
+DAYS = [datetime.date(2024, 1, 5), datetime.date(2023, 12, 31)]
+PARIS = datetime.timezone(datetime.timedelta(hours=1))
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        DAYS,
+        np.array(DAYS, "M8[D]"),
+        list(np.array(DAYS, "M8[s]")),
+        np.array(DAYS, "M8[ns]"),
+        [datetime.datetime(day.year, day.month, day.day, 1, tzinfo=PARIS) for day in DAYS],
+    ],
+)
+def test_dates_are_groups_as_iso_text(days):
+    acc = GroupedAccumulator(ConfusionAccumulator()).update([0, 1], [0, 0], groups=days)
+    assert acc.accuracy() == {"2023-12-31": 0, "2024-01-05": 1}
+    assert acc[DAYS[0]].accuracy() == 1
+
+
+def test_a_missing_date_is_named():
+    with pytest.raises(ValueError, match=r"groups\[1\] is None, a missing"):
+        GroupedAccumulator(ConfusionAccumulator()).update([0, 0], [0, 0], groups=np.array([DAYS[0], None], "M8[D]"))
+
+
+def _bucket(cluster):
+    data = ClusteredAccumulator(ConfusionAccumulator()).update([0], [0], clusters=cluster).to_bytes()
+    return data[-34]  # The last table is one bucket and its one row.
+
+
+def test_the_hash_of_clusters_never_changes():
+    """SplitMix64's published first output for the seed 0 is 0xE220A8397B1DCDAF, and SHA-256 of abc opens with 0xBA."""
+    assert (_bucket([0]), _bucket(["abc"])) == (0xE2 >> 2, 0xBA >> 2)
+    assert [_bucket([n]) for n in (1, 7, -1, 2**63 - 1)] == [36, 24, 57, 10]
+    for seven in (["7"], [7.0], np.array([7], np.uint8), np.array([7], np.int32), np.array([b"7"])):
+        assert _bucket(seven) == _bucket([7])
+    assert _bucket(["007"]) != _bucket([7])
+
+
+def test_shards_may_type_their_clusters_apart():
+    make = lambda ids: ClusteredAccumulator(ConfusionAccumulator()).update([0, 1], [0, 0], clusters=ids)  # noqa: E731
+    assert make([7, 8]) + make(["7", "8"]) == make([7, 8]) + make([7, 8])

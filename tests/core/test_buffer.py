@@ -1,0 +1,103 @@
+"""Short batches that wait in the store's buffer are checked and counted as any others."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.metrics import confusion_matrix
+
+from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumulator, ThresholdAccumulator
+
+RNG = np.random.default_rng(0)
+LABELS, BITS, LOGITS = np.arange(12) % 3, np.arange(36).reshape(12, 3) % 2, RNG.standard_normal((12, 3))
+
+
+def with_last(array, value):
+    array = array.copy()
+    array.flat[-1] = value
+    return array
+
+
+STREAMS = {
+    "labels": (lambda: ConfusionAccumulator(3), "update", [LABELS, LABELS], {}, [(0, 3), (1, -1), (1, 259)]),
+    "floats": (lambda: ConfusionAccumulator(3), "update", [LABELS * 1.0, LABELS], {}, [(0, 0.5), (0, np.nan)]),
+    "wide": (lambda: ConfusionAccumulator(300, ignore_index=-100), "update", [LABELS, LABELS], {}, [(0, 300), (0, -1)]),
+    "bytes": (lambda: ConfusionAccumulator(3, ignore_index=-100), "update", [LABELS.astype("u1")] * 2, {}, [(0, 156)]),
+    "tokens": (lambda: ConfusionAccumulator(3), "update", [LABELS.reshape(3, 4)] * 2, {}, [(1, 3)]),
+    "logits": (ConfusionAccumulator, "update_scores", [LABELS, LOGITS], {}, [(0, 3), (1, np.nan)]),
+    "binary": (ConfusionAccumulator, "update_scores", [LABELS % 2, LOGITS[:, 0]], {"threshold": 0}, [(0, 2)]),
+    "indicators": (MultilabelAccumulator, "update", [BITS, BITS], {}, [(0, 2), (1, -1), (1, 257)]),
+    "bins": (lambda: ThresholdAccumulator(scale="probability"), "update", [LABELS % 2, LABELS / 2], {}, [(1, 1.01)]),
+}
+
+
+@pytest.mark.parametrize(("make", "call", "arrays", "options", "faults"), STREAMS.values(), ids=STREAMS)
+def test_a_bad_value_raises_at_once_and_changes_nothing(make, call, arrays, options, faults):
+    acc = make()
+    for _ in range(5):
+        getattr(acc, call)(*arrays, **options)
+    assert acc._store._buffer.filled == 3 * 12
+    for at, value in faults:
+        with pytest.raises(ValueError, match="y_"):
+            getattr(acc, call)(*[with_last(a, value) if i == at else a for i, a in enumerate(arrays)], **options)
+    assert acc == sum([getattr(make(), call)(*arrays, **options)] * 5)
+
+
+def test_batches_that_only_look_alike_are_read_rightly():
+    true, pred = RNG.integers(0, 3, (2, 24))
+    hidden = np.ma.array(true, mask=np.arange(24) < 5)
+    odd = [true.astype(">i8"), np.repeat(true, 2)[::2], true.astype(np.uint64), true.tolist(), true[:, None], hidden]
+    acc = ConfusionAccumulator(3)
+    for labels in odd:
+        acc.update(true, pred).update(true, pred).update(true, pred).update(labels, pred)
+    right = 23 * confusion_matrix(true, pred) + confusion_matrix(true[5:], pred[5:])
+    assert acc.confusion_matrix().tolist() == right.tolist()
+
+
+def test_the_callers_arrays_may_be_reused():
+    acc, labels = ConfusionAccumulator(), np.zeros(8, int)
+    for label in range(20):
+        labels[:] = label
+        acc.update(labels, labels)
+    assert acc.confusion_matrix().tolist() == (8 * np.eye(20)).tolist()
+
+
+def test_options_weights_and_masks_may_change_from_batch_to_batch():
+    true, scores, acc, parts = LABELS % 2, np.full(12, np.float32(0.7), float), ConfusionAccumulator(), []
+    changes = [{}, {"threshold": np.float32(0.8)}, {"mask": true == 1}, {"sample_weight": LABELS / 2}, {"threshold": 1}]
+    for change in changes:
+        for _ in range(4):
+            acc.update_scores(true, scores, **{"threshold": 0.5, **change})
+            parts.append(ConfusionAccumulator().update_scores(true, scores, **{"threshold": 0.5, **change}))
+    assert acc == sum(parts)
+
+
+def test_classes_along_the_first_axis_are_not_joined_along_it():
+    acc, square = ConfusionAccumulator(), np.roll(np.eye(3), 1, 0)
+    for _ in range(6):
+        acc.update_scores(np.arange(3), square, class_axis=0)
+    assert acc.confusion_matrix().tolist() == (6 * square.T).tolist()
+
+
+def test_rows_near_the_limit_overflow_in_the_call_that_brings_them():
+    acc = ConfusionAccumulator().update(LABELS, LABELS).update(LABELS, LABELS).update(LABELS, LABELS)
+    acc.add_counts([0], [0], [2**63 - 1 - 48]).update(LABELS, LABELS)
+    with pytest.raises(ValueError, match="overflows"):
+        acc.update(LABELS, LABELS)
+    assert acc.n_samples == 2**63 - 1
+
+
+def test_memory_stays_bounded():
+    acc, labels = GroupedAccumulator(ConfusionAccumulator()), np.arange(256) % 10
+
+    def feed(batches):
+        for _ in range(batches):
+            acc.update(labels, labels, groups=labels)
+
+    feed(600)
+    tracemalloc.start()
+    feed(4000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 2**20
+    assert acc.n_samples == 4600 * 256
