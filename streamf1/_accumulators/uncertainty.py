@@ -43,12 +43,12 @@ def f1_interval(
     if average in ("binary", "micro"):
         pool = _pool(kind, tally, scored, counts)
         one_class = average == "binary" or (listed is not None and len(scored) == 1)
-        ends = intervals.wilson(pool, one_class, z) if method == "auto" else intervals.pooled_delta(pool, z)
+        ends = intervals.pooled_wilson(pool, one_class) if method == "auto" else intervals.pooled_delta(pool)
     else:
         rows = rows_of(scored, kind.cells(tally, f"f1_interval({average!r})"))
         formula = intervals.jackknife if method == "auto" else intervals.delta
-        ends = formula(Influence(counts, average, listed is not None), rows, z)
-    return intervals.bounded(estimate, *ends)
+        ends = formula(Influence(counts, average, listed is not None), rows)
+    return intervals.bounded(estimate, *ends(z))
 
 
 def _pool(kind: "ConfusionKind", tally: Tally, scored: Vocabulary, counts: ClassCounts) -> Pool:

@@ -30,7 +30,6 @@ from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
 
 CHUNK = 2**18
-FEW_ROWS = 2**12  # Fewer are not worth compiling a kernel for each mix of keys and labels.
 
 Keys: TypeAlias = tuple[tuple[Key, ArrayLike], ...]
 
@@ -196,7 +195,7 @@ class Batch:
         return {key.name: column.kind for (key, _), column in keyed if key.span is None}
 
     def _group_by(self, columns: Sequence[Column], spans: Sequence[range | None], weights: Array | None) -> Table:
-        if self.counts is not None or not self.size or (len(columns) != 2 and self.size < FEW_ROWS):
+        if self.counts is not None or not self.size:
             return self._group_in_numpy(columns, self.counts if weights is None else self.amounts())
         keep, ignore, ignore_at = self.keep, None, 0
         if weights is not self.weights or (self.ignore is not None and len(columns) == len(self.keys)):

@@ -1,6 +1,7 @@
 """GroupedAccumulator and SlidingWindow."""
 
 import datetime
+import hashlib
 
 import numpy as np
 import pytest
@@ -172,7 +173,7 @@ def test_the_hash_of_clusters_never_changes():
     assert [_bucket([n]) for n in (1, 7, -1, 2**63 - 1)] == [36, 24, 57, 10]
     for seven in (["7"], [7.0], np.array([7], np.uint8), np.array([7], np.int32), np.array([b"7"])):
         assert _bucket(seven) == _bucket([7])
-    assert _bucket(["007"]) != _bucket([7])
+    assert _bucket(["01"]) == hashlib.sha256(b"01").digest()[0] >> 2
 
 
 def test_shards_may_type_their_clusters_apart():
