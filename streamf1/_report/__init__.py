@@ -154,13 +154,14 @@ def _group_table(groups: Mapping[Label, Report]) -> Section:
     if len(shown) > MAX_ROWS:
         title = f"The {MAX_ROWS} groups with the worst macro F1"
         notes.append(f"{len(shown) - MAX_ROWS:,} more are left out here; the dict and the JSON have them all.")
-        shown = sorted(shown, key=lambda item: item[1].scores["f1"]["macro"])[:MAX_ROWS]
-    averages = [average for average in shown[0][1].scores["f1"] if average != "macro_harmonic"]
+        shown = sorted(shown, key=lambda item: _flat(item[1].scores).get("f1_macro", 0))[:MAX_ROWS]
+    first = shown[0][1]
+    names = [f"f1_{average}" for average in first.scores.get("f1", {}) if average != "macro_harmonic"] or first.scores
     rows = [
-        (label_text(group), *(_score(report.scores["f1"][average]) for average in averages), _amount(report.n_samples))
+        (label_text(group), *(_score(_flat(report.scores)[name]) for name in names), _amount(report.n_samples))
         for group, report in shown
     ]
-    return Section(title, ("group", *(f"F1 {average}" for average in averages), "samples"), rows, notes)
+    return Section(title, ("group", *((first.titles or {}).get(name, name) for name in names), "samples"), rows, notes)
 
 
 def _flat(scores: dict[str, Any]) -> dict[str, float]:

@@ -194,7 +194,7 @@ def test_cells_as_pairs_and_largest_mistakes():
 def test_compute_is_flat():
     scores = counted(["a", "b", "b"], ["a", "a", "b"]).compute(pos_label="a", classwise=True)
     usual = ["f1_micro", "f1_macro", "f1_weighted", "precision_macro", "recall_macro", "accuracy", "mcc"]
-    assert set(scores) == {*usual, "f1_binary", "f1/a", "f1/b"}
+    assert set(scores) == {*usual, "f1_binary", "precision_binary", "recall_binary", "f1/a", "f1/b"}
     assert {type(score) for score in scores.values()} == {float}
     assert json.loads(json.dumps(scores))["f1/a"] == close(2 / 3)
 
