@@ -172,3 +172,63 @@ def test_quotes_that_swallow_rows_of_tsv(text, warns, write, score_split, caplog
 def test_a_writers_default_that_is_not_read_names_its_fix(content, name, fix, write, score_split):
     with pytest.raises(ValueError, match=fix):
         score_split(write(content, name))
+
+
+@pytest.mark.parametrize("mark", ",\t;|")
+@pytest.mark.parametrize("between", ["hi,a,b\n", "hi,a,b\n\n", ""])
+def test_quotes_that_swallow_rows_with_any_delimiter(mark, between, write, score_split, caplog):
+    path = write(f'tok,y_true,y_pred\n",c,b\n{between}",a,a\nx,b,b\n'.replace(",", mark))
+    assert score_split(path).n_samples == 2
+    assert "line 2: quotes make one row" in caplog.text
+
+
+def test_prose_over_several_lines_is_no_swallowed_row(write, caplog):
+    assert score_files(write('text,label,pred\n"Hi, Bob, thanks\nBye",a,b\nx,a,a\n')).n_samples == 2
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("second", "options"),
+    [
+        ("label,pred,id,w,g", {"weight": "w"}),
+        ("label,pred,g,id,w", {"group_by": "g"}),
+        ("id,g,w,label,pred", {}),
+        ("label,id,w,pred,g", {"score": "pred", "threshold": 0.5}),
+    ],
+)
+def test_a_second_header_with_any_chosen_column_elsewhere(second, options, write, score_split):
+    with pytest.raises(ValueError, match="line 3: this is a second header"):
+        score_split(write(f"label,pred,w,id,g\n1,1,1,1,1\n{second}\n0,0,0,0,0\n"), **options)
+
+
+def test_backslash_escapes_as_spark_writes_them(write, score_split, cells):
+    rows = [r'"say \"hi\", ok",a,a', r'C:\dir\,"\"b\"","c,\\"', '"two\n' + r'\"lines\\\"",a\\b,a']
+    path = write("text,label,pred\n" + "\n".join(rows))
+    assert cells(score_split(path, escape="\\")) == {("a", "a"): 1, ('"b"', "c,\\"): 1, (r"a\\b", "a"): 1}
+
+
+@pytest.mark.parametrize("title", ["# a note\n", "# a note, or two\n"])
+def test_the_limit_on_title_lines_is_named(title, write):
+    assert score_files(write(title * 100 + CLEAN)).n_samples == 4
+    with pytest.raises(ValueError, match=r"line 102: .*limit of 100 lines"):
+        score_files(write(title * 101 + CLEAN))
+
+
+@pytest.mark.parametrize(
+    "content", ["a,b,c\n1,target,3\n", "Results,,\na,b,c\n1,2,3\n", "a\tb\tc\n1,2,3,4\t5\t6\nx\ty\tz\n"]
+)
+def test_the_error_lists_the_header(content, write):
+    with pytest.raises(ValueError, match="The columns are 'a', 'b', 'c'"):
+        score_files(write(content))
+
+
+def test_a_row_of_totals_named_in_a_column_that_is_not_read(write, caplog):
+    score_files(write("word,label,pred\nTotal,1,1\nTotal,1,1\n"))
+    assert not caplog.records
+    score_files(write("id,label,pred\n1,0,0\n2,1,1\nTotal,1,1\n,,\n"))
+    assert "line 4: the last row is named 'Total'" in caplog.text
+
+
+def test_the_csv_module_is_left_as_it_was(write):
+    assert score_files(write(CLEAN.replace("2,", f'"{"x" * 200_000}",') + ",,\n")).n_samples == 4
+    assert csv.field_size_limit() == 131_072

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
 from decimal import Decimal
@@ -362,3 +363,97 @@ def test_a_decimal_score_reaches_an_equal_threshold(tmp_path, cells):
     pq.write_table(pa.table({"label": [1, 0, 0, 1], "p": scores}), tmp_path / "a.parquet")
     accumulator = score_files(tmp_path / "a.parquet", score="p", threshold=0.1, skip_missing=True)
     assert cells(accumulator) == {(1, 1): 1, (0, 0): 2}
+
+
+@pytest.mark.parametrize(
+    ("kind", "encoding"),
+    [
+        ("text", "DELTA_BYTE_ARRAY"),
+        ("text", "DELTA_LENGTH_BYTE_ARRAY"),
+        ("integers", "DELTA_BINARY_PACKED"),
+        ("floats", "BYTE_STREAM_SPLIT"),
+        ("booleans", "RLE"),
+    ],
+)
+def test_parquet_version_2(kind, encoding, tmp_path):
+    table = pa.table({"label": KINDS[kind](TRUE), "pred": KINDS[kind](PRED)})
+    options = {"use_dictionary": ["pred"], "column_encoding": {"label": encoding}, "data_page_version": "2.0"}
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=999, **options)
+    expected = confusion_matrix(KINDS[kind](TRUE), KINDS[kind](PRED))
+    assert np.array_equal(score_files(tmp_path / "a.parquet").confusion_matrix(), expected)
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "header", "rows", "warning"),
+    [
+        ("mood neg neg pos pos", "mood neg pos pos pos", None, 5, "header=True or header=False"),
+        ("mood neg neg pos pos", "mood neg pos pos pos", True, 4, None),
+        ("mood neg neg pos pos", "mood neg pos pos pos", False, 5, None),
+        ("0 1 2 2", "0 2 1 2", None, 4, "looks like a header"),
+        ("sick 1 1 0 0", "0 1 0 0 0", None, 4, "'sick' is taken as a header"),
+        ("label 1 1 0 0", "0 1 0 0 0", None, 4, "'0' is taken as a header"),
+        ("sick 1 1 0 0", "1 0 0 0", None, 4, "'sick' is taken as a header"),
+        ("label 1 1 0 0", "0 0 0 0", None, 4, "'label' is taken as a header"),
+        ("label a a b", "mood a b b", None, 3, "'mood' is taken as a header"),
+        ("label a a", "label a a", False, 3, None),
+        ("0 1 1 0 0", "unsure 1 0 0 0", None, 5, None),
+        ("a b c d", "a b c d", None, 4, None),
+        ("0 1 1 0", "0 1 0 0", None, 4, None),
+    ],
+)
+def test_whether_line_1_is_a_header(true, pred, header, rows, warning, pair, score_split, caplog):
+    assert score_split(**pair(true.replace(" ", "\n"), pred.replace(" ", "\n")), header=header).n_samples == rows
+    assert warning in caplog.text if warning else "header" not in " ".join(caplog.messages).replace("_header", "")
+
+
+def test_a_first_label_that_recurs_late_is_no_header(pair, caplog):
+    lines = "rare\n" + "a\nb\n" * 3000 + "rare\n"
+    assert score_files(**pair(lines, lines)).n_samples == 6002
+    assert not caplog.records
+
+
+def test_a_spark_stream_counts_only_the_files_in_its_log(write, tmp_path, caplog):
+    for name in ("part-0-a.csv", "part-0-replayed.csv", "day=1/part-1 b.csv"):
+        write("label,pred\na,a\n", f"out/{name}")
+    write('v1\n{"path": "file:/old/out/part-0-a.csv", "action": "add"}', "out/_spark_metadata/9.compact")
+    write('v1\n{"path": "file:/old/out/day=1/part-1%20b.csv", "action": "add"}', "out/_spark_metadata/10")
+    assert score_files(tmp_path / "out").n_samples == 2
+    assert "left out 1 of the files" in caplog.text
+    score_files((tmp_path / "out").glob("*.csv"))
+    assert "is a Spark stream" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("marker", "table"),
+    [("_delta_log/0.json", "Delta"), (".hoodie/hoodie.properties", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")],
+)
+def test_tables_that_keep_old_rows(marker, table, write, tmp_path, caplog):
+    for name in (marker, "data/day=1/a.csv", "data/day=1/b.csv"):
+        write("label,pred\na,a\n", f"out/{name}")
+    with pytest.raises(ValueError, match=f"{table} table keeps files of deleted rows"):
+        score_files(tmp_path / "out")
+    score_files(tmp_path / "out/data/day=1")
+    assert f"{table} table, whose files may repeat rows" in caplog.text
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/x.csv", "dbfs:/x.csv"])
+def test_a_url_is_not_opened(url):
+    with pytest.raises(OSError, match="only local files"):
+        score_files(url)
+
+
+def test_formats_that_are_not_read_say_so_as_either_side(write):
+    with pytest.raises(ValueError, match="Feather V1"):
+        score_files(write(b"FEA1" + bytes(20), "a.feather"))
+    with pytest.raises(ValueError, match="Save the sheet as CSV"):
+        score_files(true_file=write(b"PK\xff", "a.xlsx"), pred_file=write("a\n"))
+
+
+@pytest.mark.slow
+def test_ctrl_c_as_a_pipe_falls_silent():
+    program = "import signal; signal.signal(2, signal.default_int_handler); from streamf1._cli import main; main()"
+    with subprocess.Popen([sys.executable, "-c", program, "score", "-"], stdin=subprocess.PIPE) as child:
+        child.stdin.write(b"label,pred\n" + b"a,a\n" * 300_000)
+        child.stdin.flush()
+        child.send_signal(signal.SIGINT)
+        assert child.wait(30) == 130

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from streamf1._files import limits
@@ -126,7 +125,9 @@ def _no_header(text: Text, lines: list[bytes], request: Request) -> FileError:
         cause = f"the header is below more than the limit of {limits.TITLE_LINES} lines. Remove the lines above it."
         return source.error(cause, late.start + 1)
     rows = _likeliest(lines, request)
-    first = max(islice(rows, 2), key=lambda row: request.fit(row.cells))
+    first, second = rows[0], rows[:2][-1]
+    if len(first.cells) < len(second.cells) and request.fit(first.cells) < request.fit(second.cells):
+        first = second  # The first is a title.
     if not request.fit(first.cells) and any(map(_TAGGED.search, lines)):
         conll = f"{flag('format', 'conll')} and {flag('spans', True)}"
         return source.error(f"there is no header, and the lines end in tags. For CoNLL text, give {conll}.")

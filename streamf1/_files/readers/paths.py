@@ -94,10 +94,8 @@ def column_at(array: pa.Array, steps: Steps) -> pa.Array:
             lengths = as_numpy(array.value_lengths().cast(pa.int64()).fill_null(0))
             indexes = np.full_like(lengths, step) if step >= 0 else lengths + step
             starts = np.cumsum(lengths) - lengths
-            items = array.flatten()
-            if pa.types.is_string_view(items.type):  # Arrow cannot take from Polars' string views.
-                items = items.cast(pa.large_string())
-            array = items.take(pa.array(starts + indexes, mask=(indexes < 0) | (indexes >= lengths)))
+            is_outside = (indexes < 0) | (indexes >= lengths)
+            array = array.flatten().take(pa.array(starts + indexes, mask=is_outside))
         else:
             array = pa.nulls(len(array))
     return array

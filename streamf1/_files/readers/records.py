@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import Chunk, Task, as_numpy
+from streamf1._files.batch import LIST_TYPES, Chunk, Task, as_numpy
 from streamf1._files.readers.paths import column_at, shape_of_type
 from streamf1._files.readers.request import Choice, Request
 from streamf1._files.sources import FileError, Source
@@ -56,7 +56,7 @@ def join_records(choice: Choice, records: Iterable[pa.RecordBatch], start: int) 
     with blaming(choice.source, "readable"):
         parts = list(records)
         for role, steps in choice.steps.items():
-            pieces = [_widened(column_at(_checked(part[steps[0]]), steps[1:])) for part in parts]
+            pieces = [column_at(_widened(_checked(part[steps[0]])), steps[1:]) for part in parts]
             arrays[role] = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
     return choice.chunk(arrays, lambda row, _: choice.source.row(start + row))
 
@@ -74,9 +74,15 @@ def _checked(array: pa.Array) -> pa.Array:
 
 
 def _widened(array: pa.Array) -> pa.Array:
+    return array if (kind := _wide_type(array.type)) == array.type else array.cast(kind)
+
+
+def _wide_type(kind: pa.DataType) -> pa.DataType:
     """Narrow codes may not number the labels of all parts, and Arrow can do little with Polars' string views."""
-    kind = array.type
     if pa.types.is_dictionary(kind):
-        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
-        kind = pa.dictionary(pa.int32(), values)
-    return array if kind == array.type else array.cast(kind)
+        return pa.dictionary(pa.int32(), _wide_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_wide_type(field.type)) for field in kind)
+    if isinstance(kind, LIST_TYPES) and (items := _wide_type(kind.value_type)) != kind.value_type:
+        return pa.large_list(items)
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
