@@ -250,11 +250,16 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         self._store.update(self._kind.by_scores, (y_true, y_score), sample_weight, mask, (threshold, class_axis, top_k))
         return self
 
-    def add_counts(self, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike) -> Self:
-        """Add rows that are already grouped, as from GROUP BY: each pair stands for `counts` rows."""
+    def add_counts(
+        self, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike, *, sample_weight: ArrayLike = None
+    ) -> Self:
+        """Add rows that are already grouped, as from GROUP BY: each pair stands for `counts` rows.
+
+        `sample_weight` is the total weight of each pair's rows, as from SUM.
+        """
         if counts is None:
             raise TypeError("counts is None. Pass the number of rows for each pair, or use update.")
-        self._store.update(self._kind.by_counts, (y_true, y_pred, counts))
+        self._store.update(self._kind.by_counts, (y_true, y_pred, counts), sample_weight)
         return self
 
     def confusion_matrix(self, normalize: Literal["true", "pred", "all"] | None = None) -> Array:

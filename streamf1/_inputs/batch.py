@@ -160,6 +160,8 @@ class Batch:
             return self.size
         if self._row_table is not None:
             return int(self._row_table.counts.sum())
+        if self.counts is not None:
+            return exact_sum(self.counts[self.kept()])
         return sum(int(np.count_nonzero(self.kept(rows))) for rows in self.chunks())
 
     def table(self, columns: Sequence[Column], span: range | None = None) -> Table:
