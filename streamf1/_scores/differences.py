@@ -1,16 +1,17 @@
-"""The interval and p-value for the difference of two scores, b minus a, on independent rows.
+"""The interval and p-value for the difference of two scores, b minus a.
 
 In each method the interval leaves out 0 exactly when the p-value is below one minus its level.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamf1._scores.distributions import bisect, normal_tails
+from streamf1._scores.distributions import last_holding, normal_tails
 from streamf1._scores.influence import Influence, Rows
-from streamf1._scores.intervals import Ends, bounded, sum_of_squares
+from streamf1._scores.intervals import Ends, sum_of_squares
 from streamf1._types import Array
 
 # Of two like models, one shows a class this often and the other never in under 1% of samples, whatever its rate.
@@ -19,8 +20,18 @@ CONVINCING_ROWS = 6
 RARE_GAP = 0.5
 # A normal variable lies this many deviations from its mean in 1% of samples.
 UNLIKELY = 2.58
-# Past this many deviations, a p-value is too small for a float.
-LARGEST_Z = 39.0
+
+
+class Comparison(NamedTuple):
+    """The score of model b minus that of model a, its confidence interval, and the two-sided p-value."""
+
+    difference: float
+    low: float
+    high: float
+    p_value: float
+
+
+NO_COMPARISON = Comparison(math.nan, math.nan, math.nan, math.nan)
 
 
 class Spread(NamedTuple):
@@ -51,25 +62,33 @@ def paired(
     return min(low, difference), max(high, difference), normal_tails(max(spread.distance() for spread in spreads))
 
 
-def unpaired(a: float, b: float, ends_a: Ends, ends_b: Ends, z: float) -> tuple[float, float, float]:
+def unpaired(
+    a: float, b: float, ends_a: Ends, ends_b: Ends, critical: float, tails: Callable[[float], float] = normal_tails
+) -> tuple[float, float, float]:
     """The interval and p-value for two scores from different rows.
 
     This is Newcombe's method: the margins of the two intervals that face each other add up as deviations do.
     """
 
     def ends(z: float) -> tuple[float, float]:
-        (_, low_a, high_a), (_, low_b, high_b) = bounded(a, *ends_a(z)), bounded(b, *ends_b(z))
+        (low_a, high_a), (low_b, high_b) = ends_a(z), ends_b(z)
         return b - a - math.hypot(b - low_b, high_a - a), b - a + math.hypot(high_b - b, a - low_a)
 
-    def leaves_out_zero(z: float) -> bool:
-        low, high = ends(z)
+    return *ends(critical), p_value(ends, tails)
+
+
+def p_value(ends: Ends, tails: Callable[[float], float]) -> float:
+    """The chance of the largest quantile at which a difference's interval still leaves out 0."""
+
+    def leaves_out_zero(quantile: float) -> bool:
+        low, high = ends(quantile)
         return low > 0 or high < 0
 
-    return *ends(z), normal_tails(bisect(leaves_out_zero, LARGEST_Z))
+    return tails(last_holding(leaves_out_zero))
 
 
-def missed_classes(own: Array, other: Array) -> float:
-    """How many classes a macro average may lack by chance, given each class's rows here and on the other side.
+def macro_fall(score: float, own: Array, other: Array) -> float:
+    """How much lower a macro average might be, given how often each class occurs here and on the other side.
 
     One stray label adds a class that scores 0, and so lowers a macro average by a whole class's share. A side
     that has not shown such a class may just have been lucky, unless the other side shows it too often for that.
@@ -78,7 +97,8 @@ def missed_classes(own: Array, other: Array) -> float:
     only_other = int(((own == 0) & (other > 0) & (other < CONVINCING_ROWS)).sum())
     if only_other - only_own > UNLIKELY * math.sqrt(only_other + only_own):
         only_other = only_own  # The other side has too many for luck, so it says nothing of this one.
-    return min(only_other, UNLIKELY * math.sqrt(only_other + only_own))
+    missed = min(only_other, UNLIKELY * math.sqrt(only_other + only_own))
+    return score * missed / (int(np.count_nonzero(own)) + missed) if missed else 0.0
 
 
 def _macro_spreads(a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> list[Spread]:
@@ -96,9 +116,7 @@ def _macro_spreads(a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> li
         spreads.append(_bounding_rare_classes(a, b, common, rows_a, rows_b))
     if a.listed:
         return spreads
-    missed_a, missed_b = missed_classes(a.touched, b.touched), missed_classes(b.touched, a.touched)
-    fall_a = a.score * missed_a / (int(in_a.sum()) + missed_a)
-    fall_b = b.score * missed_b / (int(in_b.sum()) + missed_b)
+    fall_a, fall_b = macro_fall(a.score, a.touched, b.touched), macro_fall(b.score, b.touched, a.touched)
     return [Spread(low - fall_b, high + fall_a, deviation) for low, high, deviation in spreads]
 
 

@@ -29,8 +29,7 @@ def normal_tails(z: float) -> float:
 
 def t_critical_value(level: float, freedom: float) -> float:
     """The same as `critical_value`, for Student's t with so many degrees of freedom."""
-    # Bisecting an angle, whose tangent is t, keeps the search finite however heavy the tails are.
-    return math.tan(bisect(lambda angle: t_tails(math.tan(angle), freedom) > 1 - level, math.pi / 2))
+    return last_holding(lambda t: t_tails(t, freedom) > 1 - level)
 
 
 def t_tails(t: float, freedom: float) -> float:
@@ -41,13 +40,13 @@ def t_tails(t: float, freedom: float) -> float:
     return 1 - _incomplete_beta(t * t / (freedom + t * t), 0.5, freedom / 2)
 
 
-def bisect(holds: Callable[[float], bool], limit: float) -> float:
-    """The point between 0 and `limit` at which a condition stops holding."""
-    low, high = 0.0, limit
+def last_holding(condition: Callable[[float], bool]) -> float:
+    """The number from 0 up at which a condition stops holding. Bisecting its arctangent needs no upper limit."""
+    low, high = 0.0, math.pi / 2
     for _ in range(50):
         middle = (low + high) / 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return low
+        low, high = (middle, high) if condition(math.tan(middle)) else (low, middle)
+    return math.tan(low)
 
 
 def _incomplete_beta(x: float, a: float, b: float) -> float:

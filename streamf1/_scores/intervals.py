@@ -26,6 +26,9 @@ class Interval(NamedTuple):
     high: float
 
 
+NO_INTERVAL = Interval(math.nan, math.nan, math.nan)
+
+
 class Pool(NamedTuple):
     """The rows behind a binary or micro F1. A miss is `double` if both its classes are scored."""
 
@@ -34,9 +37,14 @@ class Pool(NamedTuple):
     double: float
 
 
-def bounded(estimate: float, low: float, high: float) -> Interval:
-    """The interval, made to hold its estimate and to lie within 0 and 1."""
-    return Interval(estimate, min(max(low, 0.0), estimate), max(min(high, 1.0), estimate))
+def bounded(estimate: float, ends: Ends, limits: tuple[float, float] = (0.0, 1.0)) -> Ends:
+    """The same intervals, made to hold the estimate and to lie within the score's limits."""
+
+    def within(z: float) -> tuple[float, float]:
+        low, high = ends(z)
+        return min(max(low, limits[0]), estimate), max(min(high, limits[1]), estimate)
+
+    return within
 
 
 def wilson(hits: float, misses: float, cost: float = 1.0) -> Ends:
