@@ -12,13 +12,15 @@ from streamf1._core.accumulator import Accumulator, from_bytes, load
 from streamf1._files import score_files
 from streamf1._report import Report
 from streamf1._scores.intervals import Interval
-from streamf1._scores.thresholds import Curve
+from streamf1._scores.ranking import Bounded
+from streamf1._scores.thresholds import Curve, OperatingPoint, ThresholdCounts
 from streamf1._version import __version__
 from streamf1._warnings import InputWarning
 
 __all__ = [
     "Accumulator",
     "BestThreshold",
+    "Bounded",
     "ClusteredAccumulator",
     "Comparison",
     "ConfusionAccumulator",
@@ -27,10 +29,12 @@ __all__ = [
     "InputWarning",
     "Interval",
     "MultilabelAccumulator",
+    "OperatingPoint",
     "PairedAccumulator",
     "Report",
     "SlidingWindow",
     "ThresholdAccumulator",
+    "ThresholdCounts",
     "__version__",
     "from_bytes",
     "load",

@@ -1,15 +1,51 @@
 """ClusteredAccumulator: intervals for rows that belong together, such as the pixels of a patient."""
 
+import numbers
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+import numpy as np
+
+from streamf1._accumulators import buckets
+from streamf1._accumulators.buckets import Buckets, Statistic
+from streamf1._accumulators.uncertainty import score_name
 from streamf1._core.accumulator import Inner
-from streamf1._core.wrapper import Keyed, KeyedKind
+from streamf1._core.wrapper import Keyed, KeyedKind, Parts
 from streamf1._inputs.keys import CLUSTERS
-from streamf1._types import ArrayLike
+from streamf1._scores.differences import Comparison, macro_fall
+from streamf1._scores.distributions import check_level
+from streamf1._scores.intervals import Interval
+from streamf1._scores.jackknife import Jackknife
+from streamf1._scores.table import UNLIMITED, Scope, find_score
+from streamf1._state.tally import Tally
+from streamf1._text import quote
+from streamf1._types import ArrayLike, Label
 
 
 class ClusteredKind(KeyedKind):
     key = CLUSTERS
+
+    def buckets(self, tally: Tally) -> Buckets:
+        return Buckets(self.inner, Parts(self.inner, tally), self.total(tally))
+
+    def statistic(self, name: str, scope: Scope, total: Tally) -> Statistic:
+        """The score of this name. All rows choose the positive label, because some buckets may lack it."""
+        inner = self.inner
+        score = find_score(inner.scores(), name, inner.totals(total), inner.name)
+        scope = inner.checked_scope(total, scope)
+        return Statistic(lambda tally: score.read(inner.totals(tally), scope), score.limits)
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
+        """One pass over the buckets serves all the scores."""
+        level, own = check_level(level), self.buckets(tally)
+        scores = [score for name in self.usual_names(scope) if (score := self.scores()[name]).limits != UNLIMITED]
+        own.warn_if_few()
+        left_out = [[score.read(rest, scope) for score in scores] for rest in map(self.inner.totals, own.left_out())]
+        found = {}
+        for score, values in zip(scores, np.reshape(left_out, (-1, len(scores))).T, strict=True):
+            statistic = self.statistic(score.name, scope, own.total)
+            found[score.name] = own.interval(statistic, Jackknife.of(statistic.read(own.total), values), level)[1:]
+        return found
 
 
 class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
@@ -42,3 +78,113 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
         first axis. For independent rows, pass their numbers. 7 and "7" are one id.
         """
         return self._update("update", *arguments, clusters=clusters, **options)
+
+    def interval(
+        self,
+        name: str | Callable[[Inner], float],
+        *,
+        level: float = 0.95,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+    ) -> Interval:
+        """A score with a confidence interval, for clusters that are independent draws from one source.
+
+        It is a jackknife over the buckets, and warns if fewer than 20 have rows.
+
+        Parameters
+        ----------
+        name : str or function
+            A score name, such as "f1_macro", or a function from an accumulator like the prototype to a float.
+        level : float
+            How often such an interval should hold the score of the source.
+        labels, pos_label : optional
+            As in `score`.
+
+        Returns
+        -------
+        Interval
+            `(estimate, low, high)`, all NaN if the score is.
+        """
+        level, own = check_level(level), self._buckets()
+        statistic = self._statistic(name, Scope(labels, pos_label), own)
+        own.warn_if_few()
+        return own.interval(statistic, own.jackknife(statistic), level)
+
+    def compare(
+        self,
+        other: Self,
+        name: str | Callable[[Inner], float],
+        *,
+        level: float = 0.95,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+    ) -> Comparison:
+        """The score of `other` minus this one's, for two models that were counted apart on the same rows.
+
+        The other arguments are those of `interval`.
+
+        Raises
+        ------
+        ValueError
+            If any bucket's number of rows differs, for then the rows or their clusters were not the same.
+        """
+        level, scope = check_level(level), Scope(labels, pos_label)
+        a, b = self._buckets(), self._checked(other, "compare")._buckets()
+        buckets.check_same_rows(a, b)
+        of_a, of_b = self._statistic(name, scope, a), other._statistic(name, scope, b)
+        a.warn_if_few()
+        is_macro = isinstance(name, str) and "_macro" in score_name(name)
+        if not (is_macro and labels is None and (in_a := a.classes()) and (in_b := b.classes())):
+            return buckets.paired(a, b, of_a, of_b, level)
+
+        # As in PairedAccumulator.compare, each model's classes are held fixed, and those it may lack are allowed for.
+        counts_a, counts_b = np.array([(in_a[label], in_b[label]) for label in in_a | in_b]).T
+        falls = macro_fall(of_a.read(a.total), counts_a, counts_b), macro_fall(of_b.read(b.total), counts_b, counts_a)
+        of_a, of_b = self._statistic(name, Scope(sorted(in_a)), a), other._statistic(name, Scope(sorted(in_b)), b)
+        return buckets.paired(a, b, of_a, of_b, level, falls)
+
+    def compare_unpaired(
+        self,
+        other: Self,
+        name: str | Callable[[Inner], float],
+        *,
+        level: float = 0.95,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+    ) -> Comparison:
+        """The score of `other` minus this one's, where the two have no cluster in common. See `interval`."""
+        level, scope = check_level(level), Scope(labels, pos_label)
+        a, b = self._buckets(), self._checked(other, "compare_unpaired")._buckets()
+        of_a, of_b = self._statistic(name, scope, a), other._statistic(name, scope, b)
+        min(a, b, key=len).warn_if_few()
+        return buckets.unpaired(a, b, of_a, of_b, level)
+
+    def f1_interval(
+        self, average: str, *, level: float = 0.95, labels: ArrayLike = None, pos_label: Label | None = None
+    ) -> Interval:
+        """`interval` for the F1 of this average. The prototype's own method would ignore the clusters."""
+        return self.interval(f"f1_{average}", level=level, labels=labels, pos_label=pos_label)
+
+    def _buckets(self) -> Buckets:
+        return self._kind.buckets(self._store.read())
+
+    def _checked(self, other: Self, call: str) -> Self:
+        if not isinstance(other, ClusteredAccumulator) or other._kind.inner.name != self._kind.inner.name:
+            raise TypeError(
+                f"other is {quote(other)}, but {call} needs another ClusteredAccumulator of a {self._kind.inner.name}."
+            )
+        return other
+
+    def _statistic(self, name: str | Callable[[Inner], float], scope: Scope, own: Buckets) -> Statistic:
+        if not callable(name):
+            return self._kind.statistic(score_name(name), scope, own.total)
+        if scope.labels is not None or scope.pos_label is not None:
+            raise ValueError("labels and pos_label go with a score name. With a function, pass them inside it.")
+
+        def read(tally: Tally) -> float:
+            value = name(self._prototype._with_counts(tally))
+            if not isinstance(value, numbers.Real):
+                raise TypeError(f"The function gave {quote(value)}, but it must give one number.")
+            return float(value)
+
+        return Statistic(read)

@@ -22,6 +22,7 @@ from streamf1._lock import lazy
 from streamf1._report import Confusion, Report
 from streamf1._scores.counts import divide
 from streamf1._scores.decisions import SingleLabel
+from streamf1._scores.differences import Comparison
 from streamf1._scores.intervals import Interval
 from streamf1._scores.table import BINARY_SCORES, Scope, Score, scores_of
 from streamf1._state.column import Column
@@ -124,6 +125,9 @@ class ConfusionKind(Kind):
     def report(self, tally: Tally, scope: Scope) -> Report:
         confusions = _largest_mistakes(self.cells(tally, "report"), 10) if self.matrix else []
         return dataclasses.replace(super().report(tally, scope), confusions=confusions)
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
+        return uncertainty.reported_intervals(self, tally, scope, level)
 
     def cells(self, tally: Tally, call: str) -> Cells:
         """The matrix's cells that are not zero. `call` names who needs them, for the error."""
@@ -297,6 +301,65 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         cells = self._kind.cells(self._store.read(), "top_confusions")
         return _largest_mistakes(cells, whole_number("n", n, 0, INT64_MAX))
 
+    def interval(
+        self, name: str, *, level: float = 0.95, labels: ArrayLike = None, pos_label: Label | None = None
+    ) -> Interval:
+        """A score with a confidence interval, for rows that are independent draws from one source.
+
+        Parameters
+        ----------
+        name : str
+            "accuracy", "balanced_accuracy", or F1, precision or recall with an average, as in "recall_macro".
+        level : float
+            How often such an interval should hold the score of the source.
+        labels, pos_label : optional
+            As in `score`.
+
+        Returns
+        -------
+        Interval
+            `(estimate, low, high)`, all NaN if no rows are counted.
+
+        Raises
+        ------
+        ValueError
+            For weighted counts and other scores. `ClusteredAccumulator` serves those.
+
+        Examples
+        --------
+        >>> acc = ConfusionAccumulator.from_matrix([[86, 4], [6, 4]])
+        >>> [round(x, 3) for x in acc.interval("recall_binary")]
+        [0.4, 0.168, 0.687]
+        """
+        name, scope = uncertainty.score_name(name), Scope(labels, pos_label)
+        return uncertainty.interval(self._kind, self._store.read(), name, scope, level)
+
+    def compare_unpaired(
+        self,
+        other: "ConfusionAccumulator",
+        name: str,
+        *,
+        level: float = 0.95,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+    ) -> Comparison:
+        """The score of `other` minus this one's, where the two have counted different rows.
+
+        The other arguments are those of `interval`. For two models on the same rows, `PairedAccumulator`
+        finds much smaller differences.
+
+        Examples
+        --------
+        >>> last_week = ConfusionAccumulator.from_matrix([[450, 50], [50, 450]])
+        >>> this_week = ConfusionAccumulator.from_matrix([[430, 70], [70, 430]])
+        >>> [round(x, 3) for x in last_week.compare_unpaired(this_week, "accuracy")]
+        [-0.04, -0.069, -0.012, 0.006]
+        """
+        if not isinstance(other, ConfusionAccumulator):
+            raise TypeError(f"other is {quote(other)}, but compare_unpaired needs another ConfusionAccumulator.")
+        sides = [(side._kind, side._store.read()) for side in (self, other)]
+        return uncertainty.compare_unpaired(sides, uncertainty.score_name(name), Scope(labels, pos_label), level)
+
     def f1_interval(
         self,
         average: IntervalAverage,
@@ -307,7 +370,7 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         pos_label: Label | None = None,
         seed: int = 0,
     ) -> Interval:
-        """F1 with a confidence interval, for rows that are independent draws from one source.
+        """`interval` for the F1 of an average, with a choice of method.
 
         Parameters
         ----------

@@ -3,35 +3,27 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from streamf1._accumulators import uncertainty
 from streamf1._accumulators.confusion import ConfusionAccumulator, ConfusionKind
-from streamf1._accumulators.uncertainty import IntervalAverage, checked_request, counts_of, rows_of, scored_among
 from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import Axis, Kind, Update
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.settings import declaration
 from streamf1._lock import lazy
 from streamf1._scores import differences
-from streamf1._scores.averaging import f_score
 from streamf1._scores.decisions import SingleLabel
-from streamf1._scores.influence import Influence
-from streamf1._scores.table import Score
-from streamf1._state.column import union
+from streamf1._scores.differences import NO_COMPARISON, Comparison
+from streamf1._scores.distributions import critical_value
+from streamf1._scores.table import Scope, Score
 from streamf1._state.tables import project
 from streamf1._state.tally import Tally
 from streamf1._types import ArrayLike, Label
 
+__all__ = ["Comparison", "PairedAccumulator"]  # Old pickles look for Comparison here.
+
 A, B = 1, 2  # The axes of the two models.
-
-
-class Comparison(NamedTuple):
-    """The F1 of model b minus that of model a, its confidence interval, and the two-sided p-value."""
-
-    difference: float
-    low: float
-    high: float
-    p_value: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +67,11 @@ class PairedKind(Kind):
 
         usual = [self.model.scores()[name] for name in ("f1_micro", "f1_macro", "f1_weighted")]
         return {own.name: own for own in (of_side(score, side) for score in usual for side in (0, 1))}
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
+        sides = {"a": self.side(tally, A), "b": self.side(tally, B)}
+        found = {side: self.model.intervals(own, scope, level) for side, own in sides.items()}
+        return {name: found[name[0]][name[2:]] for name in self.reported()}
 
 
 class PairedAccumulator(Mergeable, kind=PairedKind):
@@ -120,11 +117,22 @@ class PairedAccumulator(Mergeable, kind=PairedKind):
         return self._side(B)
 
     def compare(
-        self, average: IntervalAverage, *, level: float = 0.95, pos_label: Label | None = None, seed: int = 0
+        self,
+        average: str,
+        *,
+        level: float = 0.95,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+        seed: int = 0,
     ) -> Comparison:
-        """By how much model b's F1 exceeds model a's, and whether chance could explain it.
+        """By how much model b's score exceeds model a's, and whether chance could explain it.
 
-        The arguments are those of `ConfusionAccumulator.f1_interval`.
+        Parameters
+        ----------
+        average : str
+            An average of F1, such as "macro", or a score name that `ConfusionAccumulator.interval` takes.
+        level, labels, pos_label, seed : optional
+            As in `ConfusionAccumulator.f1_interval`.
 
         Returns
         -------
@@ -144,19 +152,18 @@ class PairedAccumulator(Mergeable, kind=PairedKind):
         >>> [round(x, 3) for x in pair.compare("micro")]
         [0.1, 0.035, 0.165, 0.003]
         """
-        tally = self._store.read()
-        z = checked_request("compare", tally, average, level, seed)
+        name, scope, tally = uncertainty.score_name(average), Scope(labels, pos_label), self._store.read()
+        z = critical_value(level)
+        uncertainty.check_request("compare", name, tally, argument="average")
+        uncertainty.check_seed(seed)
         a, b = self._kind.totals(tally)
-        difference = f_score(b, average, pos_label=pos_label) - f_score(a, average, pos_label=pos_label)
+        difference = self._kind.model.score(b, name, scope) - self._kind.model.score(a, name, scope)
         if math.isnan(difference):
-            return Comparison(math.nan, math.nan, math.nan, math.nan)
-        scored, cells = (
-            scored_among(union([a.seen.column, b.seen.column]), a, average, pos_label),
-            tally.tables[0].cells(),
-        )
-        f1_a, f1_b = (Influence(counts_of(scored, model), average) for model in (a, b))
-        rows_a, rows_b = (rows_of(scored, cells, axis) for axis in (A, B))
-        return Comparison(difference, *differences.paired(difference, f1_a, f1_b, rows_a, rows_b, z))
+            return NO_COMPARISON
+        target, cells = uncertainty.Target.of(name, scope, a, b), tally.tables[0].cells()
+        models = target.influence(a), target.influence(b)
+        rows = target.rows(cells, A), target.rows(cells, B)
+        return Comparison(difference, *differences.paired(difference, *models, *rows, z))
 
     def _side(self, axis: int) -> ConfusionAccumulator:
         model = ConfusionAccumulator()._of_kind(self._kind.model)

@@ -1,10 +1,11 @@
 """ThresholdAccumulator: every threshold in one pass."""
 
+import dataclasses
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
+from typing import Any, Generic, Literal, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -20,15 +21,17 @@ from streamf1._inputs.ruler import Ruler
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
 from streamf1._lock import lazy
-from streamf1._scores import formulas, thresholds
+from streamf1._report import Report
+from streamf1._report.thresholds import with_thresholds
+from streamf1._scores import formulas, ranking, thresholds
 from streamf1._scores.decisions import unknown_rows
-from streamf1._scores.table import Score
-from streamf1._scores.thresholds import Curve
+from streamf1._scores.histograms import RANKING_SCORES, Histograms
+from streamf1._scores.ranking import Bounded
+from streamf1._scores.table import Scope, Score
+from streamf1._scores.thresholds import Curve, Goal, OperatingPoint, ThresholdCounts, Value
 from streamf1._state.tables import Grid, Table, add_up, exact_sum
 from streamf1._state.tally import Sum, Tally
 from streamf1._types import Array, ArrayLike, FloatArray
-
-Value = TypeVar("Value", float, FloatArray)
 
 
 class BestThreshold(NamedTuple, Generic[Value]):
@@ -45,6 +48,7 @@ class ThresholdKind(Kind):
 
     labels: int | None
     ruler: Ruler
+    goal: Goal | None = None  # Set only while a report is made.
 
     @property
     def width(self) -> int:
@@ -91,25 +95,31 @@ class ThresholdKind(Kind):
             return len(cells.counts) <= tally.rows * labels and np.allclose(totals, totals[0], 1e-9, 0)
         return exact_sum(cells.counts) == tally.rows * labels and np.allclose(totals, tally.rows, 1e-12, 0)
 
-    def histograms(self, tally: Tally) -> Iterator[Array]:
-        """Each label's counts by (bin, truth), one at a time, so that many labels take little memory."""
-        cells = tally.tables[0].cells()
-        label, reached, true = [column.codes for column in cells.columns] or [cells.counts] * 3
-        starts = np.searchsorted(label, np.arange(self.width + 1))
-        for own in map(slice, starts, starts[1:]):
-            counts = np.zeros((self.ruler.bins, 2), cells.counts.dtype)
-            counts[reached[own], true[own]] = cells.counts[own]
-            yield counts
-
-    def totals(self, tally: Tally) -> Tally:
-        return tally
+    def totals(self, tally: Tally) -> Histograms:
+        return Histograms(tally.tables[0].cells(), self.labels, self.ruler.edges)
 
     def scores(self) -> Mapping[str, Score]:
-        return {}
+        return RANKING_SCORES
+
+    def computed(self) -> Sequence[str]:
+        return *self.reported(), "best_threshold"
+
+    def reported(self) -> Sequence[str]:
+        micro = ("roc_auc_micro", "average_precision_micro") if self.labels else ()
+        return "roc_auc", "average_precision", *micro, "best_f1"
+
+    def for_report(self, options: Mapping[str, Any]) -> Self:
+        super().for_report({name: value for name, value in options.items() if name not in Goal._fields})
+        if all(value is None for value in options.values()):
+            return self
+        return dataclasses.replace(self, goal=Goal.checked(*map(options.get, Goal._fields)))
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        return with_thresholds(super().report(tally, scope), self.totals(tally), self.goal)
 
 
 class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
-    """Bins scores in one pass, and gives the curve, the best threshold, and the counts at any threshold.
+    """Bins scores in one pass, and gives ROC-AUC, average precision, and the scores at any threshold.
 
     Parameters
     ----------
@@ -161,26 +171,82 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
 
     def best_threshold(self, beta: float = 1.0) -> BestThreshold[Value]:
         """The threshold on the grid with the best F-beta, that score, and a bound on any threshold's."""
-        beta, tally = formulas.check_beta(beta), self._store.read()
-        found = np.full((3, self._kind.width), math.nan)
-        for label, counts in enumerate(self._kind.histograms(tally) if tally.rows else []):
-            index, score, bound = thresholds.best(counts, beta)
-            found[:, label] = self._kind.ruler.edges[index], score, bound
-        return BestThreshold(*(found if self._kind.labels else found[:, 0].tolist()))
+        beta, totals = formulas.check_beta(beta), self._histograms()
+        return BestThreshold(*totals.by_label(lambda histogram: totals.best(histogram, beta)))
+
+    def threshold_for(
+        self, *, precision: float | None = None, recall: float | None = None, costs: ArrayLike = None
+    ) -> OperatingPoint[Value]:
+        """The threshold on the grid that best meets one goal, with the exact scores there.
+
+        Parameters
+        ----------
+        precision : float, optional
+            Gives the most recall at this precision or more.
+        recall : float, optional
+            Gives the most precision at this recall or more.
+        costs : (float, float), optional
+            The cost of a false positive and of a false negative. Gives the least total.
+
+        Returns
+        -------
+        OperatingPoint
+            `(threshold, precision, recall, f1)`, all NaN if no threshold reaches the goal.
+
+        Examples
+        --------
+        >>> acc = ThresholdAccumulator(scale="probability").update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        >>> acc.threshold_for(precision=0.9).recall
+        0.5
+        """
+        goal, totals = Goal.checked(precision, recall, costs), self._histograms()
+        return OperatingPoint(*totals.by_label(lambda histogram: totals.point(histogram, goal)))
+
+    @overload
+    def roc_auc(self, average: None = ...) -> Bounded[Value]: ...
+    @overload
+    def roc_auc(self, average: Literal["macro", "micro"]) -> Bounded[float]: ...
+    def roc_auc(self, average: str | None = None) -> Bounded[Any]:
+        """The area under the ROC curve, and bounds that hold its value on the unbinned scores.
+
+        Parameters
+        ----------
+        average : {None, "macro", "micro"}
+            With `num_labels`, None gives arrays. "macro" leaves out the labels whose area is NaN.
+
+        Returns
+        -------
+        Bounded
+            `(estimate, low, high)`, all NaN without both positives and negatives. The bounds are certain,
+            and say nothing of sampling error: for that, use `ClusteredAccumulator`.
+
+        Examples
+        --------
+        >>> ThresholdAccumulator(scale="probability").update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).roc_auc()
+        Bounded(estimate=0.75, low=0.75, high=0.75)
+        """
+        return self._histograms().area(ranking.roc_auc, average)
+
+    @overload
+    def average_precision(self, average: None = ...) -> Bounded[Value]: ...
+    @overload
+    def average_precision(self, average: Literal["macro", "micro"]) -> Bounded[float]: ...
+    def average_precision(self, average: str | None = None) -> Bounded[Any]:
+        """The area under the precision-recall curve, as scikit-learn sums it. Otherwise it is as `roc_auc`."""
+        return self._histograms().area(ranking.average_precision, average)
+
+    def counts(self) -> ThresholdCounts:
+        """TP, FP, FN and TN at every threshold on the grid."""
+        return ThresholdCounts(*self._along_grid(thresholds.counts_at_thresholds))
 
     def curve(self) -> Curve:
         """Precision, recall and F1 at every threshold on the grid."""
-        shape: tuple[int, int] = self._kind.width, len(self._kind.ruler.edges)
-        if math.prod(shape) > MAX_CURVE_POINTS:
-            raise ValueError(
-                f"{shape[0]:,} curves of {shape[1]:,} points are past the limit of {MAX_CURVE_POINTS:,} points. "
-                "Use best_threshold, or fewer thresholds."
-            )
-        scores = np.empty((3, *shape))
-        for label, counts in enumerate(self._kind.histograms(self._store.read())):
-            above = thresholds.counts_above(counts).as_floats()
-            scores[:, label] = [f(above, 0.0)[1:-1] for f in (formulas.precision, formulas.recall, formulas.fbeta)]
-        return Curve(self._kind.ruler.edges.copy(), *(scores if self._kind.labels else scores[:, 0]))
+
+        def scores(histogram: Array) -> tuple[Array, ...]:
+            counts = thresholds.counts_at_thresholds(histogram).as_floats()
+            return tuple(formula(counts, 0.0) for formula in (formulas.precision, formulas.recall, formulas.fbeta))
+
+        return Curve(*self._along_grid(scores))
 
     @overload
     def at(self: "ThresholdAccumulator[float]", threshold: float) -> ConfusionAccumulator: ...
@@ -205,3 +271,16 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
         return MultilabelAccumulator(self._kind.labels)._with_counts(
             Tally((outcomes, unknown_rows(counts[0].sum())), tally.rows)
         )
+
+    def _histograms(self) -> Histograms:
+        return self._kind.totals(self._store.read())
+
+    def _along_grid(self, read: Callable[[Array], tuple[Array, ...]]) -> list[Array]:
+        """The thresholds, and then the arrays that `read` gives for each label."""
+        shape: tuple[int, int] = self._kind.width, len(self._kind.ruler.edges)
+        if math.prod(shape) > MAX_CURVE_POINTS:
+            raise ValueError(
+                f"{shape[0]:,} curves of {shape[1]:,} points are past the limit of {MAX_CURVE_POINTS:,} points. "
+                "Use best_threshold, or fewer thresholds."
+            )
+        return [self._kind.ruler.edges.copy(), *self._histograms().by_label(read)]

@@ -1,18 +1,21 @@
-"""f1_interval: from an accumulator's labelled counts to the positions that the interval formulas take."""
+"""Intervals and comparisons for independent rows: from labelled counts to the arrays that the formulas take."""
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, get_args
+
+import numpy as np
 
 from streamf1._inputs.settings import distinct_labels, whole_number
-from streamf1._scores import intervals
-from streamf1._scores.averaging import PosLabel, f_score
+from streamf1._scores import differences, intervals
+from streamf1._scores.averaging import Positive
 from streamf1._scores.counts import ClassCounts
 from streamf1._scores.decisions import SingleLabel
+from streamf1._scores.differences import NO_COMPARISON, Comparison
 from streamf1._scores.distributions import critical_value
-from streamf1._scores.influence import Influence, Rows
-from streamf1._scores.intervals import Interval, Pool
+from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, Ratio, Rows
+from streamf1._scores.intervals import NO_INTERVAL, Ends, Interval, Pool
 from streamf1._scores.table import Scope
-from streamf1._state.column import Column
+from streamf1._state.column import Column, union
 from streamf1._state.tables import Cells, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
@@ -23,73 +26,182 @@ if TYPE_CHECKING:
     from streamf1._accumulators.confusion import ConfusionKind
 
 IntervalAverage: TypeAlias = Literal["binary", "micro", "macro", "weighted"]
+AVERAGES = get_args(IntervalAverage)
+
+# The scores that have a formula for their interval, each as an average of a ratio.
+FORMULAS = {
+    f"{name}_{average}": (ratio, average)
+    for name, ratio in {"f1": F1, "precision": PRECISION, "recall": RECALL}.items()
+    for average in AVERAGES
+} | {"accuracy": (RECALL, "micro"), "balanced_accuracy": (RECALL, "macro")}
+
+USE_CLUSTERS = (
+    "count with ClusteredAccumulator(ConfusionAccumulator(...)), passing each row's number as clusters=, "
+    "and use its interval or compare."
+)
+
+
+class Target(NamedTuple):
+    """A score as the formulas see it: an average of a ratio over some classes."""
+
+    ratio: Ratio
+    average: str
+    classes: Vocabulary
+    listed: bool  # Whether the classes are fixed, and not just those that happened to occur.
+
+    @classmethod
+    def of(cls, name: str, scope: Scope, *models: SingleLabel) -> Self:
+        """The score of this name, over the classes of all the models. They have counted the same true labels."""
+        first, seen = models[0], union([model.seen.column for model in models])
+        if name.startswith("f1/"):
+            label = next(label for label in first.vocabulary.labels if name == f"f1/{label}")
+            name, scope = "f1_binary", Scope(pos_label=Positive(label))
+        ratio, average = FORMULAS[name]
+        if average == "binary":
+            return cls(ratio, average, Vocabulary(Column.of([first.positive_label(scope.pos_label)])), True)
+        if name.endswith("accuracy"):
+            return cls(ratio, average, Vocabulary(first.seen.column.take(first.counts.support[:-1] > 0)), False)
+        column = seen if scope.labels is None else distinct_labels(scope.labels).column
+        classes = Vocabulary(column.take(~column.equals(first.ignore_index)))
+        return cls(ratio, average, classes, scope.labels is not None)
+
+    def counts(self, model: SingleLabel) -> ClassCounts:
+        return model.counts.take(model.seen.find(self.classes.column))
+
+    def influence(self, model: SingleLabel) -> Influence:
+        return Influence(self.counts(model), self.average, self.listed, self.ratio)
+
+    def rows(self, cells: Cells, pred_axis: int = 1) -> Rows:
+        return Rows(self.classes.find(cells.columns[0]), self.classes.find(cells.columns[pred_axis]), cells.counts)
 
 
 def f1_interval(
     kind: "ConfusionKind", tally: Tally, average: IntervalAverage, scope: Scope, level: float, method: str, seed: int
 ) -> Interval:
-    labels, pos_label = scope
-    z = checked_request("f1_interval", tally, average, level, seed)
+    if not isinstance(average, str) or average not in AVERAGES:
+        raise ValueError(
+            f'average is {quote(average)}, but f1_interval takes "binary", "micro", "macro" or "weighted". '
+            'For one class, pass "binary" and its pos_label.'
+        )
     if method not in ("auto", "delta"):
         raise ValueError(f'method is {quote(method)}, but it must be "auto" or "delta".')
-    classes = kind.totals(tally)
-    listed = None if labels is None or average == "binary" else distinct_labels(labels)
-    estimate = f_score(classes, average, listed and listed.labels, pos_label)
+    check_seed(seed)
+    return interval(kind, tally, f"f1_{average}", scope, level, "f1_interval", method == "delta")
+
+
+def interval(
+    kind: "ConfusionKind",
+    tally: Tally,
+    name: str,
+    scope: Scope,
+    level: float,
+    call: str = "interval",
+    delta: bool = False,
+) -> Interval:
+    z = critical_value(level)
+    check_request(call, name, tally)
+    model = kind.totals(tally)
+    estimate = kind.score(model, name, scope)
     if math.isnan(estimate):
-        return Interval(math.nan, math.nan, math.nan)
-
-    scored = scored_among((listed or classes.seen).column, classes, average, pos_label)
-    counts = counts_of(scored, classes)
-    if average in ("binary", "micro"):
-        pool = _pool(kind, tally, scored, counts)
-        one_class = average == "binary" or (listed is not None and len(scored) == 1)
-        ends = intervals.pooled_wilson(pool, one_class) if method == "auto" else intervals.pooled_delta(pool)
-    else:
-        rows = rows_of(scored, kind.cells(tally, f"f1_interval({average!r})"))
-        formula = intervals.jackknife if method == "auto" else intervals.delta
-        ends = formula(Influence(counts, average, listed is not None), rows)
-    return intervals.bounded(estimate, *ends(z))
+        return NO_INTERVAL
+    ends = _ends(kind, tally, model, Target.of(name, scope, model), f"{call} for {name}", delta)
+    return Interval(estimate, *intervals.bounded(estimate, ends)(z))
 
 
-def _pool(kind: "ConfusionKind", tally: Tally, scored: Vocabulary, counts: ClassCounts) -> Pool:
-    """The cells are read only where the totals cannot tell how many misses lie between scored classes."""
-    hits, alarms, misses = map(exact_sum, counts[:3])
-    if len(scored) == 1:
+def reported_intervals(
+    kind: "ConfusionKind", tally: Tally, scope: Scope, level: float
+) -> dict[str, tuple[float, float]]:
+    """The interval of each usual score that has a formula. Without the matrix, only some have."""
+
+    def is_possible(name: str) -> bool:
+        pooled = FORMULAS[name][1] == "binary" or name == "accuracy" or (name == "f1_micro" and scope.labels is None)
+        return kind.matrix or pooled
+
+    names = [name for name in kind.usual_names(scope) if name in FORMULAS and is_possible(name)]
+    return {name: interval(kind, tally, name, scope, level, "A report with intervals")[1:] for name in names}
+
+
+def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scope: Scope, level: float) -> Comparison:
+    """The second side's score minus the first's."""
+    z = critical_value(level)
+    check_request("compare_unpaired", name, *(tally for _, tally in sides))
+    models = [kind.totals(tally) for kind, tally in sides]
+    scores = [kind.score(model, name, scope) for (kind, _), model in zip(sides, models, strict=True)]
+    if math.isnan(difference := scores[1] - scores[0]):
+        return NO_COMPARISON
+
+    def ends_of(side: int) -> Ends:
+        model, score = models[side], scores[side]
+        target = Target.of(name, scope, model)
+        ends = _ends(*sides[side], model, target, f"compare_unpaired for {name}")
+        fall = 0.0
+        if name.endswith("_macro") and not target.listed:
+            fall = _unpaired_fall(score, model, models[1 - side])
+
+        def lowered(z: float) -> tuple[float, float]:
+            low, high = ends(z)
+            return low - fall, high
+
+        return intervals.bounded(score, lowered)
+
+    return Comparison(difference, *differences.unpaired(scores[0], scores[1], ends_of(0), ends_of(1), z))
+
+
+def score_name(name: Any) -> Any:
+    """An average stands for the F1 of that average."""
+    return f"f1_{name}" if isinstance(name, str) and name in AVERAGES else name
+
+
+def check_seed(seed: Any) -> None:
+    whole_number("seed", seed, 0, INT64_MAX)
+
+
+def check_request(call: str, name: Any, *tallies: Tally, argument: str = "name") -> None:
+    """Refuse a score or counts that the formulas for independent rows do not serve."""
+    if not isinstance(name, str) or not (name in FORMULAS or name.startswith("f1/")):
+        raise ValueError(
+            f"{argument} is {quote(name)}, but {call} takes accuracy, balanced_accuracy, or f1, precision or recall "
+            f'with _binary, _micro, _macro or _weighted, as in "f1_macro". For any other score, {USE_CLUSTERS}'
+        )
+    if any(tally.is_weighted for tally in tallies):
+        raise ValueError(
+            f"{call} cannot use weighted counts: sums of weights do not say how many independent rows lie behind "
+            f"them. If the weights are numbers of rows, use add_counts. Otherwise {USE_CLUSTERS}"
+        )
+
+
+def _ends(
+    kind: "ConfusionKind", tally: Tally, model: SingleLabel, target: Target, call: str, delta: bool = False
+) -> Ends:
+    def rows() -> Rows:
+        if not kind.matrix:
+            raise ValueError(
+                f"{call} needs the matrix's cells, and matrix=False keeps only per-class totals. "
+                f"Keep the matrix, or {USE_CLUSTERS}"
+            )
+        return target.rows(tally.tables[0].cells())
+
+    if target.average in ("macro", "weighted"):
+        return (intervals.delta if delta else intervals.jackknife)(target.influence(model), rows())
+    hits, alarms, misses = map(exact_sum, target.counts(model)[:3])
+    if target.ratio != F1:
+        return intervals.wilson(float(hits), float(alarms if target.ratio == PRECISION else misses))
+    # The cells are read only where the totals cannot tell how many misses lie between scored classes.
+    if len(target.classes) == 1:
         double = 0
     elif hits + misses == tally.rows:
         double = alarms
     else:
-        true, pred, cells = rows_of(scored, kind.cells(tally, "f1_interval('micro') of some of the labels"))
-        double = exact_sum(cells[(true >= 0) & (pred >= 0) & (true != pred)])
-    return Pool(float(hits), float(alarms + misses - 2 * double), float(double))
+        true, pred, counts = rows()
+        double = exact_sum(counts[(true >= 0) & (pred >= 0) & (true != pred)])
+    pool = Pool(float(hits), float(alarms + misses - 2 * double), float(double))
+    one_class = target.listed and len(target.classes) == 1
+    return intervals.pooled_delta(pool) if delta else intervals.pooled_wilson(pool, one_class)
 
 
-def checked_request(call: str, tally: Tally, average: Any, level: Any, seed: Any) -> float:
-    """Check what `f1_interval` and `compare` both take, and give the level's critical value."""
-    if not isinstance(average, str) or average not in get_args(IntervalAverage):
-        raise ValueError(
-            f'average is {quote(average)}, but {call} takes "binary", "micro", "macro" or "weighted". '
-            'For one class, pass "binary" and its pos_label.'
-        )
-    whole_number("seed", seed, 0, INT64_MAX)
-    if tally.tables[0].counts.dtype.kind == "f":
-        raise ValueError(
-            f"{call} cannot use weighted counts: sums of weights do not say how many independent rows lie behind "
-            "them. Count without sample_weight, or use add_counts if the weights are numbers of rows."
-        )
-    return critical_value(level)
-
-
-def scored_among(labels: Column, classes: SingleLabel, average: str, pos_label: PosLabel) -> Vocabulary:
-    """Those of the labels that this average runs over."""
-    if average == "binary":
-        return Vocabulary(Column.of([classes.positive_label(pos_label)]))
-    return Vocabulary(labels.take(~labels.equals(classes.ignore_index)))
-
-
-def counts_of(scored: Vocabulary, classes: SingleLabel) -> ClassCounts:
-    return classes.counts.take(classes.seen.find(scored.column))
-
-
-def rows_of(scored: Vocabulary, cells: Cells, pred_axis: int = 1) -> Rows:
-    return Rows(scored.find(cells.columns[0]), scored.find(cells.columns[pred_axis]), cells.counts)
+def _unpaired_fall(score: float, own: SingleLabel, other: SingleLabel) -> float:
+    """`macro_fall`, with the other side's rows scaled to this side's number. Only classes that score 0 count."""
+    target = Target.of("f1_macro", Scope(), own, other)
+    here, there = target.influence(own), target.influence(other)
+    expected = there.touched * (own.rows / other.rows)
+    return differences.macro_fall(score, here.touched, np.where((there.scores > 0) & (here.touched == 0), 0, expected))

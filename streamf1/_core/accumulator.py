@@ -201,6 +201,7 @@ class Mergeable(Accumulator):
         labels: ArrayLike = None,
         names: Mapping[Any, str] | None = None,
         level: float | None = None,
+        **options: Any,
     ) -> Report:
         """The scores, by class where there are classes, and what looks wrong. It prints as tables.
 
@@ -214,14 +215,16 @@ class Mergeable(Accumulator):
             Display names for the labels, such as a model's `id2label`.
         level : float, optional
             Adds confidence intervals at this level, such as 0.95.
+        precision, recall, costs : optional
+            For thresholds only: adds the point that `threshold_for` chooses.
         """
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names is {quote(names)}. Pass a mapping from labels to names: dict(enumerate(names)).")
-        tally = self._store.read()
-        scope = self._kind.checked_scope(tally, Scope(labels, pos_label))
-        intervals = None if level is None else self._kind.intervals(tally, scope, level)
+        tally, kind = self._store.read(), self._kind.for_report(options)
+        scope = kind.checked_scope(tally, Scope(labels, pos_label))
+        intervals = None if level is None else kind.intervals(tally, scope, level)
         shown = None if names is None else {str(label): str(name) for label, name in names.items()}
-        return dataclasses.replace(self._kind.report(tally, scope), names=shown, intervals=intervals, level=level)
+        return dataclasses.replace(kind.report(tally, scope), names=shown, intervals=intervals, level=level)
 
     def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
         """A new accumulator in which discovered labels and groups have other names. Those given one name add up."""

@@ -101,6 +101,12 @@ class Kind(ABC):
             "and pass each row's number as clusters= if the rows are independent."
         )
 
+    def for_report(self, options: Mapping[str, Any]) -> Self:
+        """This kind, set to report with keywords that only it takes."""
+        if options:
+            raise TypeError(f"The report of a {self.name} takes no {next(iter(options))}.")
+        return self
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         """This kind with new names for any labels in its settings."""
         return self
@@ -117,6 +123,10 @@ class Kind(ABC):
         self._check_scope(totals, scope, classwise)
         values = {score.name: score.read(totals, scope) for score in self._among(self.computed(), scope)}
         return values | class_scores(totals, scope) if classwise else values
+
+    def usual_names(self, scope: Scope) -> list[str]:
+        """The names of the scores that the report or `compute()` gives."""
+        return [score.name for score in self._among(list(dict.fromkeys([*self.reported(), *self.computed()])), scope)]
 
     def checked_scope(self, tally: Tally, scope: Scope) -> Scope:
         """The scope with its positive label chosen by all rows, so that it also serves any part of them."""

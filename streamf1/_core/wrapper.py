@@ -58,6 +58,9 @@ class WrapperKind(Kind):
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
         return self.inner.intervals(self.total(tally), scope, level)
 
+    def for_report(self, options: Mapping[str, Any]) -> Self:
+        return dataclasses.replace(self, inner=self.inner.for_report(options))
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         return dataclasses.replace(self, inner=self.inner.renamed(labels))
 

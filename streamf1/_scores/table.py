@@ -11,6 +11,8 @@ from streamf1._scores.decisions import Decisions, Multilabel
 from streamf1._text import quote
 from streamf1._types import ArrayLike
 
+SHARE, SIGNED, UNLIMITED = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)
+
 
 class Scope(NamedTuple):
     """Which classes scores are about: those that averages run over, and the positive one."""
@@ -27,6 +29,7 @@ class Score(NamedTuple):
     read: Callable[[Any, Scope], float]
     needs: str = ""  # The average that the totals must have.
     has_negatives: bool = False  # Whether it reads true negatives.
+    limits: tuple[float, float] = SHARE  # The range that it lies in, and so its interval too.
 
 
 def _is_unknown(totals: Totals, scope: Scope) -> bool:
@@ -45,9 +48,9 @@ def _averaged(name: str, title: str, average: str) -> Score:
     return Score(f"{name}_{average}", f"{title} {average.replace('_', ', ')}", read, average, name == "specificity")
 
 
-def _of_decisions(name: str, title: str) -> Score:
+def _of_decisions(name: str, title: str, limits: tuple[float, float] = SHARE) -> Score:
     formula = getattr(formulas, name)
-    return Score(name, title, lambda totals, _: formula(totals.partition()), has_negatives=True)
+    return Score(name, title, lambda totals, _: formula(totals.partition()), has_negatives=True, limits=limits)
 
 
 def _accuracy(totals: Any, scope: Scope) -> float:
@@ -62,8 +65,8 @@ def _rows() -> Iterator[Score]:
     yield _averaged("f1", "F1", "macro_harmonic")
     yield Score("accuracy", "accuracy", _accuracy)
     yield _of_decisions("balanced_accuracy", "balanced accuracy")
-    yield _of_decisions("mcc", "MCC")
-    yield _of_decisions("kappa", "kappa")
+    yield _of_decisions("mcc", "MCC", SIGNED)
+    yield _of_decisions("kappa", "kappa", SIGNED)
 
 
 SCORES = {score.name: score for score in _rows()}

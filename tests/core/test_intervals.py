@@ -11,10 +11,12 @@ from sklearn.metrics import f1_score
 from streamf1 import ConfusionAccumulator, Interval
 from streamf1._scores.counts import ClassCounts
 from streamf1._scores.distributions import t_critical_value, t_tails
-from streamf1._scores.influence import Influence, Rows
+from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, Rows
 
 AVERAGES = ["binary", "micro", "macro", "weighted"]
 METHODS = ["auto", "delta"]
+RATIOS = {"f1": F1, "precision": PRECISION, "recall": RECALL}
+NAMES = [*(f"{ratio}_{average}" for ratio in RATIOS for average in AVERAGES), "accuracy", "balanced_accuracy", "f1/1"]
 PUBLISHED = [[2, 5, 0], [2, 70, 2], [2, 2, 15]]
 
 label = st.integers(0, 4)
@@ -71,17 +73,18 @@ def test_delta_agrees_with_numerical_derivatives_of_scikit_learn(average, labels
 
 
 @pytest.mark.parametrize("average", AVERAGES[1:])
-@given(st.lists(st.tuples(label, label, label), min_size=2, max_size=8), st.booleans())
-def test_the_effect_of_a_row_is_what_counting_again_gives(average, triples, listed):
+@given(st.lists(st.tuples(label, label, label), min_size=2, max_size=8), st.booleans(), st.sampled_from(list(RATIOS)))
+def test_the_effect_of_a_row_is_what_counting_again_gives(average, triples, listed, ratio):
+    name = f"{ratio}_{average}"
     true, pred, other = np.array(triples).T
     labels = range(5) if listed else None
     acc = ConfusionAccumulator(5).update(true, pred)
     tn, fp, fn, tp = acc.one_vs_rest().reshape(-1, 4).T
-    f1, each = Influence(ClassCounts(tp, fp, fn, tn), average, listed), np.eye(len(true), dtype=bool)
+    f1, each = Influence(ClassCounts(tp, fp, fn, tn), average, listed, RATIOS[ratio]), np.eye(len(true), dtype=bool)
 
     def change(pred, mask=None):
         after = ConfusionAccumulator(5).update(true, pred, mask=mask)
-        return after.f1(average, labels=labels) - acc.f1(average, labels=labels)
+        return after.score(name, labels=labels) - acc.score(name, labels=labels)
 
     cells = Rows(true, pred, np.ones_like(true))
     assert f1.removals(cells) == pytest.approx([change(pred, ~row) for row in each])
@@ -190,12 +193,12 @@ def test_totals_are_enough_for_binary_and_micro(method, ignore):
         options = {"method": method, "pos_label": 1}
         assert totals.f1_interval(average, **options) == full.f1_interval(average, **options)
     for average, labels in (("macro", None), ("weighted", None), ("micro", [1, 2])):
-        with pytest.raises(ValueError, match=f"{average}.*matrix=False"):
+        with pytest.raises(ValueError, match=f"{average}.*matrix=False.*ClusteredAccumulator"):
             totals.f1_interval(average, method=method, labels=labels)
 
 
 def test_weighted_counts_raise_but_grouped_rows_do_not():
-    with pytest.raises(ValueError, match=r"weighted counts.*independent rows.*add_counts"):
+    with pytest.raises(ValueError, match=r"weighted counts.*independent rows.*add_counts.*ClusteredAccumulator"):
         ConfusionAccumulator().update([0, 1], [0, 1], sample_weight=[2, 3]).f1_interval("micro")
     grouped = ConfusionAccumulator().add_counts([0, 1], [0, 0], [2, 1])
     assert grouped.f1_interval("macro") == ConfusionAccumulator().update([0, 0, 1], [0, 0, 0]).f1_interval("macro")
@@ -244,3 +247,77 @@ def test_students_t_agrees_with_scipy(freedom):
         assert t_tails(t, freedom) == pytest.approx(2 * stats.t.sf(t, freedom), rel=1e-9, abs=0)
     for level in (0.01, 0.8, 0.95, 0.9999):
         assert t_critical_value(level, freedom) == pytest.approx(stats.t.isf((1 - level) / 2, freedom), rel=1e-8)
+
+
+@given(rows, subsets, st.sampled_from([None, 0]), st.sampled_from(NAMES))
+def test_any_name_lies_round_its_score(rows, labels, ignore, name):
+    acc = ConfusionAccumulator(5, ignore_index=ignore).update(*rows)
+    estimate, low, high = interval = acc.interval(name, labels=labels, pos_label=1)
+    assert all(type(x) is float for x in interval)
+    if math.isnan(score := acc.score(name, labels=labels, pos_label=1)):
+        assert np.isnan(interval).all()
+    else:
+        assert 0 <= low <= estimate == score <= high <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "hits", "among"),
+    [
+        ("precision_binary", {"pos_label": 1}, 70, 77),
+        ("recall_binary", {"pos_label": 2}, 15, 19),
+        ("precision_micro", {"labels": [0, 2]}, 17, 23),
+        ("recall_micro", {"labels": [0, 2]}, 17, 26),
+        ("accuracy", {"labels": [0]}, 87, 100),
+    ],
+)
+def test_precision_recall_and_accuracy_are_wilsons_interval(name, options, hits, among):
+    interval = ConfusionAccumulator.from_matrix(PUBLISHED).interval(name, **options)
+    assert interval == pytest.approx((hits / among, *stats.binomtest(hits, among).proportion_ci(method="wilson")))
+
+
+def test_the_precision_of_a_class_that_is_never_predicted_is_unknown():
+    acc = ConfusionAccumulator.from_matrix([[900, 0], [100, 0]])
+    assert acc.interval("precision_binary") == (0, 0, 1)
+    assert acc.interval("precision_macro").high > 0.95
+
+
+@pytest.mark.parametrize("matrix", [True, False])
+def test_the_report_has_each_interval_that_the_counts_allow(matrix):
+    acc = ConfusionAccumulator(matrix=matrix).update(*sample())
+    found = acc.report(pos_label=2, level=0.9).to_dict()["intervals"]
+    assert {"accuracy", "f1_micro", "f1_binary", "recall_binary"} <= set(found)
+    assert ("f1_macro" in found) == matrix
+    assert found == {name: list(acc.interval(name, pos_label=2, level=0.9)[1:]) for name in found}
+    assert found["f1_binary"] == list(acc.interval("f1/2", level=0.9)[1:])
+
+
+def test_other_scores_are_sent_to_clusters():
+    with pytest.raises(ValueError, match=r"name is 'mcc'.*ClusteredAccumulator"):
+        ConfusionAccumulator.from_matrix(PUBLISHED).interval("mcc")
+
+
+def test_unpaired_accuracy_is_newcombes_interval():
+    def of(hits, rows):
+        return ConfusionAccumulator.from_matrix([[hits, rows - hits], [0, 0]])
+
+    a, b = (stats.binomtest(*counts).proportion_ci(method="wilson") for counts in ((48, 80), (56, 70)))
+    expected = 0.2, 0.2 - math.hypot(0.8 - b.low, a.high - 0.6), 0.2 + math.hypot(b.high - 0.8, 0.6 - a.low)
+    assert of(48, 80).compare_unpaired(of(56, 70), "accuracy")[:3] == pytest.approx(expected)
+
+
+@given(rows, rows, st.sampled_from(NAMES), st.floats(0.01, 0.999))
+def test_unpaired_is_other_minus_this_mirrors_and_agrees_with_itself(first, second, name, level):
+    a, b = ConfusionAccumulator(5).update(*first), ConfusionAccumulator(5).update(*second)
+    difference, low, high, p_value = a.compare_unpaired(b, name, level=level, pos_label=1)
+    assert (
+        -1 - 1e-12 <= low <= difference == b.score(name, pos_label=1) - a.score(name, pos_label=1) <= high <= 1 + 1e-12
+    )
+    assert (p_value < 1 - level) == (low > 0 or high < 0)
+    assert b.compare_unpaired(a, name, level=level, pos_label=1) == pytest.approx((-difference, -high, -low, p_value))
+
+
+@pytest.mark.parametrize("strays", [1, 4, 500])
+def test_stray_labels_in_one_week_are_a_change_only_if_they_are_many(strays):
+    clean = ConfusionAccumulator.from_matrix([[4900, 100], [100, 4900]])
+    stray = ConfusionAccumulator.from_matrix([[4900, 100, strays], [100, 4900, 0], [0, 0, 0]])
+    assert (clean.compare_unpaired(stray, "f1_macro").p_value < 0.05) == (strays == 500)

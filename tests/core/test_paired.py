@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from streamf1 import Comparison, ConfusionAccumulator, PairedAccumulator
+from tests.core.test_intervals import NAMES
 
 AVERAGES = ["binary", "micro", "macro", "weighted"]
 
@@ -183,3 +184,29 @@ def test_a_few_stray_labels_alone_are_no_difference(rows):
     )
     assert difference < -0.3
     assert p_value > 0.5
+
+
+@given(rows, st.sampled_from(NAMES), st.none() | st.lists(label, min_size=1, unique=True))
+def test_it_takes_score_names_and_labels(rows, name, labels):
+    pair, options = PairedAccumulator(4).update(*rows), {"labels": labels, "pos_label": 1}
+    difference, low, high, p_value = pair.compare(name, **options)
+    assert -1 <= low <= difference == pair.b.score(name, **options) - pair.a.score(name, **options) <= high <= 1
+    assert (p_value < 0.05) == (low > 0 or high < 0)
+
+
+def test_labels_make_stray_predictions_mere_misses():
+    true, a, b = good_and_poor()
+    b[-1] = 2
+    difference, low, high, _ = PairedAccumulator().update(true, a, b).compare("macro", labels=[0, 1])
+    assert -0.41 < low < difference < high < -0.37
+
+
+def test_recall_of_one_class_is_a_test_on_its_rows_alone():
+    true, a, b = sample(3000)
+    on_its_rows = PairedAccumulator().update(true, a, b, mask=true == 2).compare("accuracy")
+    assert PairedAccumulator().update(true, a, b).compare("recall_binary", pos_label=2) == pytest.approx(on_its_rows)
+
+
+def test_the_report_has_each_models_intervals():
+    pair = PairedAccumulator().update(*sample())
+    assert pair.report(level=0.95).to_dict()["intervals"]["b/f1_macro"] == list(pair.b.f1_interval("macro")[1:])

@@ -1,0 +1,103 @@
+"""What a ThresholdAccumulator adds to the standard report: bounds on its areas, and its operating points."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamf1._report import MAX_ROWS, Report, Section
+from streamf1._scores.histograms import AREAS, Histograms
+from streamf1._scores.ranking import Bounded
+from streamf1._scores.thresholds import Goal, OperatingPoint
+from streamf1._types import Array
+
+WIDE = 0.02  # Bounds that are further apart than this get a warning.
+
+
+def with_thresholds(report: Report, totals: Histograms, goal: Goal | None) -> Report:
+    """With several labels, the areas are macro averages, and the points are of one threshold for all labels."""
+    areas = {name: totals.area(formula, "macro") for name, (_, formula) in AREAS.items()}
+    points = _points(totals, totals.pooled, goal)
+    details = _as_dicts({**areas, **points})
+    tables = [_bounds_table(areas, totals), _points_table(points, goal, totals)]
+    if totals.labels:
+        details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in enumerate(totals)]
+        tables.append(_label_table(details["labels"]))
+    warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
+    if goal and math.isnan(points["chosen"].threshold):
+        warnings += (f"No threshold on the grid gives {goal}.",)
+    return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings)
+
+
+def _points(totals: Histograms, histogram: Array, goal: Goal | None) -> dict[str, OperatingPoint[float]]:
+    return {"best": totals.point(histogram, None)} | ({"chosen": totals.point(histogram, goal)} if goal else {})
+
+
+def _of_label(totals: Histograms, histogram: Array, goal: Goal | None) -> dict[str, Any]:
+    areas = {name: formula(histogram) for name, (_, formula) in AREAS.items()}
+    return _as_dicts({**areas, **_points(totals, histogram, goal)})
+
+
+def _as_dicts(results: dict[str, Any]) -> dict[str, Any]:
+    return {name: result._asdict() for name, result in results.items()}
+
+
+def _undefined(totals: Histograms) -> Iterator[str]:
+    one_sided = sum(not own.any(0).all() for own in totals)
+    if one_sided and totals.labels:
+        yield f"The macro areas leave out {one_sided:,} of {totals.labels:,} labels, which lack positives or negatives."
+    elif one_sided:
+        yield f"No row is {'negative' if totals.pooled[:, 1].any() else 'positive'}, so the areas are undefined."
+
+
+def _wide(areas: dict[str, Bounded[float]], totals: Histograms, rows: int) -> Iterator[str]:
+    """If each score has a bin of its own, the estimates are exact, and no grid could do better."""
+    wide = [f"{AREAS[name][0]} {low:.3f} to {high:.3f}" for name, (_, low, high) in areas.items() if high - low > WIDE]
+    if wide and any(np.count_nonzero(own.any(1)) < rows for own in totals):
+        yield (
+            f"The bounds are wide ({'; '.join(wide)}), because scores share bins. To narrow them, count with finer "
+            "thresholds= where the scores lie, or spread the scores out, as logits do. "
+            "If the scores that share a bin are truly equal, the estimates are exact."
+        )
+
+
+def _bounds_table(areas: dict[str, Bounded[float]], totals: Histograms) -> Section:
+    suffix = " macro" if totals.labels else ""
+    rows = [(AREAS[name][0] + suffix, _number(low, 4), _number(high, 4)) for name, (_, low, high) in areas.items()]
+    return Section("Bounds on the unbinned scores", ("area", "low", "high"), rows, [])
+
+
+def _points_table(points: dict[str, OperatingPoint[float]], goal: Goal | None, totals: Histograms) -> Section:
+    titles = {"best": "best F1", "chosen": str(goal)}
+    rows = [(titles[name], _threshold(point[0]), *map(_number, point[1:])) for name, point in points.items()]
+    title = "One threshold for all labels, micro average" if totals.labels else "Thresholds"
+    return Section(title, ("goal", "threshold", "precision", "recall", "F1"), rows, [])
+
+
+def _label_table(labels: list[dict[str, Any]]) -> Section:
+    title, notes = "By label, at its own best threshold", []
+    if len(labels) > MAX_ROWS:
+        title = f"The {MAX_ROWS} labels with the worst F1, at their own best thresholds"
+        notes.append(f"{len(labels) - MAX_ROWS:,} more are left out here; the dict and the JSON have them all.")
+        labels = sorted(labels, key=lambda label: label["best"]["f1"])[:MAX_ROWS]
+    rows = [
+        (
+            str(label["label"]),
+            *(_number(label[name]["estimate"]) for name in AREAS),
+            _threshold(label["best"]["threshold"]),
+            _number(label["best"]["f1"]),
+        )
+        for label in labels
+    ]
+    return Section(title, ("label", *(title for title, _ in AREAS.values()), "threshold", "F1"), rows, notes)
+
+
+def _number(value: float, digits: int = 3) -> str:
+    return "-" if math.isnan(value) else f"{value:.{digits}f}"
+
+
+def _threshold(value: float) -> str:
+    """In full, so that it can be typed again."""
+    return "-" if math.isnan(value) else repr(value)
