@@ -162,7 +162,7 @@ def threshold_curve(acc: ThresholdAccumulator[Any], *, ax: "Axes | None" = None)
     # A label that never occurs scores 0 at every threshold, and has no curve to look at.
     shown = np.sort(np.lexsort((scores, scores == 0))[:_MAX_CURVES])
     marks = []
-    for label, histogram in enumerate(acc._kind.histograms(acc._store.read())):
+    for label, histogram in enumerate(acc._histograms()):
         if label not in shown:
             continue
         counts = ClassCounts(*(array[1:-1] for array in thresholds.counts_above(histogram).as_floats()))

@@ -24,6 +24,7 @@ from streamf1._types import ArrayLike, Label
 __all__ = ["Comparison", "PairedAccumulator"]  # Old pickles look for Comparison here.
 
 A, B = 1, 2  # The axes of the two models.
+USUAL = "f1_micro", "f1_macro", "f1_weighted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,15 @@ class PairedKind(Kind):
     def by_labels(self) -> Update:
         return Update(self._count, self.model.label_bounds, itemwise=True)
 
-    def _count(self, extras: Extras, y_true: ArrayLike, y_pred_a: ArrayLike, y_pred_b: ArrayLike) -> Tally:
+    @lazy
+    def by_counts(self) -> Update:
+        return Update(self._count)
+
+    def _count(
+        self, extras: Extras, y_true: ArrayLike, y_pred_a: ArrayLike, y_pred_b: ArrayLike, counts: ArrayLike = None
+    ) -> Tally:
         columns = {"y_true": y_true, "y_pred_a": y_pred_a, "y_pred_b": y_pred_b}
-        batch = Batch.of_labels(extras, columns, self.model.ignore)
+        batch = Batch.of_labels(extras, columns, self.model.ignore, counts)
         return self.batch_tally(batch, [self.model.joint_table(batch, self.model.declared, extras)])
 
     def side(self, tally: Tally, axis: int) -> Tally:
@@ -61,17 +68,48 @@ class PairedKind(Kind):
         return self.model.totals(self.side(tally, A)), self.model.totals(self.side(tally, B))
 
     def scores(self) -> Mapping[str, Score]:
-        def of_side(score: Score, side: int) -> Score:
-            name, title = f"{'ab'[side]}/{score.name}", f"{'ab'[side]}: {score.title}"
-            return Score(name, title, lambda totals, scope: score.read(totals[side], scope))
+        """Each of a model's scores three times: "a/mcc", "b/mcc" and "difference/mcc"."""
+        scores = [score for score in self.model.scores().values() if score.needs != "binary"]
+        return {own.name: own for score in scores for own in _of_both(score)}
 
-        usual = [self.model.scores()[name] for name in ("f1_micro", "f1_macro", "f1_weighted")]
-        return {own.name: own for own in (of_side(score, side) for score in usual for side in (0, 1))}
+    def computed(self) -> Sequence[str]:
+        return [f"{side}/{name}" for name in USUAL for side in ("a", "b", "difference")]
 
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
-        sides = {"a": self.side(tally, A), "b": self.side(tally, B)}
-        found = {side: self.model.intervals(own, scope, level) for side, own in sides.items()}
-        return {name: found[name[0]][name[2:]] for name in self.reported()}
+        found = {}
+        for name in USUAL:
+            for side, axis in {"a": A, "b": B}.items():
+                own = uncertainty.interval(self.model, self.side(tally, axis), name, scope, level, uncertainty.REPORT)
+                found[f"{side}/{name}"] = own[1:]
+            found[f"difference/{name}"] = self.compare(tally, name, scope, level)[1:3]
+        return found
+
+    def _check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
+        """The scores take `labels`, though there is no one table of classes to list."""
+        super()._check_scope(totals if classwise else totals[0], scope, classwise)
+
+    def compare(self, tally: Tally, name: str, scope: Scope, level: float) -> Comparison:
+        z = critical_value(level)
+        a, b = self.totals(tally)
+        difference = self.model.score(b, name, scope) - self.model.score(a, name, scope)
+        if math.isnan(difference):
+            return NO_COMPARISON
+        target, cells = uncertainty.Target.of(name, scope, a, b), tally.tables[0].cells()
+        models = target.influence(a), target.influence(b)
+        rows = target.rows(cells, A), target.rows(cells, B)
+        return Comparison(difference, *differences.paired(difference, *models, *rows, z))
+
+
+def _of_both(score: Score) -> list[Score]:
+    def difference(totals: tuple[SingleLabel, SingleLabel], scope: Scope) -> float:
+        return score.read(totals[1], scope) - score.read(totals[0], scope)
+
+    name, title, (least, most) = score.name, score.title, score.limits
+    return [
+        Score(f"a/{name}", f"{title}, a", lambda totals, scope: score.read(totals[0], scope), limits=score.limits),
+        Score(f"b/{name}", f"{title}, b", lambda totals, scope: score.read(totals[1], scope), limits=score.limits),
+        Score(f"difference/{name}", f"{title}, b minus a", difference, limits=(least - most, most - least)),
+    ]
 
 
 class PairedAccumulator(Mergeable, kind=PairedKind):
@@ -104,6 +142,13 @@ class PairedAccumulator(Mergeable, kind=PairedKind):
     ) -> Self:
         """Count both models' predictions for a batch, and return this accumulator."""
         self._store.update(self._kind.by_labels, (y_true, y_pred_a, y_pred_b), sample_weight, mask)
+        return self
+
+    def add_counts(self, y_true: ArrayLike, y_pred_a: ArrayLike, y_pred_b: ArrayLike, counts: ArrayLike) -> Self:
+        """Add rows that are already grouped, as from GROUP BY: each triple stands for `counts` rows."""
+        if counts is None:
+            raise TypeError("counts is None. Pass the number of rows for each triple, or use update.")
+        self._store.update(self._kind.by_counts, (y_true, y_pred_a, y_pred_b, counts))
         return self
 
     @property
@@ -152,18 +197,10 @@ class PairedAccumulator(Mergeable, kind=PairedKind):
         >>> [round(x, 3) for x in pair.compare("micro")]
         [0.1, 0.035, 0.165, 0.003]
         """
-        name, scope, tally = uncertainty.score_name(average), Scope(labels, pos_label), self._store.read()
-        z = critical_value(level)
+        name, tally = uncertainty.score_name(average), self._store.read()
         uncertainty.check_request("compare", name, tally, argument="average")
         uncertainty.check_seed(seed)
-        a, b = self._kind.totals(tally)
-        difference = self._kind.model.score(b, name, scope) - self._kind.model.score(a, name, scope)
-        if math.isnan(difference):
-            return NO_COMPARISON
-        target, cells = uncertainty.Target.of(name, scope, a, b), tally.tables[0].cells()
-        models = target.influence(a), target.influence(b)
-        rows = target.rows(cells, A), target.rows(cells, B)
-        return Comparison(difference, *differences.paired(difference, *models, *rows, z))
+        return self._kind.compare(tally, name, Scope(labels, pos_label), level)
 
     def _side(self, axis: int) -> ConfusionAccumulator:
         model = ConfusionAccumulator()._of_kind(self._kind.model)

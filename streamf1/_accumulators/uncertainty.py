@@ -35,6 +35,7 @@ FORMULAS = {
     for average in AVERAGES
 } | {"accuracy": (RECALL, "micro"), "balanced_accuracy": (RECALL, "macro")}
 
+REPORT = "A report with intervals"  # The caller, as errors name it.
 USE_CLUSTERS = (
     "count with ClusteredAccumulator(ConfusionAccumulator(...)), passing each row's number as clusters=, "
     "and use its interval or compare."
@@ -118,7 +119,7 @@ def reported_intervals(
         return kind.matrix or pooled
 
     names = [name for name in kind.usual_names(scope) if name in FORMULAS and is_possible(name)]
-    return {name: interval(kind, tally, name, scope, level, "A report with intervals")[1:] for name in names}
+    return {name: interval(kind, tally, name, scope, level, REPORT)[1:] for name in names}
 
 
 def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scope: Scope, level: float) -> Comparison:

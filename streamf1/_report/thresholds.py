@@ -65,7 +65,9 @@ def _wide(areas: dict[str, Bounded[float]], totals: Histograms, rows: int) -> It
 
 def _bounds_table(areas: dict[str, Bounded[float]], totals: Histograms) -> Section:
     suffix = " macro" if totals.labels else ""
-    rows = [(AREAS[name][0] + suffix, _number(low, 4), _number(high, 4)) for name, (_, low, high) in areas.items()]
+    rows: list[tuple[str, ...]] = [
+        (AREAS[name][0] + suffix, _number(low, 4), _number(high, 4)) for name, (_, low, high) in areas.items()
+    ]
     return Section("Bounds on the unbinned scores", ("area", "low", "high"), rows, [])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamf1._lock import lazy
 from streamf1._scores import ranking, thresholds
-from streamf1._scores.averaging import mean
+from streamf1._scores.formulas import mean
 from streamf1._scores.ranking import Bounded
 from streamf1._scores.table import UNLIMITED, Score
 from streamf1._scores.thresholds import Goal, OperatingPoint
@@ -27,8 +27,9 @@ class Histograms:
 
     def __init__(self, cells: Cells, labels: int | None, edges: FloatArray) -> None:
         self.labels, self.edges, self._counts = labels, edges, cells.counts
-        no_rows = [np.zeros(0, np.int64)] * 3
-        self._label, self._bin, self._truth = [column.codes for column in cells.columns] or no_rows
+        no_rows: list[Array] = [np.zeros(0, np.int64)] * 3
+        columns: list[Array] = [column.codes for column in cells.columns] or no_rows
+        self._label, self._bin, self._truth = columns
 
     def __iter__(self) -> Iterator[Array]:
         starts = np.searchsorted(self._label, np.arange((self.labels or 1) + 1))

@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from streamf1 import (
     ClusteredAccumulator,
@@ -11,6 +12,7 @@ from streamf1 import (
     GroupedAccumulator,
     InputWarning,
     MultilabelAccumulator,
+    PairedAccumulator,
     ThresholdAccumulator,
     from_bytes,
 )
@@ -99,7 +101,7 @@ def test_multilabel_and_ranking_scores():
     estimate, low, high = sets.interval("f1_samples")
     assert estimate - 0.1 < low < estimate == sets.f1("samples") < high < estimate + 0.1
     _, low, high = ranks.interval("roc_auc")
-    assert low < stats.norm.cdf(0.5**0.5) < high < low + 0.1
+    assert low < roc_auc_score(true, scores) < high < low + 0.1
     assert sets.compare(sets, "f1_macro") == ranks.compare(ranks, "roc_auc_macro") == (0, 0, 0, 1)
 
 
@@ -163,6 +165,13 @@ def test_stray_labels_neither_hide_a_difference_nor_make_one(strays):
     assert a.compare(clustered(ids, true, np.where(ids < strays, 2, poor)), "f1_macro").p_value < 0.001
     twin = a.compare(clustered(ids, true, np.where(ids < strays, 2, good)), "f1_macro")
     assert (twin.p_value < 0.05) == (strays == 500)
+
+
+def test_a_clustered_pair_has_an_interval_for_its_difference():
+    ids, true, a, b = patients()
+    pair = ClusteredAccumulator(PairedAccumulator()).update(true, a, b, clusters=ids)
+    apart = clustered(ids, true, a).compare(clustered(ids, true, b), "mcc")
+    assert pair.interval("difference/mcc") == pytest.approx(apart[:3], abs=2e-3)
 
 
 def test_bad_requests():

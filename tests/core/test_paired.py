@@ -207,6 +207,14 @@ def test_recall_of_one_class_is_a_test_on_its_rows_alone():
     assert PairedAccumulator().update(true, a, b).compare("recall_binary", pos_label=2) == pytest.approx(on_its_rows)
 
 
-def test_the_report_has_each_models_intervals():
+def test_the_report_has_both_models_and_their_difference():
     pair = PairedAccumulator().update(*sample())
-    assert pair.report(level=0.95).to_dict()["intervals"]["b/f1_macro"] == list(pair.b.f1_interval("macro")[1:])
+    report = pair.report(labels=[0, 1], level=0.95).to_dict()
+    assert report["intervals"]["b/f1_macro"] == list(pair.b.f1_interval("macro", labels=[0, 1])[1:])
+    found = report["difference/f1_macro"], *report["intervals"]["difference/f1_macro"]
+    assert found == pair.compare("macro", labels=[0, 1])[:3]
+
+
+def test_grouped_rows_count_as_their_number():
+    grouped = PairedAccumulator().add_counts([0, 1], [0, 0], [1, 1], [2, 1])
+    assert grouped == PairedAccumulator().update([0, 0, 1], [0, 0, 0], [1, 1, 1])

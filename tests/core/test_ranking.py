@@ -56,7 +56,8 @@ def test_the_default_grid_is_close(scale, share, shift):
     assert "wide" not in str(acc.report())
 
 
-def test_real_scores(data, expected):
+def test_real_scores(data):
+    expected = json.loads((data / "expected.json").read_text())
     table = np.genfromtxt(data / "two_class_example.csv", delimiter=",", names=True, dtype=None, encoding="utf-8")
     acc = binned(table["truth"] == "Class1", table["Class1"])
     for name in ORACLES:
@@ -151,6 +152,7 @@ def test_bad_goals_are_named(goal, message):
 
 def test_compute_and_the_report():
     acc = binned(*FOUR)
+    assert "wide" not in str(acc.report())
     best = acc.best_threshold().threshold
     assert acc.compute() == pytest.approx(
         {"roc_auc": 0.75, "average_precision": 5 / 6, "best_f1": 0.8, "best_threshold": best}
