@@ -64,14 +64,19 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("work", "name", "targets"),
     [
-        ("Parquet", "a.parquet", {"Polars": 1, "DuckDB": 1}),
+        ("Parquet from Polars", "a.parquet", {"Polars": 1, "DuckDB": 1}),
+        ("Parquet from pyarrow", "pyarrow.parquet", {"Polars": 1, "DuckDB": 1}),
         ("CSV", "a.csv", {"Polars": 0.5, "DuckDB": 1}),
         ("CSV with ID and score columns", "ids.csv", {"Polars": 0.5, "DuckDB": 1}),
         ("JSON Lines", "a.jsonl", {}),
+        ("JSON Lines with ID and score keys", "ids.jsonl", {"Polars": 0.85}),
     ],
 )
 def test_group_by(work, name, targets, folder, race):
-    path = write(predictions(ROWS, with_ids=name == "ids.csv"), folder / name)
+    rows = ROWS // 5 if name.endswith("jsonl") else ROWS
+    path = write(predictions(rows, with_ids=name.startswith("ids")), folder / name)
+    if name == "pyarrow.parquet":
+        pl.read_parquet(path).write_parquet(path, use_pyarrow=True)
     scan = {".csv": pl.scan_csv, ".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}[path.suffix]
 
     def streamf1():
@@ -85,11 +90,33 @@ def test_group_by(work, name, targets, folder, race):
 
     contenders = {"streamf1": streamf1, "Polars": polars, "DuckDB": duck}
     race(
-        f"10M rows of {work}",
+        f"{rows / 1e6:.0f}M rows of {work}",
         {who: lambda run=run: repr(run()) for who, run in contenders.items()},
         targets,
         5,
     )
+
+
+def shuffled_pair(rows, folder):
+    """Two CSV files with the same ids, each in an order of its own."""
+    frame = predictions(rows).with_row_index("id")
+    sides = enumerate(("y_true", "y_pred"))
+    return [
+        write(frame.select("id", side).sample(fraction=1, shuffle=True, seed=seed), folder / f"{side}.csv")
+        for seed, side in sides
+    ]
+
+
+def test_join(folder, race):
+    true, pred = shuffled_pair(ROWS // 4, folder)
+    query = f"SELECT y_true, y_pred, count(*) FROM '{true}' JOIN '{pred}' USING (id) GROUP BY ALL"
+
+    def streamf1():
+        pairs = score_files(true_file=true, pred_file=pred, id="id").confusion_pairs()
+        return repr(sorted(zip(*(part.tolist() for part in pairs), strict=True)))
+
+    contenders = {"streamf1": streamf1, "DuckDB": lambda: repr(sorted(duckdb.sql(query).fetchall()))}
+    race(f"two shuffled CSV files of {ROWS / 4e6:.1f}M rows, joined by id", contenders, {"DuckDB": 1 / 1.5}, 3)
 
 
 def test_small_file(folder, race):
@@ -129,6 +156,13 @@ def test_peak_memory(suffix, folder, figure):
         f"{peaks[0]:.0f} and {peaks[1]:.0f} MB (under 400, within 10%)",
     )
     assert peaks[1] < min(400, 1.1 * peaks[0])
+
+
+def test_peak_memory_of_a_join(folder, figure):
+    true, pred = shuffled_pair(5 * ROWS, folder)
+    peak = peak_megabytes(5 * ROWS, "--true-file", true, "--pred-file", pred, "--id", "id")
+    figure("peak memory, joining two shuffled files of 50M rows", f"{peak:.0f} MB (under 1,000)")
+    assert peak < 1000
 
 
 def test_file_larger_than_memory(folder, figure):

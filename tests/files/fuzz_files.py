@@ -14,7 +14,7 @@ from unittest import mock
 import atheris
 
 with atheris.instrument_imports(include=["streamf1._files"]):
-    from streamf1._files import pipeline, score_files  # noqa: F401
+    from streamf1._files import score_files
     from streamf1._files.readers import delimited, json_rows, text
 
 FOLDER = Path(tempfile.mkdtemp())
@@ -35,8 +35,11 @@ VALUES = [
     '"\\ud800"',
     "1e30",
     "{}",
+    '{"x": 1}',
+    '{"x": "a"}',
+    "[[0], [1.5]]",
 ]
-ROWS = [f'{{"label": {true}, "pred": {pred}, "w": 1}}\n' for true in VALUES for pred in VALUES]
+ROWS = [f'{{"label": {true}, "pred": {pred}, "w": 1}}\n' for true in VALUES[:12] for pred in VALUES]
 JSON = [
     *ROWS,
     *VALUES,
@@ -54,27 +57,35 @@ JSON = [
     '"w":',
     "\ufeff",
 ]
+CSV = CELLS + MARKS * 2
+TAGS = ["O", "B-A", "I-A", "B-B", " ", "\t", "\n", "\n", "\r", "-DOCSTART-", '"', "#", "x O O\n", "x B-A I-A\n"]
+COUNTS = ["0", "1", "7", "1,234", "0.5", "-1", "a", "b", "Total", "Predicted", ",", ",", ";", " ", "\n", "\n", '"']
+IDS = ["1", "2", "3", "007", "1.0", "x", " ", "\n", ",a\n", ",b\n", ",1\n", ",\n", "id,label\n"]
+ANY_TABLE = [{}, {"weight": "w"}, {"group_by": "w"}, {"score": "pred", "threshold": 0.5}, {"ignore_label": "a"}]
+PATHS = [{"pred": "pred.x"}, {"pred": "pred.0"}, {"pred": "pred.-1.0"}]
+# A name, how the file starts, the pieces of the rest, and the options to choose from. A file named true has a twin.
 FORMS = [
-    ("a.csv", "label,pred,w\n", CELLS + MARKS * 2),
-    ("a.csv", "", CELLS + MARKS * 2),
-    ("a.jsonl", "", JSON),
-    ("a.json", "[", [row + "," for row in ROWS[::5]] + JSON[-30:]),
-    ("a.txt", "", CELLS + MARKS),
+    ("a.csv", "label,pred,w\n", CSV, ANY_TABLE),
+    ("a.csv", "", CSV, [*ANY_TABLE, {"header": False, "true": "1", "pred": "2"}, {"header": True}]),
+    ("a.csv", "label,pred,w\n", [*CSV, "\\", '\\"'], [{"escape": "\\"}]),
+    ("a.jsonl", "", JSON, ANY_TABLE + PATHS),
+    ("a.json", "[", [row + "," for row in ROWS[::5]] + JSON[-30:], ANY_TABLE + PATHS),
+    ("true.txt", "", CELLS + MARKS, [{}, {"header": True}, {"header": False}]),
+    ("true.csv", "id,label\n", IDS, [{"id": "id"}]),
+    ("a.conll", "", TAGS, [{"spans": True}, {}]),
+    ("true.conll", "", TAGS, [{"spans": True}]),
+    ("a.csv", "", COUNTS, [{"matrix": True}]),
 ]
-OPTIONS = [{}, {"weight": "w"}, {"group_by": "w"}, {"score": "pred", "threshold": 0.5}, {"ignore_label": "a"}]
 
 
 def outcome(path, size, options):
-    if path.suffix == ".txt":
-        path.with_stem("b").write_bytes(path.read_bytes().replace(b"a", b"b"))
-        options = {
-            "true_file": path,
-            "pred_file": path.with_stem("b"),
-            "skip_missing": options["skip_missing"],
-        }
+    files = {"paths": path}
+    if path.stem == "true":
+        path.with_stem("pred").write_bytes(path.read_bytes().replace(b"a\n", b"b\n").replace(b"3", b"2"))
+        files = {"true_file": path, "pred_file": path.with_stem("pred")}
     with mock.patch.object(text, "BLOCK_BYTES", size):
         try:
-            return score_files([] if "true_file" in options else path, **options)
+            return score_files(**files, **options)
         except ValueError as error:
             if str(FOLDER) not in str(error):
                 raise
@@ -84,15 +95,15 @@ def outcome(path, size, options):
 def test_one(data):
     if len(data) < 4:
         return
-    name, start, pieces = FORMS[data[0] % len(FORMS)]
+    name, start, pieces, choices = FORMS[data[0] % len(FORMS)]
     body = data[3:] if data[0] > 200 else "".join(pieces[byte % len(pieces)] for byte in data[3:]).encode()
     (path := FOLDER / name).write_bytes(start.encode() + body)
-    options = OPTIONS[data[1] % len(OPTIONS)] | {"skip_missing": data[1] > 60}
+    options = choices[data[1] % len(choices)] | {"skip_missing": data[1] > 60}
     whole = outcome(path, 2**20, options)
     assert whole == outcome(path, 1 + data[2] % 64, options), (path.read_bytes(), options)
     with contextlib.ExitStack() as stack:
         for reader in (delimited, json_rows):
-            stack.enter_context(mock.patch.object(reader._Table, "_parse_plain", return_value=None))
+            stack.enter_context(mock.patch.object(reader._Parser, "_parse_plain", return_value=None))
         assert whole == outcome(path, 2**20, options), (path.read_bytes(), options)
 
 

@@ -38,6 +38,8 @@ CASES = {
     "lines in cells": ("a.csv", lambda: b"label,pred\n" + b'"\n",' * 5_000_000, "line 2: .*16 MiB"),
     "json row": ("a.jsonl.gz", lambda: gzip.compress(b'{"a": "') + MEGABYTE * 4000, "line 1: .*16 MiB"),
     "json array": ("a.json.gz", lambda: gzip.compress(b'[{"a": "') + MEGABYTE * 4000, "256 MiB.*JSON Lines"),
+    "sentence": ("a.conll.gz", lambda: gzip.compress(b"a O O\n" * 2**18) * 4000, "line 1: .*16 MiB.*empty line"),
+    "matrix": ("a.csv.gz", lambda: MEGABYTE * 4000, "256 MiB.*--count"),
     "nesting": ("a.jsonl", lambda: b'{"a": ' + b"[" * 10**6, "line 1: .*100 levels"),
     "label": ("a.csv", lambda: b"label,pred\na," + b"x" * 10**6, "line 2: .*10,000 characters"),
     "labels": ("a.csv", lambda: numbered(b"#,#,1\n", 1_100_000), "1,000,000 distinct labels"),
@@ -51,7 +53,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_refused_under_a_cap(case, write):
     name, content, message = CASES[case]
-    flags = ["--group-by", "id"] if case == "groups" else []
+    flags = {"groups": ["--group-by", "id"], "sentence": ["--spans"], "matrix": ["--matrix"]}.get(case, [])
     command = [sys.executable, "-c", CAPPED, "score", write(content(), name), *flags]
     # Arrow's own allocator and OpenBLAS reserve address space that they never use, and the cap counts it.
     lean = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "2"}

@@ -161,17 +161,28 @@ def _ids(array: pa.Array) -> pa.Array:
         with suppress(pa.ArrowException):
             return array.cast(pa.int64())
     try:
-        text = pc.utf8_trim(array.cast(pa.string()), " \t\n\ufeff\0")
+        text = array.cast(pa.string())
     except pa.ArrowException:
         text = pa.array(map(as_text, array.to_pylist()), pa.string())
+    if (integers := _integers(text)) is not None:
+        return integers
+    text = pc.ascii_trim(text, " \t\n\0")
     if pc.any(pc.ends_with(text, ".0")).as_py():  # pandas writes integers so beside a missing one.
         text = pc.replace_substring_regex(text, r"^(0|-?[1-9][0-9]*)\.0$", r"\1")
-    with suppress(pa.ArrowInvalid):
+    if pc.any(is_empty := pc.equal(text, "")).as_py():
+        text = pc.if_else(is_empty, None, text)
+    return text if (integers := _integers(text)) is None else integers
+
+
+def _integers(text: pa.Array) -> pa.Array | None:
+    """The integers that the text spells, if each is spelled in the one plain way."""
+    try:
         text[:1].cast(pa.int64())  # A cast that fails for every row takes long to say so.
-        if (integers := text.cast(pa.int64())).cast(pa.string()).equals(text):
-            return integers
-    is_empty = pc.equal(text, "")
-    return pc.if_else(is_empty, None, text) if pc.any(is_empty).as_py() else text
+        integers = text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    doubtful = text.filter(pc.less(text, "1"))  # These start with a zero or a sign.
+    return integers if doubtful.cast(pa.int64()).cast(pa.string()).equals(doubtful) else None
 
 
 def _literal(path: Path) -> str:
