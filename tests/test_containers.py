@@ -51,8 +51,9 @@ TEXT = {
     "pandas arrow views": lambda v: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(v, pa.string_view()))),
     "arrow views": lambda v: pa.array(v, pa.string_view()),
     "arrow repeated names": lambda v: pa.DictionaryArray.from_arrays(pa.array(range(len(v)), pa.uint64()), v),
-    "numpy StringDType": lambda v: np.array(v, np.dtypes.StringDType(na_object=None)),
 }
+if hasattr(np.dtypes, "StringDType"):  # New in numpy 2.
+    TEXT["numpy StringDType"] = lambda v: np.array(v, np.dtypes.StringDType(na_object=None))
 CASES = [pytest.param(form, ["b", "a", "NA"], id=f"{name} text") for name, form in (ANY | TEXT).items()]
 CASES += [pytest.param(form, [2**62 + 1, -3, 7], id=f"{name} integers") for name, form in ANY.items()]
 

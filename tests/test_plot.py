@@ -21,7 +21,8 @@ from streamf1 import (
 )
 
 matplotlib.use("agg")
-pytestmark = pytest.mark.filterwarnings("error")
+# Older releases of matplotlib call pyparsing by names that it has since deprecated.
+pytestmark = pytest.mark.filterwarnings("error", r"ignore:'\w+' (argument is )?deprecated:DeprecationWarning")
 
 BY_CLASS = [plot.confusion_matrix, plot.classwise]
 LONG = [f"a label that goes on and on, number {i}, and then on and on again" for i in range(30)]
