@@ -14,7 +14,7 @@ from streamf1._scores.table import Scope, Score, class_scores, find_score
 from streamf1._state.tables import EMPTY, Grid, Table, exact_sum
 from streamf1._state.tally import Tally, agree
 from streamf1._state.vocabulary import Vocabulary
-from streamf1._types import Label
+from streamf1._types import INT64_MAX, Label
 
 
 class Axis(NamedTuple):
@@ -107,6 +107,10 @@ class Kind(ABC):
             raise TypeError(f"The report of a {self.name} takes no {next(iter(options))}.")
         return self
 
+    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+        """A bound on all sums of these counts, if they can overflow long before the rows do. Bounds are added up."""
+        return 0
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         """This kind with new names for any labels in its settings."""
         return self
@@ -142,14 +146,14 @@ class Kind(ABC):
         for at, axis, role in self._open_axes if rows else ():
             if (table := tables[at]).counts.size:
                 facts = agree(facts, {role: "numbers" if isinstance(table, Grid) else table.columns[axis].kind})
-        return Tally(tuple(tables), rows, facts)
+        return Tally(tuple(tables), rows, facts, self.ceiling(tables, rows))
 
     def batch_tally(self, batch: Batch, tables: Sequence[Table], width: int | None = None) -> Tally:
         """The tally of a batch's tables. Each wrapper adds a table of its own: the rows for each key."""
         tally = self.tally(tables, batch.count_kept(), width)
         if not (batch.keys and tally.rows):
             return tally
-        return Tally((*tables, *batch.key_tables()), tally.rows, {**tally.facts, **batch.key_facts()})
+        return tally._replace(tables=(*tables, *batch.key_tables()), facts={**tally.facts, **batch.key_facts()})
 
     def restored(self, saved: SavedTally) -> Tally:
         """A tally from a file, if this kind could have made it. Otherwise ValueError."""
@@ -161,7 +165,7 @@ class Kind(ABC):
                 _check_axes(table, axes)
         tally = self.tally(tables, rows, width)
         is_empty = width is None and not any(table.counts.size for table in tables)
-        if not (self.is_valid(tally) if rows else is_empty):
+        if tally.ceiling > INT64_MAX or not (self.is_valid(tally) if rows else is_empty):
             raise damaged("its counts do not add up")
         return tally
 

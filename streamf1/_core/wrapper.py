@@ -15,7 +15,7 @@ from streamf1._inputs.batch import Keys
 from streamf1._inputs.keys import Key
 from streamf1._report import Report
 from streamf1._scores.table import Scope, Score
-from streamf1._state.tables import Cells, Grid, add_up, project
+from streamf1._state.tables import Cells, Grid, Table, add_up, project
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import ArrayLike, Label
@@ -39,6 +39,9 @@ class WrapperKind(Kind):
 
     def is_valid(self, tally: Tally) -> bool:
         return self.inner.is_valid(tally)
+
+    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+        return self.inner.ceiling(tables, rows)
 
     def totals(self, tally: Tally) -> Any:
         return self.inner.totals(self.total(tally))

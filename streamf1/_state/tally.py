@@ -25,6 +25,7 @@ class Tally(NamedTuple):
     tables: tuple[Table, ...]
     rows: int
     facts: Facts = MappingProxyType({})
+    ceiling: int = 0  # What no sum of counts exceeds, for a kind whose counts can be far more than its rows.
 
     @property
     def width(self) -> int | None:
@@ -90,17 +91,20 @@ class Pile(NamedTuple):
     facts: Facts
     waiting: _Waiting = None
     waiting_size: int = 0
+    ceiling: int = 0
 
     @classmethod
     def of(cls, total: Tally) -> "Pile":
-        return cls(total, total.rows, total.facts)
+        return cls(total, total.rows, total.facts, ceiling=total.ceiling)
 
     def plus(self, tally: Tally) -> "Pile":
         if not tally.rows:
             return self
         rows = check_rows(self.rows + tally.rows)
+        if (ceiling := self.ceiling + tally.ceiling) > INT64_MAX:
+            raise ValueError(f"The counts of {rows:,} such samples would overflow int64. Score them in parts.")
         size = self.waiting_size + tally.size + 256  # Even an empty table takes memory.
-        return Pile(self.total, rows, agree(self.facts, tally.facts), (tally, self.waiting), size)
+        return Pile(self.total, rows, agree(self.facts, tally.facts), (tally, self.waiting), size, ceiling)
 
     def is_due(self) -> bool:
         """Whether the waiting tallies should now be added to the total."""
@@ -111,7 +115,7 @@ class Pile(NamedTuple):
         while link:
             tally, link = link
             parts.append(tally.tables)
-        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.facts)
+        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.facts, self.ceiling)
 
     def with_total(self, earlier: "Pile", total: Tally) -> "Pile":
         """This pile with `total` in place of the `earlier` pile, if it has only grown since that one."""

@@ -55,6 +55,7 @@ class Kind:
     make: Callable
     rows: Callable
     call: str = "update"
+    weighs: bool = True  # Whether it takes sample_weight. If not, a weighted sample is a plain one.
 
     def feed(self, acc, rows, chosen=slice(None)):
         columns = {name: column[chosen] for name, column in rows.items()}
@@ -65,7 +66,7 @@ class Kind:
         rng = np.random.default_rng(seed)
         rows = self.rows(rng, n)
         # Eighths add up exactly in any order, so weighted counts can be compared with ==.
-        return {**rows, "sample_weight": rng.integers(0, 20, n) / 8} if weighted else rows
+        return {**rows, "sample_weight": rng.integers(0, 20, n) / 8} if weighted and self.weighs else rows
 
     def filled(self, **options):
         return self.feed(self.make(), self.sample(**options))

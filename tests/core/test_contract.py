@@ -55,8 +55,9 @@ def test_equality_tells_counts_apart(kind):
     assert kind.filled() != "counts"
 
 
-@every
-def test_a_row_of_weight_zero_is_absent(kind):
+@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind.weighs])
+def test_a_row_of_weight_zero_is_absent(name):
+    kind = KINDS[name]
     rows = kind.sample(weighted=True)
     rows["sample_weight"][::3] = 0
     present = rows["sample_weight"] > 0
@@ -82,10 +83,12 @@ def test_a_failed_update_changes_nothing(kind):
     acc = kind.feed(kind.filled(n=3), kind.sample(3, seed=2))
     twin = kind.feed(kind.filled(n=3), kind.sample(3, seed=2))
     rows = kind.sample(500, seed=1, weighted=True)
-    rows["sample_weight"][-1], rows["y_true"][-1] = 1, _counted_label(kind)
-    faults = [{**rows, name: _spoiled(column, -1)} for name, column in rows.items()]
+    rows["y_true"][-1], faults = _counted_label(kind), []
+    if kind.weighs:
+        rows["sample_weight"][-1] = 1
+        faults += [{**rows, "sample_weight": np.append(np.ones(499), weight)} for weight in (-1, np.inf)]
+    faults += [{**rows, name: _spoiled(column, -1)} for name, column in rows.items()]
     faults += [{**rows, name: column[:-1]} for name, column in rows.items()]
-    faults += [{**rows, "sample_weight": np.append(np.ones(499), weight)} for weight in (-1, np.inf)]
     for fault in faults:
         with pytest.raises((ValueError, TypeError), match=r"y_\w+|groups|clusters|sample_weight"):
             kind.feed(acc, fault)
@@ -259,11 +262,11 @@ def test_a_stream_of_short_batches_equals_one_pass(kind, weighted):
 
 @mergeable
 def test_a_bad_batch_in_a_stream_raises_in_its_own_call(kind):
-    rows, acc = kind.sample(weighted=True), kind.make()
-    rows["sample_weight"][:] = 1
+    rows, acc = kind.sample(), kind.make()
+    rows |= {"sample_weight": np.ones(40)} if kind.weighs else {}
     for _ in range(4):
         kind.feed(acc, rows)
-    for weight in (-1, np.nan, np.inf):
+    for weight in (-1, np.nan, np.inf) if kind.weighs else ():
         with pytest.raises(ValueError, match="sample_weight"):
             kind.feed(acc, {**rows, "sample_weight": np.full(40, weight, float)})
     for name, column in rows.items():

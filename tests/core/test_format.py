@@ -51,7 +51,7 @@ def test_saved_files_of_every_version_keep_their_counts(file):
 
 def test_every_kind_has_a_saved_file_in_the_current_version():
     saved = {file.stem for file in (SAVED / f"v{streamf1._format.VERSION}").glob("*.sf1")}
-    assert saved >= {name + suffix for name in KINDS for suffix in ("", "-weighted")}
+    assert saved >= {*KINDS, *(f"{name}-weighted" for name, kind in KINDS.items() if kind.weighs)}
 
 
 @pytest.mark.parametrize(("scale", "digest"), [("probability", "4932517856e58bb9"), ("logit", "152f5d09bb86363b")])
