@@ -12,7 +12,7 @@ from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import ANY_SCORE, BINARY, Axis, Bounds, Kind, Update, counts_rows, index_axis
 from streamf1._inputs import device
 from streamf1._inputs.arrays import any_along
-from streamf1._inputs.batch import Batch, Extras
+from streamf1._inputs.batch import Batch, Extras, with_names
 from streamf1._inputs.floats import read_scores, read_thresholds
 from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import Entries, Matrix, check_ones, doubt_sets, matrix_shape, read_matrix, read_sets
@@ -24,7 +24,7 @@ from streamf1._scores.decisions import UNKNOWN_ROW, Multilabel
 from streamf1._scores.table import BINARY_SCORES, Score, scores_of
 from streamf1._state.column import Column, distinct, union
 from streamf1._state.outcomes import DROPPED, FN, FP, OUTCOMES, TP, by_label, repeated
-from streamf1._state.tables import Cells, Table, add_up
+from streamf1._state.tables import Table, add_up
 from streamf1._state.tally import Sum, Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
@@ -224,14 +224,16 @@ class MultilabelAccumulator(Mergeable, kind=MultilabelKind):
 def _count_dense(
     batch: Batch, true: Matrix, pred: Matrix, labels: Vocabulary, ignore: int | None
 ) -> list[Table] | None:
-    if batch.keys or not batch.size or isinstance(true.cells, Entries) or isinstance(pred.cells, Entries):
+    if not batch.size or isinstance(true.cells, Entries) or isinstance(pred.cells, Entries):
         return None
-    counted = _kernels.indicators.count_dense(true.cells, pred.cells, batch.kept(), batch.amounts(), ignore)
-    if counted is None:  # The general way finds the wrong cell, and names it.
+    codes, names = [key.codes for key in batch.keys], [key.names for key in batch.keys]
+    counted = _kernels.indicators.count_dense(
+        true.cells, pred.cells, batch.kept(), batch.weights, ignore, codes, batch.key_spans
+    )
+    if counted is None:  # The general way serves any keys, and finds a wrong cell and names it.
         return None
-    totals, by_row = counted
-    outcomes, positions = np.nonzero(totals)
-    return [Cells.of([labels.at(positions), Column(outcomes)], totals[outcomes, positions]), by_row]
+    label_names = None if labels.span == range(len(labels)) else labels.values
+    return [with_names(counted[0], [*names, label_names]), with_names(counted[1], names)]
 
 
 def _count_entries(

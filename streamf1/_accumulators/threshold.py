@@ -2,14 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Self, overload
 
 import numpy as np
 
-from streamf1 import _kernels
 from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._core.accumulator import Mergeable
@@ -29,8 +27,8 @@ from streamf1._scores.histograms import RANKING_SCORES, Histograms
 from streamf1._scores.ranking import Bounded
 from streamf1._scores.table import Scope, Score
 from streamf1._scores.thresholds import Curve, Goal, OperatingPoint, ThresholdCounts, Value
-from streamf1._state.tables import Grid, Table, add_up, exact_sum
-from streamf1._state.tally import Sum, Tally
+from streamf1._state.tables import Grid, exact_sum
+from streamf1._state.tally import Tally
 from streamf1._types import Array, ArrayLike, FloatArray
 
 
@@ -69,22 +67,7 @@ class ThresholdKind(Kind):
 
     def _count(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> Tally:
         binned = BinnedBatch(self.ruler, self.labels, extras, y_true, y_score)
-        batch, count = binned.batch, partial(self._histogram, binned)
-        tables = _kernels.threads.in_pieces(count, batch.size, binned.nbytes, rounds=batch.weights is not None)
-        return self.batch_tally(batch, [tables[0] if len(tables) == 1 else add_up(tables)])
-
-    def _histogram(self, binned: BinnedBatch, spans: Iterable[tuple[int, int]]) -> Table:
-        """The table (label, bin, truth) of some rows: dense if they could fill it, else cell by cell."""
-        batch = binned.batch
-        if batch.keys or binned.binned or batch.size < self.ruler.bins:
-            total = Sum()
-            for rows in binned.chunks(spans):
-                total.add(binned.cells(rows))
-            return total.table()
-        counts = np.zeros((self.width, self.ruler.bins, 2), np.int64 if batch.weights is None else np.float64)
-        for rows in binned.chunks(spans):
-            binned.count_into(counts, rows)
-        return Grid((0, 0, 0), counts)
+        return self.batch_tally(binned.batch, [binned.table()])
 
     def is_valid(self, tally: Tally) -> bool:
         cells, labels = tally.tables[0].cells(), self.width

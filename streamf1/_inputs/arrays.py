@@ -119,6 +119,11 @@ def widen(array: Array) -> Array:
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
+def for_kernels(array: Array) -> Array:
+    """In a type that numba has: half floats are widened, and long doubles narrowed."""
+    return array.astype(np.float64) if array.itemsize > 8 else widen(array)
+
+
 def read_numbers(name: str, values: ArrayLike, fix: str = "Convert them first.") -> Read:
     """Booleans, integers or floats of any width, in which a missing value is NaN."""
     array, hidden = read = read_array(name, values)

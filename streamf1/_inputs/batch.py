@@ -9,7 +9,7 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._inputs import device
-from streamf1._inputs.arrays import Shape, place, read_numbers, same_shape, widen
+from streamf1._inputs.arrays import Shape, for_kernels, place, read_numbers, same_shape
 from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.keys import Key, read_ids
 from streamf1._inputs.labels import (
@@ -137,8 +137,7 @@ class Batch:
         """Another argument that has one number a row."""
         array, hidden = read_numbers(name, values)
         self._fit(name, array.shape, hidden)
-        flat = widen(array.ravel())
-        return flat.astype(np.float64) if flat.itemsize > 8 else flat
+        return for_kernels(array.ravel())
 
     def kept(self, rows: slice = slice(None)) -> Array:
         """Which of these rows are counted."""

@@ -1,20 +1,20 @@
-"""A batch for a ThresholdAccumulator: its scores become bins, a checked chunk at a time."""
+"""A batch for a ThresholdAccumulator: its scores are checked, and counted by bin."""
 
 import math
-from collections.abc import Iterable, Iterator
 from typing import NoReturn
 
 import numpy as np
 
 from streamf1._inputs import device
-from streamf1._inputs.arrays import any_along, place, read_numbers, same_shape, widen
-from streamf1._inputs.batch import Batch, Extras
+from streamf1._inputs.arrays import any_along, for_kernels, place, read_numbers, same_shape
+from streamf1._inputs.batch import Batch, Extras, with_names
 from streamf1._inputs.floats import read_scores, rounded_values
 from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import matrix_shape
 from streamf1._inputs.ruler import Ruler
 from streamf1._state.column import Column
-from streamf1._state.tables import Cells
+from streamf1._state.tables import Cells, Table
+from streamf1._state.tally import Sum
 from streamf1._types import Array, ArrayLike
 
 CHUNK_CELLS = 2**19
@@ -43,7 +43,7 @@ class BinnedBatch:
         if labels:
             shape, hidden = matrix_shape("y_true", shape, labels)[:1], [any_along(cells, -1) for cells in hidden]
         self.batch = Batch(shape, extras, hidden=hidden)
-        self.nbytes, self._ruler, self._shape = scores.nbytes, ruler, true.shape
+        self._ruler, self._shape = ruler, true.shape
         self._true, self._scores = (array.reshape(self.batch.size, labels or 1) for array in (true, scores))
 
     @property
@@ -51,34 +51,36 @@ class BinnedBatch:
         """Whether a device has binned the scores already."""
         return self._precision is None
 
-    def chunks(self, spans: Iterable[tuple[int, int]]) -> Iterator[slice]:
-        step = max(1, CHUNK_CELLS // self._true.shape[1])
-        return (slice(at, min(at + step, stop)) for start, stop in spans for at in range(start, stop, step))
+    def table(self) -> Table:
+        """The table (*keys, label, bin, truth)."""
+        batch = self.batch
+        if batch.size and batch.counts is None and not self.binned:
+            codes, names = [key.codes for key in batch.keys], [key.names for key in batch.keys]
+            binner = self._ruler.binner(self._precision)
+            table = binner.table(self._scores, self._true, batch.keep, batch.weights, codes, batch.key_spans)
+            if table is not None:  # Otherwise the general way finds the wrong cell, and names it.
+                return with_names(table, names)
+        total, step = Sum(), max(1, CHUNK_CELLS // self._true.shape[1])
+        for start in range(0, batch.size, step):
+            total.add(self._cells(np.flatnonzero(batch.kept(slice(start, start + step))) + start))
+        return total.table()
 
-    def count_into(self, table: Array, rows: slice) -> None:
-        """Add these rows to a dense table (label, bin, truth)."""
-        plain = self.batch.keep is None and self.batch.weights is None
-        keep = None if plain else self.batch.kept(rows)
-        weights = None if self.batch.weights is None else self.batch.weights[rows]
-        if not self._ruler.binner(self._precision).count(table, *self._values(rows), keep, weights):
-            self._refuse(np.flatnonzero(self.batch.kept(rows)) + rows.start)
-
-    def cells(self, rows: slice) -> Cells:
-        """These rows as cells (label, bin, truth), one for each score."""
-        kept = np.flatnonzero(self.batch.kept(rows)) + rows.start
-        scores, true = self._values(kept)
-        if self.binned:
-            bins = scores.ravel() if (scores >= 0).all() and ((true == 0) | (true == 1)).all() else None
-        else:
-            bins = self._ruler.binner(self._precision).bins(scores, true)
-        if bins is None:
+    def _cells(self, kept: Array) -> Cells:
+        """These rows as cells (*keys, label, bin, truth), one for each score."""
+        batch, (scores, true) = self.batch, self._values(kept)
+        low, high = (0, math.inf) if self.binned else self._ruler.bounds
+        if not ((scores >= low) & (scores <= high) & ((true == 0) | (true == 1))).all():
             self._refuse(kept)
+        bins = scores.ravel()
+        if self._precision is not None:
+            bins = np.searchsorted(rounded_values(self._ruler.edges, self._precision), bins, "right")
+        owners = np.repeat(kept, true.shape[1])
         columns = np.tile(np.arange(true.shape[1]), len(kept)), bins, (true == 1).ravel()
-        return self.batch.cells(np.repeat(kept, true.shape[1]), map(Column, columns))
+        counts = None if batch.counts is None or batch.weights is not None else batch.counts[owners]
+        return batch.cells(owners, map(Column, columns), counts)
 
-    def _values(self, rows: slice | Array) -> tuple[Array, Array]:
-        true = widen(self._true[rows])
-        return widen(self._scores[rows]), true.astype(np.float64) if true.itemsize > 8 else true
+    def _values(self, rows: Array) -> tuple[Array, Array]:
+        return for_kernels(self._scores[rows]), for_kernels(self._true[rows])
 
     def _refuse(self, kept: Array) -> NoReturn:
         """Name the first wrong cell in rows that have been found to hold one."""

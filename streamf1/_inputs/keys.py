@@ -15,6 +15,7 @@ from streamf1._state.column import Column, objects
 from streamf1._types import INT64_MAX, INT64_MIN, ArrayLike
 
 BUCKETS = 64
+MANY_IDS = 2**12
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
@@ -85,5 +86,16 @@ def buckets_of(ids: Column) -> Column:
     return Column(buckets[codes])
 
 
-GROUPS = Key("groups")
+def numbered(ids: Column) -> Column:
+    """Many integer ids that lie far apart, such as hashes or times, as small codes, which count many times faster."""
+    if ids.names is not None or len(ids.codes) < MANY_IDS:
+        return ids
+    sample = ids.codes[:: len(ids.codes) // 64]
+    if int(sample.max()) - int(sample.min()) < _kernels.strings.MAX_DISTINCT:
+        return ids
+    coded = _kernels.strings.encode(ids.codes.view(np.uint8), len(ids.codes))
+    return Column(coded[0], ids.codes[coded[1]].astype(np.int64)) if coded else ids
+
+
+GROUPS = Key("groups", numbered)
 CLUSTERS = Key("clusters", buckets_of, range(BUCKETS))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamf1 import _kernels
-from streamf1._inputs.arrays import read_numbers, widen
+from streamf1._inputs.arrays import for_kernels, read_numbers, widen
 from streamf1._inputs.floats import rounded_values
 from streamf1._inputs.settings import check_length
 from streamf1._limits import MAX_THRESHOLDS
@@ -21,7 +21,9 @@ class Ruler:
     def __init__(self, scale: str, edges: Array, custom: bool) -> None:
         self.scale, self.edges, self.custom, self.bins = scale, edges, custom, len(edges) + 1
         self.bounds = (0.0, 1.0) if scale == "probability" else (-math.inf, math.inf)
-        self.binner = cache(lambda precision: _kernels.bins.Binner(rounded_values(edges, precision), scale != "logit"))
+        self.binner = cache(
+            lambda precision: _kernels.bins.Binner(rounded_values(edges, precision), scale != "logit", for_kernels)
+        )
 
     @staticmethod
     def of(scale: Any, thresholds: ArrayLike) -> "Ruler":

@@ -5,7 +5,7 @@ its odds, for a logit its value on a fine ruler. A guide says how many threshold
 and so are below the score. Only those in the score's own slot, seldom more than one, are left to compare.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -87,10 +87,13 @@ def _bin(
 
 
 class Binner:
-    """Bins for sorted thresholds that are rounded to one precision. A score's bin is how many thresholds it reaches."""
+    """Bins for sorted thresholds that are rounded to one precision. A score's bin is how many thresholds it reaches.
 
-    def __init__(self, edges: Array, odds: bool) -> None:
-        self._bins, self._dtype = len(edges) + 1, edges.dtype
+    `convert` gives some scores or true labels a type that numba has. It is applied a chunk at a time.
+    """
+
+    def __init__(self, edges: Array, odds: bool, convert: Callable[[Array], Array]) -> None:
+        self._bins, self._convert = len(edges) + 1, convert
         slots = np.empty(len(edges), np.int32)
         _slots(edges, odds, slots)
         below = np.searchsorted(slots, np.arange(SLOTS + 1)).astype(np.int64)
@@ -118,10 +121,9 @@ class Binner:
             counter, codes = Counter(scores.size, hints, weights is not None), np.empty(step * labels, np.int32)
             for start, stop in cut_to(pieces, step):
                 own, size = by_row.cut(start, stop).repeated(labels), (stop - start) * labels
+                values, truths = (self._convert(array[start:stop]).ravel() for array in (scores, true))
                 kept = own.kept_rows()
-                if not self._bin(
-                    *self._flat(scores[start:stop], true[start:stop]), _ALL if kept is None else kept, codes
-                ):
+                if not self._bin(values, truths, _ALL if kept is None else kept, codes):
                     return None
                 counter.add(own._replace(columns=[column[:size] for column in (*own.columns, *label_column, codes)]))
             return counter.table()
@@ -141,20 +143,3 @@ class Binner:
         codes = cells.columns[-1].codes
         last = *[np.zeros_like(codes)] * missing, codes >> 1, codes & 1
         return Cells((*cells.columns[:-1], *map(Column, last)), cells.counts)
-
-    def _flat(self, scores: Array, true: Array) -> tuple[Array, Array]:
-        """In types that the kernel takes, which float16 and long doubles are not."""
-        true = true.astype(np.float64) if true.dtype.char in "eg" else true
-        return scores.astype(self._dtype, copy=False).ravel(), true.ravel()
-
-    def count(self, table: Array, scores: Array, true: Array, keep: Array | None, weights: Array | None) -> bool:
-        """Add to a table (label, bin, truth), and say whether every kept cell was valid."""
-        counted = self.table(scores, true, keep, weights)
-        if counted is not None and counted.counts.size:
-            table[tuple(column.codes for column in counted.cells().columns)] += counted.cells().counts
-        return counted is not None
-
-    def bins(self, scores: Array, true: Array) -> Array | None:
-        """Each score's bin, or None if a cell is not valid."""
-        out = np.empty(scores.size, np.int32)
-        return out >> 1 if self._bin(scores.ravel(), true.ravel(), _ALL, out) else None

@@ -19,7 +19,7 @@ from streamf1._kernels.jit import kernel
 from streamf1._kernels.vectors import BLOCK, add_shares, prefetch, reinterpret, scratch
 from streamf1._types import Array
 
-MAX_ARRAYS = 6  # Five columns and a mask.
+MAX_ARRAYS = 7  # Two keys, four columns and a mask.
 BLOCK_BYTES = 8 * BLOCK
 MAX_CELLS = 2**24
 OUTSIDE, DROPPED = MAX_CELLS, 16 * MAX_CELLS

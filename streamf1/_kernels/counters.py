@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,15 +10,15 @@ import numpy as np
 from streamf1._kernels import cells, pairs
 from streamf1._kernels.threads import Spans, cut_to, in_pieces
 from streamf1._state.column import Column
-from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
+from streamf1._state.tables import EMPTY, SMALL_GRID, Cells, Grid, Table, add_up
 from streamf1._state.tally import Sum
 from streamf1._types import INT64_MAX, INT64_MIN, Array
 
-CHUNK = 2**18  # Rows that are sorted, or whose weights are converted, at a time.
+CHUNK = 2**18  # Rows that are counted, or sorted, at a time.
+CONVERTED = 2**15  # The same where weights must first be converted to float64, which copies them.
 SAMPLE = 2**13  # Rows that a window is fitted to.
-LONG = 2**16  # From this many rows, it pays to choose a special loop.
-SMALL_TABLE = 2**12
-LARGE_TABLE = 2**16
+LONG = 2**17  # From this many rows, it pays to choose a special loop.
+LARGE_TABLE = 2**16  # From this many cells, a table of int64 no longer fits the processor's cache.
 LANES = 4
 
 Hints: TypeAlias = Sequence[range | None]
@@ -75,12 +75,12 @@ def count_rows(
     ignore_at: int,
     spans: Hints,
 ) -> Table:
-    """The added-up table of one to five flat integer columns of equal length.
+    """The added-up table of one to six flat integer columns of equal length.
 
     `spans` says what range each column is expected to lie in, or None. Values outside it are counted too.
     """
     size = len(columns[0])
-    if size < SAMPLE and None not in spans and 0 < (layout := _layout(*spans)).volume <= SMALL_TABLE:
+    if size < SAMPLE and None not in spans and 0 < (layout := layout_of(*spans)).volume <= SMALL_GRID:
         # A short batch's time is all overhead, so it first tries one call into a table that fits the hints.
         arrays = columns if keep is None else [*columns, keep]
         counts = np.zeros(layout.volume + 1, np.int64 if weights is None else np.float64)
@@ -90,7 +90,7 @@ def count_rows(
 
     def work(pieces: Spans) -> Table:
         counter = Counter(size, spans, weights is not None)
-        for start, stop in cut_to(pieces, CHUNK):
+        for start, stop in cut_to(pieces, CHUNK if weights is None or weights.dtype == np.float64 else CONVERTED):
             counter.add(chunk.cut(start, stop))
         return counter.table()
 
@@ -129,7 +129,7 @@ class Counter:
             sample = chunk.cut(0, SAMPLE).kept().columns
             if not len(sample[0]):
                 chunk, size = chunk.cut(SAMPLE, size), max(size - SAMPLE, 0)
-            elif not self._widen([_bounds(column) for column in sample]):
+            elif not self._widen([bounds_of(column) for column in sample]):
                 self._set_aside(_by_sorting(chunk.kept()))
                 return
 
@@ -148,8 +148,8 @@ class Counter:
 
     def _open(self, windows: Windows) -> bool:
         """Start a table over these windows, if the batch has enough rows to be worth its memory."""
-        layout = _layout(*windows)
-        if not 0 < layout.volume <= min(4 * self._size + 4 * SMALL_TABLE, cells.MAX_CELLS // 2):
+        layout = layout_of(*windows)
+        if not 0 < layout.volume <= min(4 * self._size + 4 * SMALL_GRID, cells.MAX_CELLS // 2):
             return False
         if self._dense:
             self._set_aside(self._dense.table())
@@ -161,7 +161,7 @@ class Counter:
         self._earlier.add(table)
 
 
-def _bounds(column: Array) -> tuple[int, int]:
+def bounds_of(column: Array) -> tuple[int, int]:
     """The lowest and highest value. On short arrays `argmin` is several times quicker than `min`."""
     return int(column.item(column.argmin())), int(column.item(column.argmax()))
 
@@ -182,7 +182,7 @@ def _window(bounds: tuple[int, int], old: range | None) -> range:
     return range(max(start, floor), min(stop, INT64_MAX + 1))
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """Where a dense table lies: a window of values for each column."""
 
     windows: Windows
@@ -194,22 +194,22 @@ class _Layout(NamedTuple):
         if not (filled := int(np.count_nonzero(counts))):
             return EMPTY
         grid = Grid(self.lows, counts.reshape(self.shape))
-        return grid if self.volume <= SMALL_TABLE or self.volume <= 8 * filled else grid.cells()
+        return grid if self.volume <= SMALL_GRID or self.volume <= 8 * filled else grid.cells()
 
     def passes(self, arrays: Sequence[Array], ignore: int | None, ignore_at: int) -> Array:
         return cells.plan(self.windows, ignore, ignore_at, *[array.dtype for array in arrays])
 
 
 @lru_cache(256)
-def _layout(*windows: range) -> _Layout:
+def layout_of(*windows: range) -> Layout:
     shape = tuple(window.stop - window.start for window in windows)
-    return _Layout(windows, tuple(window.start for window in windows), shape, math.prod(shape))
+    return Layout(windows, tuple(window.start for window in windows), shape, math.prod(shape))
 
 
 class _Dense:
     """A dense table that is being filled, and the choice of the loop that fills it."""
 
-    def __init__(self, layout: _Layout, size: int, weighted: bool) -> None:
+    def __init__(self, layout: Layout, size: int, weighted: bool) -> None:
         self.layout, volume = layout, layout.volume
         self._lanes = LANES if size >= SAMPLE and volume <= min(size // 16, LARGE_TABLE // LANES) else 1
         self._table = np.zeros(self._lanes * (volume + 1), np.float64 if weighted else np.int64)
@@ -239,94 +239,3 @@ class _Dense:
 def _by_sorting(chunk: Chunk) -> Table:
     columns = [Column(column.astype(np.int64, copy=False)) for column in chunk.columns]
     return add_up([Cells.of(columns, None if chunk.weights is None else chunk.weights.astype(np.float64))])
-
-
-# The counters that short batches are added to in place.
-
-SHORT = pairs.SHORT
-SMALL_SIDE = 256  # A square this small is always worth its memory.
-
-# Counts a short batch wholly and returns True, or changes nothing. One takes `keep` too.
-Add: TypeAlias = Callable[..., bool]
-
-
-class Rows(NamedTuple):
-    true: Array
-    pred: Array
-    keep: Array | None
-    weights: Array | None
-
-    def cut(self, start: int, stop: int) -> "Rows":
-        return Rows(*(None if array is None else array[start:stop] for array in self))  # type: ignore[arg-type]
-
-
-class Square:
-    """A dense matrix over a window of labels."""
-
-    def __init__(self, window: range, ignore: int | None, dtype: type = np.int64) -> None:
-        self.window, self._ignore, side = window, ignore, len(window)
-        self._table: Array = np.zeros(side * side + (side + 1) * pairs.LANES, dtype)
-        self.add_kept: Add = partial(pairs.add_to_square, self._table, side, window.start, ignore)
-        plainly = partial(pairs.add_plainly, self._table, side, window.start)
-        self.add: Add = plainly if ignore is None else _keeping_all(self.add_kept)
-
-    def serves(self, window: range, rows: int) -> bool:
-        return window == self.window
-
-    def rows(self) -> int:
-        return int(self._table[: -pairs.LANES].sum())
-
-    def tables(self) -> list[Table]:
-        side = len(self.window)
-        counts = self._table[: side * side].copy()
-        counts[:: side + 1] += self._table[side * side : -pairs.LANES].reshape(side, -1).sum(1, counts.dtype)
-        return [Grid((self.window.start,) * 2, counts.reshape(side, side))]
-
-
-class MissList:
-    """Hits counted by class over a window of labels, and all other rows listed one by one."""
-
-    def __init__(self, window: range, ignore: int | None, room: int, weighted: bool = False) -> None:
-        self.window, self._ignore = window, ignore
-        self._hits: Array = np.zeros(len(window) + 1, np.float64 if weighted else np.int64)
-        self._pairs = np.empty((2, room), np.int64)
-        self._weights = np.empty(room if weighted else 0, self._hits.dtype)
-        self._filled = np.zeros(2, np.int64)
-        self.add_kept: Add = partial(pairs.add_to_list, self._hits, self._pairs, self._filled, window.start, ignore)
-        self.add = _keeping_all(self.add_kept)
-
-    def serves(self, window: range, rows: int) -> bool:
-        return window == self.window and bool(self._filled[0] + rows <= self._pairs.shape[1])
-
-    def rows(self) -> int:
-        return int(self._filled[1])
-
-    def tables(self) -> list[Table]:
-        hit, length = np.flatnonzero(self._hits[:-1] != 0), self._filled[0]
-        weights = self._weights[:length].copy() if len(self._weights) else None
-        return [
-            Cells.of([Column(hit + self.window.start)] * 2, self._hits[hit]),
-            Cells.of(map(Column, self._pairs[:, :length].copy()), weights),
-        ]
-
-
-def _keeping_all(add_kept: Add) -> Add:
-    return lambda true, pred: add_kept(true, pred, None)
-
-
-def running_counter(window: range, ignore: int | None) -> Square | MissList:
-    """A counter that short batches are added to in place, by one call of its `add`."""
-    if len(window) <= SMALL_SIDE:
-        return Square(window, ignore)
-    return MissList(window, ignore, 1 << max(len(window), SHORT).bit_length())
-
-
-def window_for(rows: Rows, ignore: int | None, old: range) -> range:
-    """A window round zero, the old one and these rows. Its ends are powers of two, so it seldom grows."""
-    low, high = pairs.span(ignore, *rows)
-    low, high = min(low, old.start), max(high, old.stop - 1, 1)
-    return range(-(1 << (-low - 1).bit_length()) if low < 0 else 0, 1 << high.bit_length())
-
-
-def count_pairs(rows: Rows, ignore: int | None) -> Table:
-    return count_rows(rows[:2], rows.keep, rows.weights, ignore, 0, (None, None))

@@ -1,8 +1,10 @@
 """A kernel that counts dense indicator matrices by label and by row in one pass."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from streamf1._kernels.counters import count_rows
+from streamf1._kernels.counters import Hints, count_rows, layout_of
 from streamf1._kernels.jit import kernel, step
 from streamf1._kernels.threads import Spans, in_pieces
 from streamf1._kernels.vectors import add_where, count_bits, matches, prefetch
@@ -10,6 +12,7 @@ from streamf1._state.tables import EMPTY, Table, add_up
 from streamf1._types import Array
 
 CHUNK = 2**19  # Rows counted at a time, so that int32 holds their counts.
+MAX_TOTALS = 2**21  # Keys times labels.
 
 
 @step
@@ -34,8 +37,6 @@ def _count(
         if not kept[row]:
             continue
         slot = slots[row] if len(slots) else 0
-        if not 0 <= slot < len(by_label):
-            raise IndexError("A row's slot is out of range.")
         amount = 1 if weights is None else weights[row]
         hits = alarms = misses = drops = 0
         for label in range(0, labels, 64):
@@ -61,38 +62,42 @@ def _count(
 
 def count_dense(
     true: Array, pred: Array, kept: Array, weights: Array | None, ignore: int | None,
-    slots: Array | None = None, n_slots: int = 1,
-) -> tuple[Array, Table] | None:  # fmt: skip
-    """The counts as an array (outcome, label), and the table of the counts of single rows.
+    keys: Sequence[Array] = (), spans: Hints = (),
+) -> tuple[Table, Table] | None:  # fmt: skip
+    """The tables (*keys, label, outcome) and (*keys, TP, FP, FN, dropped), of which the second counts rows.
 
-    The outcomes are TP, FP, FN and dropped. With `slots`, which gives each kept row a number below `n_slots`,
-    both results gain a first axis for the slot. None means that a kept cell is neither 0 nor 1.
+    `keys` are integer columns with one item a row, and `spans` the ranges that they lie in, where those are known.
+    None means that a kept cell is neither 0 nor 1, or that the keys are too many to have a dense table each.
     """
     labels = true.shape[1]
     with np.errstate(over="ignore"):
         if ignore is not None and np.array(ignore).astype(true.dtype).item() != ignore:
             ignore = None  # No uint8 is -100, though 156 has the same bits.
-    totals = np.zeros((n_slots, 4, labels), np.int64 if weights is None else np.float64)
-    table: Table = EMPTY
+    by_key = layout_of(
+        *(span or range(int(key.min()), int(key.max()) + 1) for key, span in zip(keys, spans, strict=True))
+    )
+    if keys and by_key.volume * max(labels, 64) > min(true.size // 4 + 2**14, MAX_TOTALS):
+        return None
+    totals = np.zeros((by_key.volume, 4, labels), np.int64 if weights is None else np.float64)
+    hints = [*by_key.windows, None, None, None, range(1) if ignore is None else None]
+    by_row: Table = EMPTY
     for start in range(0, len(true), CHUNK):
         rows = slice(start, start + CHUNK)
-        amounts = None if weights is None else np.ascontiguousarray(weights[rows], np.float64)
-        own = np.zeros(0, np.int32) if slots is None else slots[rows].astype(np.int32)
-        by_row = _count_chunk(totals, ignore, true[rows], pred[rows], kept[rows], amounts, own)
-        if by_row is None:
+        own, amounts = [key[rows] for key in keys], None if weights is None else weights[rows].astype(np.float64)
+        offsets = tuple(key.astype(np.int64) - low for key, low in zip(own, by_key.lows, strict=True))
+        slots = np.ravel_multi_index(offsets, by_key.shape, "clip") if keys else np.zeros(0, np.intp)
+        outcomes = _count_chunk(totals, ignore, true[rows], pred[rows], kept[rows], amounts, np.asarray(slots))
+        if outcomes is None:
             return None
-        columns, hints = list(by_row), [None, None, None, range(1) if ignore is None else None]
-        if slots is not None:
-            columns, hints = [own, *columns], [range(n_slots), *hints]
-        counted = count_rows(columns, kept[rows], amounts, None, 0, hints)
-        table = add_up([table, counted]) if start else counted
-    return totals[0] if slots is None else totals, table
+        counted = count_rows([*own, *outcomes], kept[rows], amounts, None, 0, hints)
+        by_row = add_up([by_row, counted]) if start else counted
+    return layout_of(*by_key.windows, range(labels), range(4)).table(totals.transpose(0, 2, 1).ravel()), by_row
 
 
 def _count_chunk(
     totals: Array, ignore: int | None, true: Array, pred: Array, kept: Array, weights: Array | None, slots: Array
 ) -> Array | None:
-    """Add to `totals`, and return each row's counts as an array (outcome, row)."""
+    """Add each row to its slot in `totals`, or to the only one, and return its counts, as (outcome, row)."""
     labels = true.shape[1]
     by_row = np.zeros((4, len(true)), np.int32)
     flat = true.ravel(), pred.ravel()

@@ -77,11 +77,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(_compile(function, nogil=True)))
 
 
-def short_kernel(function: Function) -> Function:
-    """A loop that Python calls, too short to be worth giving up the interpreter for."""
-    return cast(Function, _cached(_compile(function)))
-
-
 def atomic_kernel(function: Function) -> Function:
     """A short loop that no other thread can interrupt. It holds the GIL, or ATOMIC_LOCK where Python has none."""
     dispatcher = _cached(_compile(function))

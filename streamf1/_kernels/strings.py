@@ -13,14 +13,6 @@ MAX_DISTINCT = 2**15
 
 
 @step
-def _bounds(width: int, ends: Array | None, row: int) -> tuple[int, int]:
-    if ends is None:
-        return row * width, width
-    start = ends[row - 1] + 1 if row else 0
-    return start, ends[row] - start
-
-
-@step
 def _last_word(data: Array, start: int, size: int) -> np.uint64:
     """The last eight bytes of a string, or all of a shorter one."""
     if size >= 8:
@@ -32,27 +24,24 @@ def _last_word(data: Array, start: int, size: int) -> np.uint64:
 
 
 @kernel
-def _encode(
-    data: Array, width: int, ends: Array | None, odd: np.uint64, slots: Array, firsts: Array, codes: Array
-) -> int:
+def _encode(data: Array, size: int, odd: np.uint64, slots: Array, firsts: Array, codes: Array) -> int:
     distinct = 0
     for row in range(len(codes)):
-        start, size = _bounds(width, ends, row)
+        start = row * size
         prefetch(data, start + 2048)
         digest = last = _last_word(data, start, size)
         for i in range(0, size - 8, 8):
             digest = ((digest << np.uint64(23)) | (digest >> np.uint64(41))) * odd + word_at(data, start + i)
         slot = np.uint16((digest * odd) >> np.uint64(64 - SLOT_BITS))
         while slots[slot]:
-            other, other_size = _bounds(width, ends, firsts[slots[slot]])
-            if other_size == size:
-                differ = last ^ _last_word(data, other, size)
-                for i in range(0, size - 8, 8):
-                    if differ:
-                        break
-                    differ = word_at(data, start + i) ^ word_at(data, other + i)
-                if not differ:
+            other = firsts[slots[slot]] * size
+            differ = last ^ _last_word(data, other, size)
+            for i in range(0, size - 8, 8):
+                if differ:
                     break
+                differ = word_at(data, start + i) ^ word_at(data, other + i)
+            if not differ:
+                break
             slot = np.uint16(slot + 1)
         if not slots[slot]:
             if distinct == MAX_DISTINCT:
@@ -63,13 +52,13 @@ def _encode(
     return distinct
 
 
-def encode(data: Array, rows: int, ends: Array | None = None) -> tuple[Array, Array] | None:
+def encode(data: Array, rows: int) -> tuple[Array, Array] | None:
     """Each row's code and each code's first row, or None if there are more than MAX_DISTINCT strings.
 
-    The strings are of one width, or else row `i` stops at `ends[i]`, where there is a separator.
+    `data` holds the bytes of `rows` strings of one width.
     """
     slots, firsts = np.zeros(2**SLOT_BITS, np.uint16), np.empty(MAX_DISTINCT + 1, np.int64)
     codes = np.empty(rows, np.int16)
     odd = np.uint64(int.from_bytes(os.urandom(8)) | 1)  # Random, so that no input is always slow.
-    distinct = _encode(data, len(data) // rows, ends, odd, slots, firsts, codes)
+    distinct = _encode(data, len(data) // rows, odd, slots, firsts, codes)
     return None if distinct < 0 else (codes, firsts[1 : distinct + 1])

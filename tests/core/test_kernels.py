@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from streamf1 import ThresholdAccumulator
+from streamf1._inputs.arrays import widen
 from streamf1._inputs.floats import read_scores, rounded
 from streamf1._kernels import bins, counters, hashing, indicators, scores, strings, threads
 from tests.core.fences import Fence
@@ -41,6 +42,10 @@ def as_dict(table):
     return dict(zip(rows, table.counts.tolist(), strict=True))
 
 
+def nonzero(array):
+    return {index: value for index, value in np.ndenumerate(array) if value}
+
+
 def oracle(columns, keep=None, weights=None, ignore=None, at=0):
     amounts = np.ones(len(columns[0]), int) if weights is None else weights
     amounts, counts = amounts if keep is None else np.where(keep, amounts, 0), Counter()
@@ -60,7 +65,7 @@ def test_rows_of_any_integers(loop, fenced, monkeypatch):
     if special:
         monkeypatch.setattr(counters, "LONG", 2)
     for length in [0, *LENGTHS, *LENGTHS[:-3]]:
-        width, side = 2 if special else rng.integers(1, 6), int(rng.choice([2, 5, 100]))
+        width, side = 2 if special else rng.integers(1, 7), int(rng.choice([2, 5, 100]))
         dtypes = [np.uint8] * 2 if special else [INTEGERS[at] for at in rng.integers(len(INTEGERS), size=width)]
         columns = [fenced(in_runs(rng, length, side, dtype)) for dtype in dtypes]
         for column in columns:
@@ -171,7 +176,7 @@ def test_bins_at_and_beside_every_threshold(dtype, scale, grid, fenced):
     values = np.concatenate([edges, *beside, np.array([-np.inf, -0.0, 1, np.inf], dtype)])
     values = np.random.default_rng(0).permutation(values.clip(0, 1) if scale == "probability" else values)
     edges = edges.astype(np.result_type(dtype, np.float32))
-    binner, right = bins.Binner(fenced(edges), scale == "probability"), np.searchsorted(edges, values, "right")
+    binner, right = bins.Binner(fenced(edges), scale == "probability", widen), np.searchsorted(edges, values, "right")
     for length in [1, 7, 127, 128, 129, len(values)]:
         part, true = fenced(values[:length, None]), fenced(np.arange(length, dtype=np.int64)[:, None] % 2)
         assert as_dict(binner.table(part, true, None, None)) == oracle([0 * true[:, 0], right[:length], true[:, 0]])
@@ -188,7 +193,7 @@ def test_bins_by_key_ask_nothing_of_dropped_rows(labels, far, fenced, monkeypatc
     key, keep, weights = rng.integers(0, 4, 500) * far, rng.random(500) < 0.8, rng.integers(0, 3, 500) / 2
     values[~keep], true[weights == 0] = np.nan, 7
     columns = key.repeat(labels), np.tile(range(labels), 500), np.searchsorted(edges, values.ravel()), true.ravel()
-    binner, arrays = bins.Binner(edges, True), [fenced(array) for array in (values, true, keep, weights)]
+    binner, arrays = bins.Binner(edges, True, widen), [fenced(array) for array in (values, true, keep, weights)]
     table = binner.table(*arrays, [fenced(key)], [None])
     assert as_dict(table) == oracle(columns, keep.repeat(labels), weights.repeat(labels))
     assert binner.table(*arrays[:3], None) is None
@@ -202,21 +207,23 @@ def test_indicators(dtype, fenced):
         outcomes = np.array([(true == 1) & (pred == 1), (true == 0) & (pred == 1), (true == 1) & (pred == 0), true < 0])
         true, pred = fenced(true.astype(dtype)), fenced(pred.astype(dtype))
         by_label, by_row = indicators.count_dense(true, pred, fenced(kept), None, -1)
-        assert by_label.tolist() == outcomes.sum(1).tolist()
+        assert as_dict(by_label) == nonzero(outcomes.sum(1).T)
         assert as_dict(by_row) == oracle(outcomes.sum(2))
         if dtype != "bool":
             true[-1, -1] = 2
             assert indicators.count_dense(true, pred, kept, None, -1) is None
 
 
-def test_indicators_by_slot(fenced, monkeypatch):
+def test_indicators_by_key(fenced, monkeypatch):
     monkeypatch.setattr(indicators, "CHUNK", 64)
     rng = np.random.default_rng(0)
     true, pred = rng.random((2, 150, 70)) < 0.3
-    slots, kept, weights = rng.integers(0, 3, 150), rng.random(150) < 0.8, rng.integers(1, 4, 150) / 2
+    slots, kept, weights = rng.integers(2, 5, 150), rng.random(150) < 0.8, rng.integers(1, 4, 150) / 2
     outcomes = np.array([true & pred, ~true & pred, true & ~pred, true & ~true])
-    totals, by_row = indicators.count_dense(*map(fenced, (true, pred, kept, weights)), None, fenced(slots), 3)
-    assert totals.tolist() == [((weights * kept * (slots == slot)) @ outcomes).tolist() for slot in range(3)]
+    arrays = [fenced(array) for array in (true, pred, kept, weights)]
+    by_label, by_row = indicators.count_dense(*arrays, None, [fenced(slots)], [None])
+    totals = [((weights * kept * (slots == slot)) @ outcomes).T for slot in range(5)]
+    assert as_dict(by_label) == nonzero(np.array(totals))
     assert as_dict(by_row) == oracle([slots, *outcomes.sum(2)], kept, weights)
 
 

@@ -179,3 +179,17 @@ def test_the_hash_of_clusters_never_changes():
 def test_shards_may_type_their_clusters_apart():
     make = lambda ids: ClusteredAccumulator(ConfusionAccumulator()).update([0, 1], [0, 0], clusters=ids)  # noqa: E731
     assert make([7, 8]) + make(["7", "8"]) == make([7, 8]) + make([7, 8])
+
+
+@pytest.mark.parametrize("ids", [np.arange(5) - 2, np.arange(5) * 2**50 - 7, np.array(list("edcba"))], ids=str)
+def test_a_large_batch_in_groups_counts_as_each_group_alone(ids):
+    rng = np.random.default_rng(0)
+    groups, true, score = rng.choice(ids, 5000), rng.integers(0, 2, (5000, 3)), rng.random((5000, 3))
+    for prototype, arrays in [
+        (ConfusionAccumulator(), (true[:, 0], true[:, 1])),
+        (MultilabelAccumulator(labels=["z", "x", "y"]), (true, score > 0.5)),
+        (ThresholdAccumulator(3, scale="probability"), (true, score)),
+    ]:
+        grouped = GroupedAccumulator(prototype).update(*arrays, groups=groups)
+        for group in ids.tolist():
+            assert grouped[group] == prototype.copy().update(*(array[groups == group] for array in arrays))
