@@ -146,3 +146,64 @@ def test_power(classes, figure):
     )
     assert found > 0.8 > 0.2 > apart
     assert covered >= 0.9
+
+
+RATIO_NAMES = [f"{ratio}_{average}" for ratio in ("precision", "recall") for average in ("binary", "macro", "weighted")]
+
+
+def true_ratios(cells):
+    """The scores of `RATIO_NAMES`. The micro averages are accuracy, which the tests above cover."""
+    by_class = (cells.diagonal() / cells.sum(axis) for axis in (0, 1))
+    return np.ravel([[scores[-1], scores.mean(), scores @ cells.sum(1)] for scores in by_class])
+
+
+def by_name(names, values):
+    return ", ".join(f"{name} {value:.1%}" for name, value in zip(names, values, strict=True))
+
+
+@pytest.mark.parametrize(("classes", "n"), [(2, 30), (5, 100), (50, 1000)])
+def test_precision_and_recall_coverage(classes, n, figure):
+    rng, coverage = np.random.default_rng([classes, n]), []
+    for kind, accuracy in itertools.product(KINDS, (0.5, 0.95)):
+        cells = source(classes, kind, accuracy)
+        accs = samples(cells, n, 600, rng)
+        found = [[acc.interval(name, pos_label=classes - 1)[1:] for name in RATIO_NAMES] for acc in accs]
+        (low, high), truth = np.moveaxis(found, -1, 0), true_ratios(cells)
+        coverage.append(((low <= truth) & (truth <= high)).mean(0))
+    figure(f"least coverage, {classes} classes, n={n}", by_name(RATIO_NAMES, np.min(coverage, 0)))
+    assert np.min(coverage) >= 0.91
+
+
+@pytest.mark.parametrize(("classes", "n"), [(2, 30), (5, 1000)])
+def test_precision_and_recall_size(classes, n, figure):
+    rng, sizes = np.random.default_rng([classes, n]), []
+    for kind, shared in (("balanced", 0), ("90/10", 0.5)):
+        cells = source(classes, kind, 0.8)
+        drawn = pairs(cells, cells, n, shared, 1000, rng)
+        p_values = [[pair.compare(name, pos_label=classes - 1).p_value for name in RATIO_NAMES] for pair in drawn]
+        sizes.append(np.less(p_values, 0.05).mean(0))
+    figure(f"equal models called different, {classes} classes, n={n}", by_name(RATIO_NAMES, np.max(sizes, 0)))
+    assert np.max(sizes) <= 0.07
+
+
+@pytest.mark.parametrize(("classes", "n", "other_n"), [(2, 30, 30), (5, 100, 1000), (5, 1000, 1000), (50, 100, 3000)])
+def test_unpaired_size(classes, n, other_n, figure):
+    rng, names = np.random.default_rng([classes, n]), ["accuracy", "f1_binary", "precision_binary", "f1_macro"]
+    cells = source(classes, "90/10", 0.8)
+    weeks = zip(samples(cells, n, 600, rng), samples(cells, other_n, 600, rng), strict=True)
+    p_values = [[a.compare_unpaired(b, name, pos_label=classes - 1).p_value for name in names] for a, b in weeks]
+    sizes = np.less(p_values, 0.05).mean(0)
+    figure(f"equal weeks called different, {classes} classes, n={n} and {other_n}", by_name(names, sizes))
+    assert sizes.max() <= 0.07
+
+
+@pytest.mark.parametrize("strays", [1, 3, 8])
+def test_size_with_stray_labels(strays, figure):
+    """Each of two equal models answers with a label that is never true, on so many rows in 1,000 on average."""
+    rng, true, p_values = np.random.default_rng(strays), np.arange(1000) % 2, []
+    for _ in range(1000):
+        a, b = np.where(rng.random((2, 1000)) < strays / 1000, 2, true ^ (rng.random((2, 1000)) < 0.2))
+        p_values.append(PairedAccumulator().update(true, a, b).compare("macro").p_value)
+    size = np.less(p_values, 0.05).mean()
+    figure(f"equal models with {strays} stray labels in 1,000 called different", f"macro {size:.1%}")
+    assert size <= 0.07
