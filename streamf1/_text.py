@@ -1,6 +1,11 @@
 """Users' text, made safe to show."""
 
 import unicodedata
+from collections.abc import Mapping
+from contextvars import ContextVar
+
+# Messages name flags on the command line, and keywords elsewhere.
+on_command_line = ContextVar("on_command_line", default=False)
 
 _INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelled with these.
@@ -22,6 +27,12 @@ def shorten(text: str, limit: int = 60) -> str:
         return text
     tail = (limit - 3) // 2
     return f"{text[: limit - 3 - tail]}...{text[-tail:]}"
+
+
+def label_text(label: object, names: Mapping[str, str] | None = None, limit: int = 40) -> str:
+    """A label, or its display name, as a table or a plot shows it."""
+    text = printable(shorten((names or {}).get(str(label), str(label)), limit))
+    return text if text and text == text.strip() else f'"{text}"'
 
 
 def quote(value: object) -> str:

@@ -19,6 +19,7 @@ from streamf1 import (
     ThresholdAccumulator,
     plot,
 )
+from tests.core.kinds import KINDS
 
 matplotlib.use("agg")
 # Older releases of matplotlib call pyparsing by names that it has since deprecated.
@@ -95,7 +96,7 @@ def test_tiny_weights_and_huge_counts_are_readable(draw, scale, monkeypatch):
 def test_a_million_classes_show_a_few_and_say_so(draw, monkeypatch):
     acc = ConfusionAccumulator().update(np.arange(10**6), np.arange(10**6) // 2 * 2)
     ax = draw(acc)
-    assert "of 1,000,000 classes" in ax.get_title()
+    assert "1,000,000 classes" in ax.get_title()
     assert_readable(ax, monkeypatch)
 
 
@@ -132,11 +133,11 @@ def test_the_bars_are_the_worst_scores_beside_their_support(matrix):
 
 @pytest.mark.parametrize("draw", BY_CLASS)
 def test_labels_stay_text(draw, monkeypatch):
-    labels = ["$x$", r"$\nonsense{$", "<script>", "_first", "\x1b[31mred", "two\nlines", ""]
+    labels = ["$x$", r"$\nonsense{$", "<script>", "_first", "\x1b[31mred", "two\nlines", "", "a\uffffb"]
     ax = draw(ConfusionAccumulator(labels=labels).update(labels, labels))
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(image := io.StringIO(), format="svg")
-    for text in ["$x$", r"$\nonsense{$", "&lt;script&gt;", "_first", r"\x1b[31mred", r"two\nlines", '""']:
+    for text in ["$x$", r"$\nonsense{$", "&lt;script&gt;", "_first", r"\x1b[31mred", r"two\nlines", '""', r"a\uffffb"]:
         assert f">{text}</text>" in image.getvalue().replace("&quot;", '"')
     assert_readable(ax, monkeypatch)
 
@@ -223,5 +224,44 @@ def test_audioset_is_readable(data, monkeypatch):
     rows = [json.loads(line) for line in (data / "audioset_multilabel.jsonl").read_text().splitlines()]
     acc = MultilabelAccumulator().update_sets(*([row[side] for row in rows] for side in ("y_true", "y_pred")))
     ax = plot.classwise(acc)
-    assert ax.get_title() == "The 25 worst of 527 labels"
+    assert ax.get_title() == "F1 of 527 labels"
+    assert [bar.get_height() for bar in ax.patches] == np.histogram(acc.f1(None), 20, (0, 1))[0].tolist()
     assert_readable(ax, monkeypatch)
+
+
+def test_the_curves_mark_the_best_and_the_chosen_point(monkeypatch):
+    true, logits = scored()
+    acc = ThresholdAccumulator(scale="logit").update(true, logits)
+    chosen = logits >= acc.threshold_for(precision=0.8).threshold
+    precision, recall = metrics.precision_score(true, chosen), metrics.recall_score(true, chosen)
+    for draw, point in ((plot.precision_recall, [recall, precision]), (plot.roc, [chosen[~true].mean(), recall])):
+        ax = draw(acc, precision=0.8)
+        marks = {line.get_marker(): line.get_xydata()[0].tolist() for line in ax.lines}
+        assert marks["D"] == pytest.approx(point)
+        assert "o" in marks
+        assert_readable(ax, monkeypatch)
+    x, y = ax.lines[0].get_data()
+    assert metrics.auc(x, y) == pytest.approx(metrics.roc_auc_score(true, logits), abs=1e-4)
+
+
+def test_groups_are_bars_worst_first_and_times_a_line(monkeypatch):
+    def by(groups):
+        return GroupedAccumulator(ConfusionAccumulator()).update([1, 1, 1, 0], [1, 0, 1, 0], groups=groups)
+
+    ax = plot.groups(by(["$b$", "$b$", "a", "c"]), level=0.9)
+    assert names(ax.get_yticklabels()) == ["$b$", "a", "c"]
+    assert names(ax.child_axes[0].get_yticklabels())[-1].startswith("undefined")
+    assert_readable(ax, monkeypatch)
+    ax = plot.overview(by(["2024-03-01", "2024-03-01", "2024-01-05", "2024-02-01"]))
+    assert ax.lines[0].get_ydata().tolist() == pytest.approx([1, np.nan, 2 / 3], nan_ok=True)
+    assert_readable(ax, monkeypatch)
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name.split("-")[0] not in ("declared", "discovered")])
+def test_every_kind_has_a_plot(name):
+    assert plot.overview(KINDS[name].filled()).get_title()
+
+
+def test_a_report_brings_its_display_names():
+    report = ConfusionAccumulator().update([0, 1], [0, 0]).report(names={0: "cat", "1": "dog"})
+    assert names(plot.confusion_matrix(report).get_yticklabels()) == ["cat", "dog"]

@@ -123,8 +123,13 @@ class ConfusionKind(Kind):
         return "accuracy", *f1, "balanced_accuracy", "mcc", "kappa"
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        confusions = _largest_mistakes(self.cells(tally, "report"), 10) if self.matrix else []
-        return dataclasses.replace(super().report(tally, scope), confusions=confusions)
+        if not self.matrix:
+            return super().report(tally, scope)
+        cells = self.cells(tally, "report")
+        return dataclasses.replace(super().report(tally, scope), confusions=_largest_mistakes(cells, 10), cells=cells)
+
+    def outcomes(self, tally: Tally) -> Table:
+        return outcomes_of(tally.tables[0]) if self.matrix else tally.tables[0]
 
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
         return uncertainty.reported_intervals(self, tally, scope, level)

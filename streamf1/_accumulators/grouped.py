@@ -2,13 +2,18 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, Self, overload
 
+import numpy as np
+
 from streamf1._core.accumulator import Inner
+from streamf1._core.kind import Kind
 from streamf1._core.wrapper import Keyed, KeyedKind, Parts
 from streamf1._inputs.keys import GROUPS, as_id
 from streamf1._inputs.labels import as_label
 from streamf1._report import Report
+from streamf1._report.segments import Segments, by_group
 from streamf1._scores.averaging import Average, Positive
 from streamf1._scores.table import Scope
 from streamf1._state.column import Column
@@ -20,9 +25,43 @@ class GroupedKind(KeyedKind):
     key = GROUPS
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        parts = Parts(self.inner, tally)
-        groups = {group: self.inner.report(own, scope) for group, own in zip(parts.keys.labels, parts, strict=True)}
-        return dataclasses.replace(super().report(tally, scope), groups=groups)
+        parts, total = Parts(self.inner, tally), super().report(tally, scope)
+        segments = self._all_at_once(parts, scope) or self._one_by_one(parts, scope)
+        return dataclasses.replace(total, groups=_Reports(self.inner, parts, scope), segments=segments)
+
+    def _all_at_once(self, parts: Parts, scope: Scope) -> Segments | None:
+        if (outcomes := self.outcomes(parts.tally)) is None:
+            return None
+        average = self.headline(scope).removeprefix("f1_")
+        columns = {"rows": parts.rows, **by_group(outcomes, parts.keys, self.totals(parts.tally), average, scope)}
+        titles = {name: name for name in columns} | {"f1": "F1" if average == "binary" else f"{average} F1"}
+        return Segments(parts.keys.values, columns, titles, "f1")
+
+    def _one_by_one(self, parts: Parts, scope: Scope) -> Segments:
+        rows = [self.inner.segment(own, scope) for own in parts]
+        titles = {name: title for name, (title, _) in self.inner.segment(self.inner.empty, scope).items()}
+        columns = {"rows": parts.rows, **{name: np.array([row[name][1] for row in rows]) for name in titles}}
+        return Segments(parts.keys.values, columns, {"rows": "rows", **titles}, self.headline(scope))
+
+
+class _Reports(Mapping[Label, Report]):
+    """Each group's report. It is made when it is first asked for, because a table of groups needs few or none."""
+
+    def __init__(self, kind: Kind, parts: Parts, scope: Scope) -> None:
+        self._positions = {group: at for at, group in enumerate(parts.keys.labels)}
+        self._at = cache(lambda position: kind.report_with_intervals(parts[position], scope))
+
+    def __getitem__(self, group: Label) -> Report:
+        return self._at(self._positions[group])
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)
 
 
 class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):

@@ -141,6 +141,9 @@ class MultilabelKind(Kind):
         f1 = "f1_micro", "f1_macro", "f1_weighted", "f1_macro_harmonic", "f1_binary", "f1_samples"
         return "accuracy", *f1, "balanced_accuracy", "mcc", "kappa"
 
+    def outcomes(self, tally: Tally) -> Table:
+        return tally.tables[0]
+
     def is_valid(self, tally: Tally) -> bool:
         by_row, width = tally.tables[1].cells(), tally.width
         has_wrong_width = width is not None and (self.declared or not 0 < width <= MAX_CLASSES)

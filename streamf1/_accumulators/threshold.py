@@ -20,7 +20,7 @@ from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
 from streamf1._lock import lazy
 from streamf1._report import Report
-from streamf1._report.thresholds import with_thresholds
+from streamf1._report.thresholds import segment_of, with_thresholds
 from streamf1._scores import formulas, ranking, thresholds
 from streamf1._scores.decisions import unknown_rows
 from streamf1._scores.histograms import RANKING_SCORES, Histograms
@@ -79,7 +79,7 @@ class ThresholdKind(Kind):
         return exact_sum(cells.counts) == tally.rows * labels and np.allclose(totals, tally.rows, 1e-12, 0)
 
     def totals(self, tally: Tally) -> Histograms:
-        return Histograms(tally.tables[0].cells(), self.labels, self.ruler.edges)
+        return Histograms(tally.tables[0].cells(), self.labels, self.ruler.edges, self.ruler.scale)
 
     def scores(self) -> Mapping[str, Score]:
         return RANKING_SCORES
@@ -99,6 +99,12 @@ class ThresholdKind(Kind):
 
     def report(self, tally: Tally, scope: Scope) -> Report:
         return with_thresholds(super().report(tally, scope), self.totals(tally), self.goal)
+
+    def headline(self, scope: Scope) -> str:
+        return "average_precision"
+
+    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
+        return segment_of(self.totals(tally), self.goal)
 
 
 class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):

@@ -12,8 +12,7 @@ import click
 
 from streamf1 import _startup
 from streamf1._extras import require
-from streamf1._files.options import on_command_line
-from streamf1._text import printable
+from streamf1._text import on_command_line, printable
 
 log = logging.getLogger("streamf1")
 

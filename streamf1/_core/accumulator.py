@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -130,6 +129,11 @@ class Accumulator:
     def __repr__(self) -> str:
         return f"<{_call(type(self).__name__, self.settings)}, n_samples={self.n_samples}>"
 
+    def _repr_html_(self) -> str | None:
+        """In a notebook, an accumulator shows its report."""
+        report = getattr(self, "report", None)
+        return report()._repr_html_() if report else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self._is_stock():
             return from_bytes, (self.to_bytes(),)
@@ -221,10 +225,8 @@ class Mergeable(Accumulator):
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names is {quote(names)}. Pass a mapping from labels to names: dict(enumerate(names)).")
         tally, kind = self._store.read(), self._kind.for_report(options)
-        scope = kind.checked_scope(tally, Scope(labels, pos_label))
-        intervals = None if level is None else kind.intervals(tally, scope, level)
         shown = None if names is None else {str(label): str(name) for label, name in names.items()}
-        return dataclasses.replace(kind.report(tally, scope), names=shown, intervals=intervals, level=level)
+        return kind.report_with_intervals(tally, kind.checked_scope(tally, Scope(labels, pos_label, shown, level)))
 
     def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
         """A new accumulator in which discovered labels and groups have other names. Those given one name add up."""

@@ -1,5 +1,6 @@
 """A kind: everything about an accumulator that never changes."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -92,7 +93,21 @@ class Kind(ABC):
 
     def report(self, tally: Tally, scope: Scope) -> Report:
         """The standard report. A kind with more to say extends it, with `dataclasses.replace`."""
-        return build_report(self.totals(tally), tally, self._among(self.reported(), scope), scope)
+        return build_report(self.totals(tally), tally, self._among(self.reported(), scope), self.headline(scope), scope)
+
+    def headline(self, scope: Scope) -> str:
+        """The name of the main score, which leads the page and ranks groups."""
+        usual = "f1_macro" if scope.pos_label is None else "f1_binary"
+        return usual if usual in self.scores() else self.reported()[0]
+
+    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
+        """One group's row in a table of groups: the title and the value of each column, by name."""
+        totals = self.totals(tally)
+        return {score.name: (score.title, score.read(totals, scope)) for score in self._among(self.reported(), scope)}
+
+    def outcomes(self, tally: Tally) -> Table | None:
+        """The table (..., label, outcome) behind `Classes`, with any keys. With it, all groups are scored at once."""
+        return None
 
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
         """The low and high ends of each reported score that has a confidence interval."""
@@ -116,6 +131,13 @@ class Kind(ABC):
         return self
 
     # The rest serves every kind as it is.
+
+    def report_with_intervals(self, tally: Tally, scope: Scope) -> Report:
+        """The report, with intervals if the scope has a level."""
+        if scope.level is None:
+            return self.report(tally, scope)
+        intervals = self.intervals(tally, scope, scope.level)
+        return dataclasses.replace(self.report(tally, scope), intervals=intervals, level=scope.level)
 
     def score(self, totals: Any, name: str, scope: Scope) -> float:
         """One score, by name."""

@@ -15,7 +15,7 @@ from streamf1._inputs.batch import Keys
 from streamf1._inputs.keys import Key
 from streamf1._report import Report
 from streamf1._scores.table import Scope, Score
-from streamf1._state.tables import Cells, Grid, Table, add_up, project
+from streamf1._state.tables import Cells, Table, add_up, project
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import ArrayLike, Label
@@ -57,6 +57,15 @@ class WrapperKind(Kind):
 
     def report(self, tally: Tally, scope: Scope) -> Report:
         return self.inner.report(self.total(tally), scope)
+
+    def headline(self, scope: Scope) -> str:
+        return self.inner.headline(scope)
+
+    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
+        return self.inner.segment(self.total(tally), scope)
+
+    def outcomes(self, tally: Tally) -> Table | None:
+        return self.inner.outcomes(tally)
 
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
         return self.inner.intervals(self.total(tally), scope, level)
@@ -105,7 +114,7 @@ class Parts:
 
     def __getitem__(self, position: int) -> Tally:
         """The tally of the key at this position among `keys`."""
-        tables: list[Cells | Grid] = []
+        tables: list[Table] = []
         for cells, starts in zip(self._tables, self._starts, strict=True):
             own = slice(starts[position], starts[position + 1])
             tables.append(add_up([Cells(cells.columns[1:], cells.counts).take(own)] if cells.columns else []))

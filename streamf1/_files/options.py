@@ -8,11 +8,10 @@ import os
 import shlex
 import string
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
-from streamf1._text import quote
+from streamf1._text import on_command_line, quote
 from streamf1._types import Label
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -148,8 +147,6 @@ class Options:
 FLAGS: dict[str, Flag] = {
     field.name: part for field in fields(Options) for part in get_args(field.type) if isinstance(part, Flag)
 }
-
-on_command_line = ContextVar("on_command_line", default=False)
 
 
 def flag(name: str, value: Any = None) -> str:

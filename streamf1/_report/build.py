@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from streamf1._report import ClassScores, Report, label_text
+from streamf1._report import ClassScores, Report
 from streamf1._scores import formulas
-from streamf1._scores.averaging import Positive
 from streamf1._scores.classes import Classes
 from streamf1._scores.decisions import Multilabel, SingleLabel
 from streamf1._scores.table import Scope, Score
-from streamf1._state.outcomes import FP
+from streamf1._state.outcomes import FP, TP
 from streamf1._state.tally import Tally
+from streamf1._text import on_command_line
 
 MUCH_LOWER = 0.05  # How far classes that are never true must lower macro F1 for the report to warn.
+NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))
 
 
-def build_report(totals: Any, tally: Tally, scores: Sequence[Score], scope: Scope) -> Report:
+def build_report(totals: Any, tally: Tally, scores: Sequence[Score], headline: str, scope: Scope) -> Report:
     """`scope` is one that `Kind.checked_scope` gave."""
     fields: dict[str, Any] = {"classes": NO_CLASSES, "unseen": 0, "baseline": None, "nouns": None}
     if isinstance(totals, Classes):
@@ -28,15 +29,14 @@ def build_report(totals: Any, tally: Tally, scores: Sequence[Score], scope: Scop
         n_samples=tally.rows,
         multilabel=isinstance(totals, Multilabel),
         weighted=tally.is_weighted,
-        pos_label=scope.pos_label.label if isinstance(scope.pos_label, Positive) else None,
+        pos_label=scope.positive,
+        headline=headline,
+        names=scope.names,
         scores=_nested(scores, totals, scope),
         titles={score.name: score.title for score in scores},
         confusions=[],
         **fields,
     )
-
-
-NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))
 
 
 def _nested(scores: Sequence[Score], totals: Any, scope: Scope) -> dict[str, Any]:
@@ -58,26 +58,29 @@ def _about_classes(totals: Classes, scope: Scope) -> dict[str, Any]:
     if scope.labels is None:
         is_ignored_declared = totals.ignore_index is not None and totals.ignore_index in totals.vocabulary
         fields["unseen"] = len(totals.vocabulary) - len(labels) - is_ignored_declared
-        fields["warnings"] = tuple(_never_true(classes)) if isinstance(totals, SingleLabel) else ()
+        fields["warnings"] = tuple(_never_true(classes, scope)) if isinstance(totals, SingleLabel) else ()
     elif isinstance(totals, SingleLabel):
         outside = totals.picked(scope.labels).find(totals.seen.column) < 0
-        predicted = totals.outcomes[: FP + 1, outside].sum().item()  # Hits and false alarms.
-        fields["n_invalid"] = predicted
+        predicted = totals.outcomes[TP] + totals.outcomes[FP]
+        ignored = totals.seen.column.equals(totals.ignore_index)
+        fields["n_invalid"] = invalid = predicted[outside | ignored].sum().item()
+        fields["invalid_share"] = invalid / predicted.sum().item() if invalid else 0.0
     return fields
 
 
-def _never_true(classes: ClassScores) -> Iterator[str]:
+def _never_true(classes: ClassScores, scope: Scope) -> Iterator[str]:
     """Each stray answer of a language model is a class of its own, which scores 0."""
     real = classes.support > 0
     if not real.any() or (without := classes.f1[real].mean()) - classes.f1.mean() < MUCH_LOWER:
         return
-    count, example = np.count_nonzero(~real), label_text(classes.label[~real][:1].item())
+    count, example = np.count_nonzero(~real), scope.show(classes.label[~real][:1].item())
     who = (
         f"{example} is predicted but never true"
         if count == 1
         else f"{count:,} classes, such as {example}, are predicted but never true"
     )
+    remedy = "--labels or --labels-from-truth." if on_command_line.get() else "labels=."
     yield (
         f"{who}, which lowers macro F1 from {without:.3f} to {classes.f1.mean():.3f}. To count such predictions only "
-        "as misses, name the real classes with labels=, or --labels or --labels-from-truth."
+        "as misses, name the real classes with " + remedy
     )

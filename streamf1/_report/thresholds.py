@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamf1._report import MAX_ROWS, Report, Section
+from streamf1._report.section import left_out, score_text
 from streamf1._scores.histograms import AREAS, Histograms
 from streamf1._scores.ranking import Bounded
 from streamf1._scores.thresholds import Goal, OperatingPoint
@@ -28,7 +29,22 @@ def with_thresholds(report: Report, totals: Histograms, goal: Goal | None) -> Re
     warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
     if goal and math.isnan(points["chosen"].threshold):
         warnings += (f"No threshold on the grid gives {goal}.",)
-    return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings)
+    return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings, histograms=totals)
+
+
+def segment_of(totals: Histograms, goal: Goal | None) -> dict[str, tuple[str, float]]:
+    """One group's row: both areas, and its own best threshold or the one that meets the goal."""
+    positives = float(totals.pooled[:, 1].sum())
+    row = {"positives": ("positives", positives)}
+    row |= {name: (title, totals.area(formula, "macro").estimate) for name, (title, formula) in AREAS.items()}
+    for key, point in _points(totals, totals.pooled, goal).items():
+        fields = {"threshold": f"{key} threshold"} | (
+            {"precision": "precision", "recall": "recall"} if key == "chosen" else {"f1": "F1"}
+        )
+        row |= {
+            f"{key}_{name}": (title, getattr(point, name) if positives else math.nan) for name, title in fields.items()
+        }
+    return row
 
 
 def _points(totals: Histograms, histogram: Array, goal: Goal | None) -> dict[str, OperatingPoint[float]]:
@@ -66,14 +82,14 @@ def _wide(areas: dict[str, Bounded[float]], totals: Histograms, rows: int) -> It
 def _bounds_table(areas: dict[str, Bounded[float]], totals: Histograms) -> Section:
     suffix = " macro" if totals.labels else ""
     rows: list[tuple[str, ...]] = [
-        (AREAS[name][0] + suffix, _number(low, 4), _number(high, 4)) for name, (_, low, high) in areas.items()
+        (AREAS[name][0] + suffix, score_text(low, 4), score_text(high, 4)) for name, (_, low, high) in areas.items()
     ]
     return Section("Bounds on the unbinned scores", ("area", "low", "high"), rows, [])
 
 
 def _points_table(points: dict[str, OperatingPoint[float]], goal: Goal | None, totals: Histograms) -> Section:
     titles = {"best": "best F1", "chosen": str(goal)}
-    rows = [(titles[name], _threshold(point[0]), *map(_number, point[1:])) for name, point in points.items()]
+    rows = [(titles[name], _threshold(point[0]), *map(score_text, point[1:])) for name, point in points.items()]
     title = "One threshold for all labels, micro average" if totals.labels else "Thresholds"
     return Section(title, ("goal", "threshold", "precision", "recall", "F1"), rows, [])
 
@@ -82,22 +98,18 @@ def _label_table(labels: list[dict[str, Any]]) -> Section:
     title, notes = "By label, at its own best threshold", []
     if len(labels) > MAX_ROWS:
         title = f"The {MAX_ROWS} labels with the worst F1, at their own best thresholds"
-        notes.append(f"{len(labels) - MAX_ROWS:,} more are left out here; the dict and the JSON have them all.")
+        notes.append(left_out(len(labels) - MAX_ROWS))
         labels = sorted(labels, key=lambda label: label["best"]["f1"])[:MAX_ROWS]
     rows = [
         (
             str(label["label"]),
-            *(_number(label[name]["estimate"]) for name in AREAS),
+            *(score_text(label[name]["estimate"]) for name in AREAS),
             _threshold(label["best"]["threshold"]),
-            _number(label["best"]["f1"]),
+            score_text(label["best"]["f1"]),
         )
         for label in labels
     ]
     return Section(title, ("label", *(title for title, _ in AREAS.values()), "threshold", "F1"), rows, notes)
-
-
-def _number(value: float, digits: int = 3) -> str:
-    return "-" if math.isnan(value) else f"{value:.{digits}f}"
 
 
 def _threshold(value: float) -> str:

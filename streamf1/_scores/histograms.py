@@ -25,8 +25,8 @@ class Histograms:
     Iterating makes one label's histogram at a time, so that many labels take little memory.
     """
 
-    def __init__(self, cells: Cells, labels: int | None, edges: FloatArray) -> None:
-        self.labels, self.edges, self._counts = labels, edges, cells.counts
+    def __init__(self, cells: Cells, labels: int | None, edges: FloatArray, scale: str) -> None:
+        self.labels, self.edges, self.scale, self._counts = labels, edges, scale, cells.counts
         no_rows: list[Array] = [np.zeros(0, np.int64)] * 3
         columns: list[Array] = [column.codes for column in cells.columns] or no_rows
         self._label, self._bin, self._truth = columns

@@ -5,20 +5,31 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from streamf1._scores import formulas
-from streamf1._scores.averaging import PosLabel, Totals, evaluate, f_score
+from streamf1._scores.averaging import Positive, PosLabel, Totals, evaluate, f_score
 from streamf1._scores.classes import Classes
 from streamf1._scores.decisions import Decisions, Multilabel
-from streamf1._text import quote
-from streamf1._types import ArrayLike
+from streamf1._text import label_text, quote
+from streamf1._types import ArrayLike, Label
 
 SHARE, SIGNED, UNLIMITED = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)
 
 
 class Scope(NamedTuple):
-    """Which classes scores are about: those that averages run over, and the positive one."""
+    """What a caller asks of scores: which classes they are about, and for a report how to show them."""
 
-    labels: ArrayLike = None
+    labels: ArrayLike = None  # The classes that averages run over.
     pos_label: PosLabel = None
+    names: Mapping[str, str] | None = None  # Display names, by the text of the label.
+    level: float | None = None  # Of the report's intervals.
+
+    @property
+    def positive(self) -> Label | None:
+        """`pos_label` as a plain label."""
+        return self.pos_label.label if isinstance(self.pos_label, Positive) else self.pos_label
+
+    def show(self, label: object) -> str:
+        """A label as text that is safe to show, under its display name if it has one."""
+        return label_text(label, self.names)
 
 
 class Score(NamedTuple):

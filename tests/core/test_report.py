@@ -1,9 +1,10 @@
 import json
+import pickle
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 
 from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumulator
 
@@ -102,3 +103,57 @@ def test_wide_characters_keep_the_columns_straight():
     lines = str(ConfusionAccumulator().update(["猫猫猫猫", "abcdefgh"], ["猫猫猫猫", "abcdefgh"]).report()).splitlines()
     latin, wide = (line for line in lines if line.startswith(("  猫", "  abc")))
     assert wide.replace("猫猫猫猫", "abcdefgh") == latin
+
+
+def test_display_names_show_everywhere_and_change_no_label():
+    report = ConfusionAccumulator().update([0, 0, 1], [0, 0, 0]).report(names={0: "cat", "1": "dog"})
+    assert "dog is never found" in str(report)
+    assert ["dog", "cat", "1"] in map(str.split, str(report).splitlines())
+    assert [(row["label"], row["name"]) for row in report.to_dict()["classes"]] == [(0, "cat"), (1, "dog")]
+
+
+def test_weights_are_declared_and_amounts_are_readable():
+    report = ConfusionAccumulator().update([0, 1], [0, 1], sample_weight=[12_345_678.9, 0.25]).report()
+    assert str(report).startswith("2 samples, 2 classes, weighted")
+    assert {"12,345,679", "0.25"} < set(str(report).split())
+
+
+def countries():
+    true, pred = [1, 1, 0, 0, 0, 1, 0, 0], [1, 0, 0, 0, 0, 1, 1, 0]
+    return GroupedAccumulator(ConfusionAccumulator()).update(true, pred, groups=[*"aabbbccd"[:5], "c", "d", "d"])
+
+
+def test_groups_come_worst_first_and_undefined_ones_are_not_ranked():
+    report = countries().report(level=0.9)
+    table = report.sections()[-1]
+    assert table.header == ("group", "rows", "positives", "precision", "recall", "F1", "90% interval")
+    assert [row[0] for row in table.rows] == ["d", "a", "c", "b"]
+    assert table.rows[-1] == ("b", "3", "0", "-", "-", "-", "-")
+    assert table.rows[1][-1] == "{:.3f} to {:.3f}".format(*countries()["a"].f1_interval("binary", level=0.9)[1:])
+    result = report.to_dict()
+    assert (result["segments"][-1]["f1"], result["groups"]["b"]["f1"]["binary"]) == (None, 0)
+    assert pickle.loads(pickle.dumps(report)).to_dict() == result
+
+
+@pytest.mark.parametrize("labels", [None, [1, 3, 9]])
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_all_groups_are_scored_as_scikit_learn_scores_each(labels, multilabel):
+    rng = np.random.default_rng(0)
+    (true, pred), groups, weights = rng.integers(0, 10, (2, 300)), rng.integers(0, 25, 300), rng.random(300)
+    true, pred = (np.eye(10, dtype=int)[side] for side in (true, pred)) if multilabel else (true, pred)
+    acc = GroupedAccumulator(MultilabelAccumulator() if multilabel else ConfusionAccumulator())
+    for row in acc.update(true, pred, groups=groups, sample_weight=weights).report(labels=labels).to_dict()["segments"]:
+        own = groups == row["group"]
+        options = {"labels": labels, "average": "macro", "sample_weight": weights[own], "zero_division": 0}
+        right = precision_recall_fscore_support(true[own], pred[own], **options)[:3]
+        assert [row[name] or 0 for name in ("precision", "recall", "f1")] == pytest.approx(right)
+
+
+def test_times_are_in_order():
+    days = [f"2024-01-{day:02}" for day in range(1, 32)]
+    acc = GroupedAccumulator(ConfusionAccumulator()).update([1] * 31, np.arange(31) % 2, groups=days[::-1])
+    assert [row[0] for row in acc.report().sections()[-1].rows] == days
+
+
+def test_a_notebook_shows_an_accumulators_report():
+    assert realtors()._repr_html_() == realtors().report()._repr_html_()

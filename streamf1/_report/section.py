@@ -1,0 +1,46 @@
+"""A section of a report, and how numbers are written in it. Every form of the report shows these."""
+
+import math
+from typing import NamedTuple
+
+MAX_ROWS = 20  # Of a longer table, a terminal or a pull request shows the worst rows.
+
+
+class Section(NamedTuple):
+    """A table of text. Its first `text_columns` columns hold words, and the rest numbers.
+
+    A section without a header is a heading, and its notes are warnings.
+    """
+
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: list[str]
+    text_columns: int = 1
+
+
+def score_text(score: float, digits: int = 3) -> str:
+    """A score, or a dash if it is undefined."""
+    return "-" if math.isnan(score) else f"{score:z.{digits}f}"
+
+
+def interval_text(ends: tuple[float, float] | None) -> str:
+    if ends is None:
+        return ""
+    return "-" if math.isnan(ends[0]) else f"{score_text(ends[0])} to {score_text(ends[1])}"
+
+
+def amount_text(amount: float) -> str:
+    """A count, or a sum of weights, with an exponent only if it is tiny or vast."""
+    if isinstance(amount, int) or 1000 <= amount < 1e15:
+        return f"{round(amount):,}"
+    return f"{amount:.4g}"
+
+
+def counted(count: int, singular: str, plural: str) -> str:
+    return f"{count:,} {singular if count == 1 else plural}"
+
+
+def left_out(count: int) -> str:
+    """The note under a table that is cut short."""
+    return f"{count:,} more are left out here; the dict and the JSON have them all."
