@@ -1,6 +1,8 @@
 """Prediction files, scored a block at a time.
 
-    sources -> readers (batches) -> coding (distinct rows) -> tally (counts) -> checks -> accumulator
+    readers -> chunks -> samples -> numbering -> counting -> settling -> an accumulator
+
+Readers give the columns that `columns` chooses. A layout says what their cells are, and which accumulator counts them.
 
 Importing this package does not import pyarrow.
 """
@@ -52,8 +54,10 @@ def score_files(options: Options) -> Any:
 
     Returns
     -------
-    ConfusionAccumulator, MultilabelAccumulator or GroupedAccumulator
-        Multilabel if the columns hold lists; grouped with `group_by`.
+    Accumulator
+        A `ConfusionAccumulator`, or the kind that the layout needs: multilabel, spans or, with `scale`, thresholds.
+        It is clustered with `cluster_by`, and grouped with `group_by` or `time`. With `names`, its labels are the
+        display names. With `labels`, it keeps every label, so pass them to `report` or `compute` too.
 
     Raises
     ------
@@ -63,6 +67,7 @@ def score_files(options: Options) -> Any:
         If a file cannot be opened.
     """
     require("pyarrow", "files")
-    from streamf1._files.pipeline import run
+    from streamf1._files.counting import count_files
+    from streamf1._files.display import names_in
 
-    return run(options)
+    return count_files(options, names=names_in(options.names))

@@ -7,23 +7,31 @@ integers or text is settled once, at the end, so no boundary between blocks or f
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from decimal import Decimal
+from enum import IntEnum
 
 from streamf1._types import INT64_MAX, INT64_MIN, Label
 
 # Among numbers these mean that a value is missing. Among words they are words.
 MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "none", "null", "\\n", "?"})
 
-# Numbers that are no label. Which label a score on each side of the threshold means, only the end can say.
-MISSING, BELOW, REACHED = -1, -2, -3
+MISSING = -1  # The number of an empty cell.
+NO_ANSWER = "(missing)"  # The label of a missing prediction, when the classes are given.
 
 BOOLEANS = {"false": "0", "true": "1"}
 _TWINS = BOOLEANS | {digit: word for word, digit in BOOLEANS.items()}
 _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,18})")
 # An exponent needs its sign, as programs print it: 1e3 may be a code.
-_WHOLE = re.compile(rf"{_INTEGER.pattern}(\.0+)?|-?[0-9](\.[0-9]{{1,30}})?[eE][+-][01]?[0-9]")
+_WHOLE = re.compile(rf"{_INTEGER.pattern}(\.0+)?|-?[0-9](\.[0-9]{{1,30}})?[eE][+-][01]?[0-9]|0E-[0-9]{{2}}")
 _FRACTION = re.compile(r"[+-]?([0-9]*[.,][0-9]+|[0-9]+(?=[eE]-))([eE][+-]?[0-9]+)?%?")
+
+
+class Verdict(IntEnum):
+    """The side of the threshold that a score is on. Which label that predicts is known only at the end."""
+
+    BELOW = -2
+    REACHED = -3
 
 
 def strip(text: str) -> str:
@@ -39,6 +47,8 @@ def as_text(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer() and INT64_MIN <= value <= INT64_MAX:
         return str(int(value))
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
@@ -62,6 +72,13 @@ def as_integer(text: str) -> int | None:
     return None
 
 
+def typed(texts: Iterable[str]) -> dict[str, Label]:
+    """The label for each spelling: an integer if every one is, and otherwise the text."""
+    integers = {text: as_integer(text) for text in texts}
+    whole: dict[str, Label] = {text: number for text, number in integers.items() if number is not None}
+    return whole if len(whole) == len(integers) else {text: text for text in integers}
+
+
 def is_fraction(text: str) -> bool:
     return _FRACTION.fullmatch(text) is not None
 
@@ -72,32 +89,32 @@ def find_label(text: str, labels: Collection[Label], ignore_case: bool = False) 
         return text
     spelled = spelling(text, ignore_case)
     number = as_integer(spelled)
-    return spelled if number is None or any(isinstance(label, str) for label in labels) else number
+    if number is not None and not any(isinstance(label, str) for label in labels):
+        return number
+    twin = _TWINS.get(spelled, spelled)
+    return twin if spelled not in labels and twin in labels else spelled
 
 
-class Vocabulary:
-    """Numbers labels from 0 as they are met."""
+class Spellings:
+    """Gives each spelling a number, from 0, as it is met."""
 
     def __init__(self, ignore_case: bool = False) -> None:
         self.texts: list[str] = []
-        self.missing_words: list[int] = []
+        self.missing_words: list[int] = []  # The numbers of spellings such as NA.
         self._ignore_case = ignore_case
         self._numbers: dict[str, int] = {"": MISSING}
 
     def number(self, value: object) -> int:
+        if isinstance(value, Verdict):
+            return int(value)
         written = as_text(value)
         if (known := self._numbers.get(written)) is None:
             text = spelling(written, self._ignore_case)
             known = self._numbers.setdefault(text, self._numbers.get(_TWINS.get(text, text), len(self.texts)))
             if known == len(self.texts):
                 self.texts.append(text)
-                self.missing_words += [known] if text.lower() in MISSING_WORDS else []
+                if text.lower() in MISSING_WORDS:
+                    self.missing_words.append(known)
             elif text in BOOLEANS.values():
                 self.texts[known] = text  # Of true and 1, the same one names the label whichever came first.
         return known
-
-    def settle(self, numbers: Collection[int]) -> dict[int, Label]:
-        """The final label of each number: integers if all of them are, else text."""
-        integers = {number: as_integer(self.texts[number]) for number in numbers}
-        settled: dict[int, Label] = {key: value for key, value in integers.items() if value is not None}
-        return settled if len(settled) == len(integers) else {key: self.texts[key] for key in numbers}

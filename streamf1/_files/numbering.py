@@ -1,76 +1,159 @@
-"""From the values in a batch to numbers that hold across batches, less the rows that are not counted."""
+"""From the values in a chunk to numbers that hold across chunks, less the rows that are not counted."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamf1._files import limits
-from streamf1._files.coding import Rows
-from streamf1._files.labels import MISSING, Vocabulary
-from streamf1._files.lists import Lists
-from streamf1._files.options import Options
-from streamf1._text import quote
+from streamf1._files.batch import as_mask
+from streamf1._files.cells import Coded, Numeric
+from streamf1._files.columns import family, listing
+from streamf1._files.keys import group_columns
+from streamf1._files.labels import MISSING, MISSING_WORDS, NO_ANSWER, Spellings, as_text, spelling
+from streamf1._files.layouts import Kept, Lists
+from streamf1._files.options import Options, flag
+from streamf1._files.samples import Samples
+from streamf1._files.sources import FileError
+from streamf1._text import quote, shorten
 from streamf1._types import Array
 
 
 @dataclass(frozen=True)
 class Numbered:
-    rows: Rows
-    numbers: dict[str, Array]  # By role, one for each of a column's codes.
+    """Samples whose labels and groups are numbers."""
+
+    samples: Samples
+    sides: dict[str, Coded | Numeric]  # The codes of a `Coded` are the labels' numbers.
+    groups: Array | None
     kept: Array
 
-    @property
-    def pred_role(self) -> str:
-        return "score" if "score" in self.numbers else "pred"
+    def sides_of(self, rows: Array) -> list[Kept]:
+        """Each side of the flagged rows."""
+        return [_rows_of(side, rows) for side in self.sides.values()]
 
-    def lists(self, role: str) -> Lists:
-        """The lists of the rows that are kept."""
-        lengths = self.rows.columns[role].lengths
-        assert lengths is not None
-        return Lists(lengths[self.kept], self.numbers[role][np.repeat(self.kept, np.maximum(lengths, 0))])
+    def single_labels(self) -> dict[str, Array]:
+        """The numbers on each side that has one label a row."""
+        coded = {role: side for role, side in self.sides.items() if isinstance(side, Coded)}
+        return {role: side.codes for role, side in coded.items() if side.lengths is None}
+
+
+def _rows_of(side: Coded | Numeric, rows: Array) -> Kept:
+    wanted = slice(None) if rows.all() else rows
+    if isinstance(side, Numeric):
+        return Numeric(side.values[wanted], side.names)
+    if side.lengths is None:
+        return side.codes[wanted]
+    items = wanted if isinstance(wanted, slice) else np.repeat(rows, np.maximum(side.lengths, 0))
+    return Lists(side.lengths[wanted], side.codes[items])
 
 
 class Numbering:
+    """The spellings met so far, and the rules for rows that are ignored or lack a value."""
+
     def __init__(self, options: Options) -> None:
-        self.labels = Vocabulary(bool(options.ignore_case))
-        self.groups = Vocabulary()
+        self._options = options
+        self.labels = Spellings(bool(options.ignore_case) and not options.spans)
+        self.groups = Spellings()
         self.ignored = None if options.ignore_label is None else self.labels.number(options.ignore_label)
         if self.ignored == MISSING:
-            raise ValueError("--ignore-label is empty. To leave out rows that lack a label, give --skip-missing.")
+            fix = f"To leave out rows that lack a label, give {flag('skip_missing', True)}."
+            raise ValueError(f"{flag('ignore_label')} is empty. {fix}")
         self.skipped = 0
-        self._skip_missing = options.skip_missing
 
-    def apply(self, rows: Rows) -> Numbered:
-        numbers = {role: self._number(rows, role) for role in rows.columns}
-        kept = np.ones(len(rows.repeats), bool)
-        if self.ignored is not None and rows.columns["true"].lengths is None:
-            kept &= numbers["true"] != self.ignored
-        lacking = {role: rows.columns[role].any_in_row(numbers[role] == MISSING) for role in numbers}
-        if rows.weights is not None:
-            kept &= rows.weights != 0
-            lacking["weight"] = np.isnan(rows.weights)
+    def apply(self, samples: Samples) -> Numbered:
+        sides = {role: self._side(samples, role) for role in samples.sides}
+        groups = None if samples.group is None else self._numbers(samples, _group_role(samples), samples.group)
+        truth = next(iter(sides.values()))
+        kept = np.ones(samples.size, bool)
+        if self.ignored is not None and isinstance(truth, Coded) and truth.lengths is None:
+            kept &= truth.codes != self.ignored
+        lacking = {role: _lacking(side) for role, side in sides.items()}
+        if groups is not None:
+            lacking["group"] = groups == MISSING
+        if samples.clusters is not None and samples.clusters.null_count:
+            lacking["cluster"] = as_mask(samples.clusters.is_null())
+        if samples.weights is not None:
+            kept &= samples.weights != 0
+            lacking["weight"] = np.isnan(samples.weights)
+        if samples.counts is not None:
+            kept &= samples.counts != 0
+            lacking["count"] = samples.counts < 0
         if (missing := kept & np.logical_or.reduce(list(lacking.values()))).any():
-            if not self._skip_missing:
-                first = rows.first_in_batch(missing)[0]
-                role = next(role for role, mask in lacking.items() if mask[first])
-                fix = "Fill it in, or give --skip-missing to leave such rows out."
-                raise rows.error(missing, role, f"has no value. {fix}")
-            self.skipped += int(rows.repeats[missing].sum())
+            if not self._options.skip_missing:
+                raise self._no_value(samples, missing, lacking)
+            self.skipped += samples.file_rows(missing)
             kept &= ~missing
-        return Numbered(rows, numbers, kept)
+        return Numbered(samples, sides, groups, kept)
 
-    def _number(self, rows: Rows, role: str) -> Array:
-        column = rows.columns[role]
-        if role == "score":
-            return np.array(column.values)[column.codes]
-        vocabulary = self.groups if role == "group" else self.labels
-        known = len(vocabulary.texts)
+    def refuse_unscored(self, numbered: Numbered, rows: Array) -> None:
+        """Where the highest score wins, every true label needs a score."""
+        samples = numbered.samples
+        for role, side in samples.sides.items():
+            if family(role) == "score" and isinstance(side, Coded) and len(side.values) > 1:
+                classes = side.values[:-1]
+                true_role, true = next(iter(numbered.single_labels().items()))
+                if (bad := rows & ~np.isin(true, list(map(self.labels.number, classes)))).any():
+                    label = quote(self.labels.texts[true[samples.earliest(bad)[0]]])
+                    fix = "Give a score for every class, named as the true labels are."
+                    cause = f"is {label}, which the scores cannot predict: their classes are {listing(classes)}."
+                    raise samples.error(bad, true_role, f"{cause} {fix}")
+
+    def _side(self, samples: Samples, role: str) -> Coded | Numeric:
+        side = samples.sides[role]
+        if isinstance(side, Numeric):
+            return side
+        if family(role) == "true" or not (self._options.has_closed_labels and samples.layout.has_classes):
+            return side._replace(codes=self._numbers(samples, role, side))
+        # Any answer is valid, however long. A missing one is a label too.
+        limit = limits.LABEL_CHARACTERS // 2
+        side = side._replace(values=[shorten(text, limit) if isinstance(text, str) else text for text in side.values])
+        numbers, no_answer = self._numbers(samples, role, side), self.labels.number(NO_ANSWER)
+        numbers[numbers == MISSING] = no_answer
+        if side.lengths is None:
+            return side._replace(codes=numbers)
+        ends = np.cumsum(np.maximum(side.lengths, 0))
+        return Coded(side.values, np.insert(numbers, ends[side.lengths < 0], no_answer), np.abs(side.lengths))
+
+    def _numbers(self, samples: Samples, role: str, column: Coded) -> Array:
+        spellings = self.labels if role in samples.sides else self.groups
+        known = len(spellings.texts)
         used = np.flatnonzero(np.bincount(column.codes))  # A stored dictionary may have more.
-        numbers = np.zeros(len(column.values), np.int64)
-        numbers[used] = [vocabulary.number(column.values[code]) for code in used.tolist()]
-        codes: Array = numbers[column.codes]
-        for number in range(known, len(vocabulary.texts)):
-            if len(text := vocabulary.texts[number]) > limits.LABEL_CHARACTERS:
+        table = np.zeros(len(column.values), np.int64)
+        table[used] = [spellings.number(column.values[code]) for code in used.tolist()]
+        numbers: Array = table.take(column.codes)
+        for number in range(known, len(spellings.texts)):
+            if len(text := spellings.texts[number]) > limits.LABEL_CHARACTERS:
                 cause = f"holds {quote(text)}, which passes the limit of {limits.LABEL_CHARACTERS:,} characters."
-                raise rows.error(column.any_in_row(codes == number), role, f"{cause} Name a column of labels.")
-        return codes
+                raise samples.error(column.any_in_row(numbers == number), role, f"{cause} Name a column of labels.")
+        return numbers
+
+    def _no_value(self, samples: Samples, missing: Array, lacking: dict[str, Array]) -> FileError:
+        here, row = samples.earliest(missing)
+        role = next(role for role, flags in lacking.items() if flags[here])
+        if role == "group":
+            parts = group_columns(samples.chunk, self._options.every).items()
+            role = next(name for name, part in parts if not spelling(part.values[part.codes[row]]))
+        else:  # A side may have several columns.
+            role = next(filter(lambda each: _is_blank(samples, each, role, row), samples.chunk.columns), role)
+        fix = f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."
+        if family(role) == "pred" and samples.layout.has_classes:
+            fix += f" To count them as misses, give {flag('labels_from_truth', True)}."
+        return samples.chunk.error(row, role, f"has no value. {fix}")
+
+
+def _lacking(side: Coded | Numeric) -> Array:
+    if isinstance(side, Numeric):
+        return side.missing()
+    flags = side.any_in_row(side.codes == MISSING)
+    return flags if side.lengths is None else flags | (side.lengths < 0)
+
+
+def _is_blank(samples: Samples, role: str, first_role: str, row: int) -> bool:
+    if role.partition(":=")[0] != first_role.partition(":=")[0]:
+        return False
+    text = as_text(samples.chunk.columns[role][row].as_py()).strip()
+    return not text or text.lower() in MISSING_WORDS
+
+
+def _group_role(samples: Samples) -> str:
+    return next(role for role in samples.chunk.columns if family(role) in ("group", "time"))

@@ -46,6 +46,7 @@ class Options:
     pred: Annotated[Names | None, Flag(COLUMNS, "COLUMN", "Predicted labels. By default y_pred, pred, ...")] = None
     score: Annotated[Names | None, Flag(COLUMNS, "COLUMN", "Scores, or one for each class: A,B,C or 'prob_*'.")] = None
     threshold: Annotated[float | None, Flag(COLUMNS, "T", "A score at or above it is positive.", type=float)] = None
+    scale: Annotated[str | None, Flag(COLUMNS, "SCALE", "probability or logit: try every threshold.")] = None
     weight: Annotated[str | None, Flag(COLUMNS, "COLUMN", "Sample weights.")] = None
     count: Annotated[str | None, Flag(COLUMNS, "COLUMN", "How many samples each row stands for.")] = None
 
@@ -92,16 +93,35 @@ class Options:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "paths", self.files)  # An iterator can be read only once.
-        if self.delimiter in ("\\t", "tab"):
-            object.__setattr__(self, "delimiter", "\t")
+        for name in ("delimiter", "split"):
+            if getattr(self, name) in ("\\t", "tab"):
+                object.__setattr__(self, name, "\t")
+        if not isinstance(self.pred, str | None) and len(self.pred) < 2:
+            object.__setattr__(self, "pred", next(iter(self.pred), None))
         self._check_files()
-        self._check_columns()
+        self._check_scores()
+        self._check_layout()
+        self._check_choices()
         self._check_text()
 
     @property
     def files(self) -> list[PathLike]:
         """`paths`, as a list."""
         return [self.paths] if isinstance(self.paths, str | os.PathLike) else list(self.paths)
+
+    @property
+    def models(self) -> list[str]:
+        """The column of each model, as far as `pred` names them."""
+        return [self.pred] if isinstance(self.pred, str) else list(self.pred or ())
+
+    @property
+    def has_closed_labels(self) -> bool:
+        """Whether the classes are given, so that any other prediction, or none, is a miss."""
+        return self.labels is not None or self.labels_from_truth
+
+    def _has(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is not None and value is not False
 
     def _check_files(self) -> None:
         pair = f"{flag('true_file')} and {flag('pred_file')}"
@@ -120,15 +140,34 @@ class Options:
                 f"{flag('id')}. If {flag('pred_file')} holds scores, {flag('threshold')} is enough."
             )
 
-    def _check_columns(self) -> None:
+    def _check_scores(self) -> None:
         if self.threshold is not None and math.isnan(self.threshold):
             raise ValueError(f"{flag('threshold')} is NaN. Give a number.")
-        if self.score is not None and self.pred is not None:
-            raise ValueError(f"Give {flag('pred')} for a column of labels or {flag('score')} for scores, not both.")
-        if self.score is not None and self.threshold is None:
-            raise ValueError(f"{flag('score')} needs {flag('threshold')}: 0.5 for probabilities, or 0 for logits.")
-        if self.score is None and self.threshold is not None and self.files:
-            raise ValueError(f"{flag('threshold')} needs {flag('score')}, to name the column of scores.")
+        for name in ("threshold", "scale"):
+            if self._has(name) and self.score is None and self.true_file is None:
+                raise ValueError(f"{flag(name)} needs {flag('score')}, to name the column of scores.")
+
+    def _check_layout(self) -> None:
+        for name, needed in _NEEDS.items():
+            if self._has(name) and not self._has(needed):
+                raise ValueError(f"{self._spelled(name)} needs {self._spelled(needed)}.")
+        for name, others in _EXCLUDES.items():
+            for other in filter(self._has, others if self._has(name) else ()):
+                raise ValueError(f"Give {self._spelled(name)} or {self._spelled(other)}, not both.")
+
+    def _check_choices(self) -> None:
+        for name, choices in _CHOICES.items():
+            value = getattr(self, name)
+            if value is not None and (value.upper() if name == "scheme" else value) not in choices:
+                raise ValueError(f"{flag(name, value)} is unknown. Give one of {', '.join(choices)}.")
+        if self.split == "":
+            raise ValueError(f"{flag('split')} is empty. Give the text between labels, such as '|'.")
+        if self.labels is not None and not all(as_list(self.labels) or [""]):
+            raise ValueError(f"{flag('labels')} has an empty label. Give the classes, as in A,B,C.")
+
+    @staticmethod
+    def _spelled(name: str) -> str:
+        return flag(name, True if FLAGS[name].metavar is None else None)
 
     def _check_text(self) -> None:
         if self.escape is not None and (len(self.escape) != 1 or self.escape not in string.punctuation):
@@ -144,9 +183,26 @@ class Options:
             ) from None
 
 
+_SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
+_CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", "month"), "scheme": _SCHEMES}
+_NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time"}
+_EXCLUDES = {
+    "score": ("pred",),
+    "scale": ("threshold", "pred", "count", "matrix", "labels", "labels_from_truth"),
+    "spans": ("multi_hot", "score", "threshold", "scale", "weight", "count", "matrix"),
+    "count": ("weight", "split", "multi_hot"),
+    "matrix": ("split", "multi_hot", "threshold"),
+    "labels": ("labels_from_truth",),
+}
+
 FLAGS: dict[str, Flag] = {
     field.name: part for field in fields(Options) for part in get_args(field.type) if isinstance(part, Flag)
 }
+
+
+def as_list(names: str | Iterable[object]) -> list[str]:
+    """The names in A,B,C, or in a list."""
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(map(str, names))
 
 
 def flag(name: str, value: Any = None) -> str:

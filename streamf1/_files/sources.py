@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +62,7 @@ class Source:
     size: int | None  # A pipe has none.
     is_shard: bool = False
     share_read: float = 0.0
+    unread: Sequence[str] = ()  # The names of the columns that were not chosen.
 
     @classmethod
     def at(cls, path: PathLike, is_shard: bool = False) -> "Source":

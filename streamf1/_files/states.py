@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import streamf1
-from streamf1._files.checks import warn_of_strays
+from streamf1._files import checks
 from streamf1._files.labels import as_integer
 from streamf1._files.options import PathLike
+from streamf1._files.settling import innermost
 from streamf1._files.sources import FileError, log, warn_of_repeats
 from streamf1._text import printable
 from streamf1._types import Label
@@ -41,8 +42,10 @@ def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> A
             printable(largest[1]),
         )
     # Each shard was checked alone, so none could see that its NA or its Spam is out of place among the others.
-    if len(paths) > 1 and (found := _discovered(total)):
-        warn_of_strays({label for label in found[0] if isinstance(label, str)})
+    if len(paths) > 1:
+        texts = {label for label in _labels(total) if isinstance(label, str)}
+        checks.warn_of_lookalikes(texts)
+        checks.warn_of_words(texts)
     return total
 
 
@@ -60,27 +63,31 @@ def _merge(total: Any, state: Any) -> Any:
         return total.merge(state)
     except (ValueError, TypeError):
         # A shard that met only 1 and 2 has integers, where one that also met "other" has text.
-        ours, theirs = _discovered(total), _discovered(state)
-        if ours is None or theirs is None:
+        labels = _in_one_type(_labels(total) + _labels(state))
+        groups = _in_one_type(_groups(total) + _groups(state))
+        if not (labels or groups):
             raise
-        names = [_in_one_type(mine + other) for mine, other in zip(ours, theirs, strict=True)]
-        return total.renamed(*names).merge(state.renamed(*names))
+        return total.renamed(labels, groups).merge(state.renamed(labels, groups))
 
 
-def _discovered(state: Any) -> tuple[list[Label], list[Label]] | None:
-    """The labels and the groups, if this is the kind of accumulator that `score_files` gives."""
-    is_grouped = isinstance(state, streamf1.GroupedAccumulator)
-    plain = state.total() if is_grouped else state
+def _labels(state: Any) -> list[Label]:
+    """The labels that were discovered, as those of files are, with the one that is ignored."""
+    plain = innermost(state)
     if not isinstance(plain, streamf1.ConfusionAccumulator | streamf1.MultilabelAccumulator):
-        return None
+        return []
     ignored = plain.settings["ignore_index"]
     if plain.copy().reset() != type(plain)(ignore_index=ignored):
-        return None
-    return [*plain.labels, *([] if ignored is None else [ignored])], list(state) if is_grouped else []
+        return []
+    return [*plain.labels, *([] if ignored is None else [ignored])]
+
+
+def _groups(state: Any) -> list[Label]:
+    return list(state) if isinstance(state, streamf1.GroupedAccumulator) else []
 
 
 def _in_one_type(labels: list[Label]) -> dict[Label, Label]:
+    """The text for each label, if some are integers and some are text."""
     if len(set(map(type, labels))) < 2:
-        return {label: label for label in labels}
+        return {}
     words = {as_integer(label): label for label in labels if isinstance(label, str)}  # 1 may be spelled true.
     return {label: words.get(label, str(label)) if isinstance(label, int) else label for label in labels}

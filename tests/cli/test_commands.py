@@ -163,6 +163,6 @@ def test_a_flag_given_twice_keeps_its_last_value(run):
 
 
 def test_messages_name_flags_here_and_keywords_in_python(run):
-    assert "--score needs --threshold" in run("score", "adverts.csv", "--score", "y_pred", status=2).stderr
-    with pytest.raises(ValueError, match="score= needs threshold="):
-        streamf1.score_files("adverts.csv", score="y_pred")
+    assert "--threshold needs --score" in run("score", "adverts.csv", "--threshold", "0", status=2).stderr
+    with pytest.raises(ValueError, match="threshold= needs score="):
+        streamf1.score_files("adverts.csv", threshold=0)

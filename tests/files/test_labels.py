@@ -43,7 +43,7 @@ def test_spellings(rows, labels, right, table, score_split):
 @pytest.mark.parametrize("word", ["NA", "nan", "None", "?"])
 def test_na_among_numbers_is_missing(word, table, score_split, cells, caplog):
     path = table("1,1", f"7,{word}", "0,1", f"{word},0")
-    with pytest.raises(ValueError, match=r"line 3: column 'y_pred' is .*--skip-missing"):
+    with pytest.raises(ValueError, match=r"line 3: column 'y_pred' is .*skip_missing="):
         score_split(path)
     assert cells(score_split(path, skip_missing=True)) == {(1, 1): 1, (0, 1): 1}
     assert "Skipped 2 of 4 rows" in caplog.text
@@ -51,7 +51,7 @@ def test_na_among_numbers_is_missing(word, table, score_split, cells, caplog):
 
 def test_labels_that_differ_by_case(table, score_split, cells):
     path = table("Spam,spam", "ham,ham")
-    with pytest.raises(ValueError, match=r"'Spam', 'spam' differ only by case.*--ignore-case"):
+    with pytest.raises(ValueError, match=r"'Spam', 'spam' differ only by case.*ignore_case="):
         score_split(path)
     assert cells(score_split(path, ignore_case=True)) == {("spam", "spam"): 1, ("ham", "ham"): 1}
     assert cells(score_split(path, ignore_case=False)) == {("Spam", "spam"): 1, ("ham", "ham"): 1}
@@ -61,7 +61,7 @@ def test_labels_that_differ_by_case(table, score_split, cells):
     ("rows", "warning"),
     [
         (["spam,spam.", "spam,spam"], "look alike"),
-        (["a,a", "A,A"], "--ignore-case"),
+        (["a,a", "A,A"], "ignore_case="),
         (["0,0", "1,#DIV/0!"], "integers, but not '#DIV/0!'"),
         (["cat,0", "dog,1"], "No prediction is ever a true label"),
         (['"[1, 2]","[1, 2]"'], "counted as one label"),
@@ -88,11 +88,11 @@ def test_predicting_the_ignored_label_is_a_miss(table):
 @pytest.mark.parametrize("rows", [3, 5000])
 def test_probabilities_as_predictions(rows, table):
     scores = np.random.default_rng(0).random(rows)
-    with pytest.raises(ValueError, match=r"holds scores.*--score"):
+    with pytest.raises(ValueError, match=r"holds scores.*score="):
         score_files(table(*(f"{at % 2},{score}" for at, score in enumerate(scores))))
 
 
-@pytest.mark.parametrize(("row", "flag"), [("{0},{1}", "--true"), ("{1},id-{0}", "--pred"), ("a{0},b{0}", "--true")])
+@pytest.mark.parametrize(("row", "flag"), [("{0},{1}", "true="), ("{1},id-{0}", "pred="), ("a{0},b{0}", "true=")])
 def test_ids_as_labels(row, flag, table):
     with pytest.raises(ValueError, match=f"looks like IDs.*{flag}"):
         score_files(table(*(row.format(at, at % 3) for at in range(300))))
@@ -159,10 +159,10 @@ def test_the_choice_of_columns_is_stated(write, caplog):
 @pytest.mark.parametrize(
     ("header", "options", "message"),
     [
-        ("label,target,pred", {}, "could be any of 'label', 'target'.*--true COLUMN"),
-        ("a,b,c", {}, "The columns are 'a', 'b', 'c'. Choose with --true COLUMN and --pred COLUMN"),
+        ("label,target,pred", {}, "could be any of 'label', 'target'.*true="),
+        ("a,b,c", {}, "The columns are 'a', 'b', 'c'. Choose with true= and pred="),
         ("label,pred,pred", {"pred": "pred"}, "2 columns are named 'pred'"),
-        ("label,pred,c", {"group_by": "fold"}, "no column is named 'fold'.*--group-by"),
+        ("label,pred,c", {"group_by": "fold"}, "no column is named 'fold'.*group_by="),
         ("a,b,c", {"true": "a", "pred": "A"}, "both the truth and the prediction"),
     ],
 )
@@ -199,17 +199,18 @@ def test_scores(rows, options, counts, table, score_split, cells):
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        (["1,0.5", "0,?"], {}, "line 3: column 'y_pred' has no value.*--skip-missing"),
+        (["1,0.5", "0,?"], {}, "line 3: column 'y_pred' has no value.*skip_missing="),
         (["1,0.5", "0,high"], {"skip_missing": True}, "line 3: .*'high', which is not a number"),
         (['1,"1,234"'], {}, "line 2: .*not a number"),
-        (["a,1", "b,0"], {}, "--pos-label"),
-        (["a,1", "b,0"], {"pos_label": "c"}, "--pos-label is 'c'"),
+        (["1,1", "0,0"], {"threshold": None}, "score= needs threshold="),
+        (["a,1", "b,0"], {}, "pos_label="),
+        (["a,1", "b,0"], {"pos_label": "c"}, "pos_label= is 'c'"),
         (["a,1", "b,0", "c,0"], {"pos_label": "a"}, "between two labels"),
     ],
 )
 def test_bad_scores(rows, options, message, table, score_split):
     with pytest.raises(ValueError, match=message):
-        score_split(table(*rows), **SCORED, **options)
+        score_split(table(*rows), **SCORED | options)
 
 
 def test_weights_and_groups_agree_with_scikit_learn(write):
@@ -257,7 +258,13 @@ def test_declared_labels_are_never_retyped(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"score": "p"}, "needs threshold="),
+        ({"score": "y_pred"}, "not a number"),
+        ({"time": "t"}, "time= needs every="),
+        ({"strict": True}, "strict=True needs spans=True"),
+        ({"time": "t", "every": "year"}, "one of hour, day"),
+        ({"count": "n", "weight": "w"}, "count= or weight=, not both"),
+        ({"labels": "a,,b"}, "empty label"),
+        ({"pred": ["a", "b"]}, "2 models"),
         ({"threshold": 0.5}, "needs score="),
         ({"score": "p", "pred": "q", "threshold": 0.5}, "not both"),
         ({"score": "p", "threshold": float("nan")}, "NaN"),
@@ -265,7 +272,7 @@ def test_declared_labels_are_never_retyped(tmp_path):
         ({"delimiter": ";;"}, "one ASCII character"),
         ({"encoding": "hex"}, "encoding='hex'"),
         ({"format": "xml"}, "format='xml'"),
-        ({"ignore_label": " "}, "--skip-missing"),
+        ({"ignore_label": " "}, "skip_missing="),
     ],
 )
 def test_options_that_cannot_be_meant(options, message, table):

@@ -28,7 +28,7 @@ _FILLED = re.compile(b"[^%s]" % _BLANK)
 
 def read(text: Text, request: Request) -> Iterator[Task]:
     header = read_header(text, request)
-    parser = _Parser(header, request.may_merge_rows)
+    parser = _Parser(header, request)
     last = None
     for block in text.blocks(header.dialect.last_row_end, header.dialect.unclosed):
         yield partial(parser.parse, block)
@@ -51,12 +51,13 @@ def _warn_of_totals(block: Block, header: Header) -> None:
 class _Parser:
     """Turns the blocks of one file into chunks, on any thread."""
 
-    def __init__(self, header: Header, may_merge_rows: bool) -> None:
+    def __init__(self, header: Header, request: Request) -> None:
         self._header = header
         self._dialect = header.dialect
         self._source = header.choice.source
         self._chosen = header.choice.positions
-        self._may_merge_rows = may_merge_rows
+        self._may_merge_rows = request.may_merge_rows
+        self._counts_empty_rows = request.options.split is not None  # Such a row has no labels on either side.
         self._warnings = iter([True])  # Only the first thread to ask gets it.
         self._keys = list(map(name_key, header.names))
         self._sides = [role for role in self._chosen if family(role) in SIDES] or list(self._chosen)
@@ -115,7 +116,7 @@ class _Parser:
             else:
                 return self._has_names(data)
         keys = [set(name_key("\0".join(side.to_pylist())).split("\0")) for side in sides[:2]]
-        if all("" in side for side in keys):
+        if all("" in side for side in keys) and not self._counts_empty_rows:
             return True
         labels = {self._keys[at] for role, at in self._chosen.items() if at in self._telling and holds_labels(role)}
         if any(side & labels for side in keys):
@@ -145,7 +146,9 @@ class _Parser:
             if len(cells) != len(self._keys):
                 if any(map(strip, cells)) and list(map(strip, cells)) not in self._header.above:
                     raise self._source.error(self._wrong_width(cells), line)
-            elif any(map(strip, cells)) and not (is_name(cells[side]) and self._is_header(cells, line)):
+                continue
+            is_row = self._counts_empty_rows or any(map(strip, cells))
+            if is_row and not (is_name(cells[side]) and self._is_header(cells, line)):
                 yield line, cells
 
     def _is_header(self, cells: list[str], line: int) -> bool:

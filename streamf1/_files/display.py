@@ -1,0 +1,92 @@
+"""The options that act on a report and not on the counts: which classes to average over, and their names."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import streamf1
+from streamf1._files.columns import listing
+from streamf1._files.labels import NO_ANSWER, find_label, spelling, strip
+from streamf1._files.options import PathLike, as_list, flag
+from streamf1._files.sources import FileError, log
+from streamf1._text import printable
+from streamf1._types import Label
+
+_NAMES_BYTES = 256 * 2**20
+
+
+def chosen_labels(
+    accumulator: Any, labels: str | Sequence[Label] | None, from_truth: bool, ignore_case: bool = False
+) -> list[Label] | None:
+    """The `labels=` for a report, in the type that the accumulator's labels have. None means all."""
+    if labels is None and not from_truth:
+        return None
+    if labels is not None and from_truth:
+        raise ValueError(f"Give {flag('labels')} or {flag('labels_from_truth', True)}, not both.")
+    while hasattr(accumulator, "total"):
+        accumulator = accumulator.total()
+    if isinstance(accumulator, streamf1.PairedAccumulator):
+        known = {*accumulator.a.labels, *accumulator.b.labels}
+        accumulator = accumulator.a
+    elif hasattr(accumulator, "labels"):
+        known = set(accumulator.labels)
+    else:
+        raise ValueError(f"A {type(accumulator).__name__} has no classes for {flag('labels')} to choose from.")
+    true = [entry["label"] for entry in accumulator.report().to_dict()["classes"] if entry["support"]]
+    if labels is None:
+        return true
+    texts = [labels] if isinstance(labels, str) and labels in known else as_list(labels)
+    chosen = list(dict.fromkeys(find_label(text, known, ignore_case) for text in texts))
+    if len(set(map(type, [*chosen, *known]))) > 1:
+        words = [label for label in chosen if isinstance(label, str)]
+        raise ValueError(f"{flag('labels')} has {listing(words)}, but the labels here are all integers.")
+    if unseen := [label for label in chosen if label not in known]:
+        log.warning(
+            "%s has %s, which no row has, so it scores 0. The true labels are %s.",
+            flag("labels"),
+            listing(unseen),
+            listing(true, 10),
+        )
+    return chosen
+
+
+def read_names(path: PathLike | None, labels: Collection[Label]) -> dict[Label, str]:
+    """The `names=` for a report: the display name of each label that the file names."""
+    names = names_in(path)
+    shown = display_names(names, labels)
+    if names and labels and not shown and not set(names.values()) & {f"B-{label}" for label in labels}:
+        found, wanted = listing(list(names), 3), listing(list(labels), 3)
+        log.warning("%s names %s, but the labels are %s, so it is not used.", printable(path), found, wanted)
+    return shown
+
+
+def display_names(names: Mapping[str, str], labels: Collection[Label]) -> dict[Label, str]:
+    """The name of each label that has one. Labels that would share a name are told apart: crane (134)."""
+    shown = {label: names[text] for label in labels if (text := spelling(label)) in names and label != NO_ANSWER}
+    uses = Counter(shown.get(label, str(label)) for label in labels)
+    return {label: name if uses[name] == 1 else f"{name} ({label})" for label, name in shown.items()}
+
+
+def names_in(path: PathLike | None) -> dict[str, str]:
+    """The name for each spelling, from JSON, or from lines that name the labels 0, 1, 2 and so on."""
+    if path is None:
+        return {}
+    with Path(path).open("rb") as file:
+        data = file.read(_NAMES_BYTES + 1)
+    try:
+        if len(data) > _NAMES_BYTES:
+            raise ValueError(f"it is larger than the limit of {_NAMES_BYTES >> 20} MiB")
+        text = data.decode("utf-8-sig")
+        is_json = Path(path).suffix.lower() == ".json" or text.lstrip().startswith(("{", '["', "[\n"))
+        found = json.loads(text) if is_json else text.rstrip().splitlines()
+        if isinstance(found, dict):
+            found = found.get("id2label", found)  # A model's config.json has it among other things.
+        pairs = dict(enumerate(found)) if isinstance(found, list) else found
+        if not pairs or not isinstance(pairs, dict) or not all(isinstance(name, str) for name in pairs.values()):
+            raise ValueError("it does not map labels to text")
+    except (ValueError, RecursionError) as error:
+        fix = 'Give UTF-8 text with one name a line, or JSON such as {"0": "cat", "1": "dog"}.'
+        raise FileError(f"{printable(path)}: this is no file of names ({printable(error)}). {fix}") from error
+    return {spelling(label): strip(name) for label, name in pairs.items() if strip(name)}

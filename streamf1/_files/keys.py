@@ -1,0 +1,110 @@
+"""The group and the cluster of each row."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamf1._files import cells
+from streamf1._files.batch import Chunk, as_mask, as_numpy
+from streamf1._files.cells import Coded
+from streamf1._files.columns import family
+from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
+from streamf1._text import quote
+from streamf1._types import Array
+
+_UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M"}
+_MONDAY = np.datetime64("1970-01-05")
+
+
+def group_columns(chunk: Chunk, every: str | None) -> dict[str, Coded]:
+    """The columns that make up the group, by role. The time comes last."""
+    found = {role: cells.labels(chunk, role) for role in chunk.columns if family(role) == "group"}
+    return found if every is None else found | {"time": _periods(chunk, every)}
+
+
+def joined(parts: list[Coded]) -> Coded:
+    """One key a row: the parts with / between them. A row that lacks a part has no key."""
+    if len(parts) == 1:
+        return parts[0]
+    keys, codes = _escaped(parts[0]), parts[0].codes
+    for part in parts[1:]:
+        names = _escaped(part)
+        pairs = pa.array(codes.astype(np.int64) * len(names) + part.codes).dictionary_encode()
+        sides = ((keys[pair // len(names)], names[pair % len(names)]) for pair in pairs.dictionary.to_pylist())
+        keys = [f"{first}/{second}" if first and second else "" for first, second in sides]
+        codes = as_numpy(pairs.indices)
+    return Coded(list(keys), codes)
+
+
+def _escaped(part: Coded) -> list[str]:
+    return [spelling(value).replace("\\", "\\\\").replace("/", "\\/") for value in part.values]
+
+
+def cluster_ids(chunk: Chunk) -> pa.Array:
+    """Integers or text, with null for a missing id. Ids may be as many as rows, so Python sees none of them."""
+    ids = chunk.columns["cluster"]
+    if pa.types.is_nested(ids.type):
+        raise chunk.error(0, "cluster", f"has the type {quote(str(ids.type))}. Give a column of single values.")
+    if pa.types.is_dictionary(ids.type):
+        ids = ids.dictionary_decode()
+    if pa.types.is_floating(ids.type):
+        ids = pc.if_else(pc.is_nan(ids), None, ids)
+    if pa.types.is_floating(ids.type) or pa.types.is_integer(ids.type):
+        with suppress(pa.ArrowInvalid):
+            return ids.cast(pa.int64())
+    try:
+        text = pc.utf8_trim_whitespace(ids.cast(pa.large_string()))
+    except pa.ArrowException:  # Raw bytes, such as those of a UUID.
+        text = pa.array([as_text(value) for value in ids.to_pylist()], pa.large_string())
+    if pc.any(pc.match_substring(text, ".0")).as_py():
+        text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _periods(chunk: Chunk, every: str) -> Coded:
+    """The start of each row's hour, day, week or month, as ISO text."""
+    starts = _times(chunk).astype(f"datetime64[{_UNITS[every]}]")
+    if every == "week":
+        starts = _MONDAY + (starts - _MONDAY).astype("timedelta64[W]")
+    coded = pa.array(starts.view(np.int64)).dictionary_encode()
+    distinct = as_numpy(coded.dictionary).view(starts.dtype)
+    texts = np.datetime_as_string(distinct, "m" if every == "hour" else None)
+    return Coded(np.where(np.isnat(distinct), "", texts).tolist(), as_numpy(coded.indices))
+
+
+def _times(chunk: Chunk) -> Array:
+    """Times in UTC, with NaT for a missing one. A time without a zone is taken to be in UTC."""
+    array = chunk.columns["time"]
+    if pa.types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                array.slice(0, 8).cast(pa.timestamp("us", zone))  # A cast that fails in every row is very slow.
+                array = array.cast(pa.timestamp("us", zone))
+                break
+    if pa.types.is_timestamp(array.type):
+        ticks = as_numpy(array.cast(pa.int64()).fill_null(0)).view(f"datetime64[{array.type.unit}]")
+        return np.where(as_mask(array.is_valid()), ticks, np.datetime64("NaT", array.type.unit))
+    values, codes, _ = cells.labels(chunk, "time")
+    times = np.full(len(values), np.datetime64("NaT", "us"))
+    for code in pa.array(codes).unique().to_pylist():  # In the order of the rows.
+        text = strip(as_text(values[code]))
+        try:
+            times[code] = _parse(text)
+        except (ValueError, OverflowError):
+            cause = f"is {quote(text)}, which is not an ISO date or time. Write it like 2024-01-31T13:45:00Z."
+            raise chunk.error(int((codes == code).argmax()), "time", cause) from None
+    return np.asarray(times[codes])
+
+
+def _parse(text: str) -> datetime | None:
+    if not text or text.lower() in MISSING_WORDS or text == "NaT":
+        return None
+    if text.replace(".", "").isdecimal() and len(text) != len("20240131"):
+        raise ValueError("a number since an epoch, in an unknown unit")
+    time = datetime.fromisoformat(text.removesuffix(" UTC"))
+    return time if time.tzinfo is None else time.astimezone(UTC).replace(tzinfo=None)

@@ -1,0 +1,164 @@
+"""Files that are scored as they stand, with a warning that they may have been meant otherwise."""
+
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from streamf1 import score_files
+from streamf1._files.readers import text
+
+FEW = ["a,a", "a,b", "b,b", "b,a"]
+MANY = ["a,a", "a,b", "b,b"] * 10
+
+
+@pytest.fixture
+def warnings(write, caplog):
+    """The warnings about a file of these lines."""
+
+    def warnings(*lines, header="y_true,y_pred", **options):
+        caplog.clear()
+        score_files(write("\n".join([header, *lines]) + "\n"), **options)
+        return caplog.messages
+
+    return warnings
+
+
+@pytest.mark.parametrize("block", [2**20, 16])
+@pytest.mark.parametrize(
+    ("lines", "line"),
+    [
+        (["---,---", *FEW], 2),
+        ([":---:,:---:", *FEW], 2),
+        (["Wahr,Vorhersage", *FEW], 2),
+        (["string,string", *FEW], 2),
+        ([*FEW, "gold,guess", *FEW], 6),
+        ([*FEW, "Total,4"], 6),
+        (["0,0", "0,1", "1,1", "1,0", "Summe,1"], 6),
+        ([*MANY, "END,END"], 32),
+    ],
+)
+def test_a_row_that_is_no_sample(lines, line, block, warnings, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block)
+    (message,) = warnings(*lines)
+    assert f"rows.csv, line {line}: " in message
+    assert "occurs only here" in message
+
+
+def test_a_total_in_every_shard(write, caplog):
+    score_files([write("\n".join(["label,pred", *FEW, "TOTAL,TOTAL"]), name) for name in ("a.csv", "b.csv")])
+    assert "a.csv, line 6: 'TOTAL' occurs only here" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_long_tail_is_no_surprise(seed, warnings):
+    rng = np.random.default_rng(seed)
+    true = np.minimum(rng.zipf(1.5 + seed / 10, 300), 5 + 10 * seed)
+    pred = np.where(rng.random(300) < 0.8, true, rng.permutation(true))
+    assert warnings(*(f"class {a},class {b}" for a, b in zip(true, pred, strict=True))) == []
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [*FEW, "c,c"],
+        [*MANY, "c,a", "a,c"],
+        ["very good,good", "very bad,bad", "good,very good", "bad,bad"],
+        ["sport|golf,sport|golf", "sport|judo,sport|golf", "sport,sport|judo"],
+        ['"tench, Tinca tinca",goldfish', 'goldfish,"tench, Tinca tinca"'],
+        ["Sci/Tech,World", "World,Sci/Tech", "C++,C", "C,C++"],
+        ["1.1,1.10", "1.10,1.1"],
+    ],
+)
+def test_ordinary_labels_are_quiet(lines, warnings):
+    assert warnings(*lines) == []
+
+
+@pytest.mark.parametrize("mark", "|,; +/")
+def test_cells_that_hold_several_labels(mark, warnings):
+    (message,) = warnings(*(line.replace("|", mark) for line in ['"a|b",a', "b,b", '"a|c","c|a"', "c,c"]))
+    assert f"split={mark!r}" in message
+
+
+@pytest.mark.parametrize(
+    ("lines", "option"),
+    [
+        (['"[0, 1]","[1, 1]"', '"[1, 1]","[1, 1]"'], "multi_hot=True"),
+        (["0 1 0,0 1 0", "1 0 0,0 1 0"], "multi_hot=True"),
+        (["B-A O,B-A O", "O O O,O B-A O"], "spans=True"),
+        (["B-A,B-A", "O,I-A", "O,O"], "spans=True"),
+        (["\"['a', 'b']\",['a']", "['a'],['a']"], "split=','"),
+    ],
+)
+def test_other_layouts_are_named(lines, option, warnings):
+    (message,) = warnings(*lines)
+    assert option in message
+
+
+@pytest.mark.parametrize(
+    ("header", "advice"),
+    [
+        ("label,prob_a,prob_b", r"score='prob_\*'"),
+        ("label,a,b", "score='A,B,C'"),
+        ("a_true,a_pred,b_true,b_pred", r"true='\*_true' and pred='\*_pred'"),
+    ],
+)
+def test_columns_of_another_layout_are_named(header, advice, warnings):
+    with pytest.raises(ValueError, match=advice):
+        warnings(header=header)
+
+
+@pytest.mark.parametrize("name", ["count", "N", "Freq", "count(*)", "count_star()", "size", "0"])
+def test_a_column_of_counts(name, warnings):
+    lines, header = ["1,1,200", "0,1,2", "0,0,240"], f"label,prediction,{name}"
+    (message,) = warnings(*lines, header=header)
+    assert f"count={name!r}" in message
+    assert warnings(*lines, header=header, count=name) == warnings(*lines, header=header, weight=name) == []
+
+
+@pytest.mark.parametrize("name", ["n", "word_count"])
+def test_a_number_beside_ungrouped_rows_is_no_count(name, warnings):
+    assert warnings(*(f"{line},7" for line in MANY), header=f"label,pred,{name}") == []
+
+
+@pytest.mark.parametrize(
+    ("header", "other", "option"),
+    [
+        ("Obs,true_label,pred", "true_label", "true"),
+        ("true_label,label,pred", "true_label", "true"),
+        ("label,prediction,Predicted Label", "Predicted Label", "pred"),
+    ],
+)
+def test_another_column_that_fits(header, other, option, warnings):
+    (message,) = warnings("1,1,1", header=header)
+    assert f"could be column {other!r}. Choose with {option}=" in message
+    assert warnings("1,1,1", header=header, **{option: other}) == []
+
+
+@pytest.mark.parametrize("pred", ["0.10", ".1", "1e-1", '"0,1"', "0.10000000149011612"])
+def test_one_number_in_two_spellings(pred, warnings):
+    (message,) = warnings(f"0.1,{pred}", "0.7,0.7")
+    assert "look alike" in message
+
+
+def test_float32_beside_float64(tmp_path, caplog):
+    pq.write_table(pa.table({"label": [0.1, 0.5], "pred": np.float32([0.1, 0.5])}), tmp_path / "a.parquet")
+    score_files(tmp_path / "a.parquet")
+    assert "'0.1', '0.10000000149011612' look alike" in caplog.text
+
+
+def test_decimal_zero(tmp_path, write):
+    true = pa.array([Decimal(0), Decimal(1)], pa.decimal128(38, 20))
+    pq.write_table(pa.table({"label": true, "pred": [0, 1]}), tmp_path / "a.parquet")
+    both = score_files([tmp_path / "a.parquet", write("label,pred\n0E-20,0\n")])
+    assert (both.labels, both.accuracy()) == ((0, 1), 1)
+
+
+@pytest.mark.parametrize(
+    "name", ["hpc_cv.csv", "two_class_example.csv", "bbbp_float_labels.csv", "audioset_multilabel.jsonl"]
+)
+def test_public_files_are_quiet(name, data, caplog):
+    score_files(data / name)
+    assert caplog.messages == []
