@@ -13,7 +13,7 @@ from streamf1 import ClusteredAccumulator
 TRIALS = 600
 POPULATION = 30_000  # A sample of so many clusters stands in for the source's true score.
 
-pytestmark = pytest.mark.filterwarnings("ignore:The rows fill only")
+pytestmark = pytest.mark.filterwarnings("ignore:Fewer than 20 buckets")
 
 
 class Source(NamedTuple):

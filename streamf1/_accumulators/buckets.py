@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ class Statistic(NamedTuple):
 
     read: Callable[[Tally], float]
     limits: tuple[float, float] = UNLIMITED
+    fall: float = 0.0  # How much lower it might be for reasons that the buckets do not show.
 
 
 class Buckets:
@@ -62,11 +63,13 @@ class Buckets:
     def ends(self, statistic: Statistic, jackknife: Jackknife) -> Ends:
         """The intervals of a statistic, for each quantile of Student's t."""
         estimate = jackknife.estimate
-        if statistic.limits == SHARE and estimate in SHARE and not jackknife.deviation:
+        if statistic.limits == SHARE and estimate in (0, 1) and not jackknife.deviation:
             # A flawless or hopeless sample shows no variation. It shows only that so many buckets were like that.
             alike = sum(statistic.read(tally) == estimate for tally in self.tallies)
-            return intervals.wilson(alike * estimate, alike * (1 - estimate))
-        return intervals.bounded(estimate, jackknife.ends, statistic.limits)
+            ends = intervals.wilson(alike * estimate, alike * (1 - estimate))
+        else:
+            ends = jackknife.ends
+        return intervals.bounded(estimate, ends, statistic.limits, statistic.fall)
 
     def interval(self, statistic: Statistic, jackknife: Jackknife, level: float) -> Interval:
         if math.isnan(jackknife.estimate):
@@ -84,20 +87,18 @@ class Buckets:
     def warn_if_few(self) -> None:
         if 0 < len(self) < FEW_BUCKETS:
             warn(
-                f"The rows fill only {len(self)} of the buckets, and with fewer than {FEW_BUCKETS} an interval may "
-                "be too narrow. Count 30 clusters or more, or cluster by a smaller unit if those are independent."
+                f"Fewer than {FEW_BUCKETS} buckets of clusters have rows, so an interval may be too narrow. "
+                "Count 30 clusters or more, or cluster by a smaller unit if those are independent."
             )
 
 
-def paired(
-    a: Buckets, b: Buckets, of_a: Statistic, of_b: Statistic, level: float, falls: Sequence[float] = (0.0, 0.0)
-) -> Comparison:
-    """b minus a, with the same bucket left out of both. `falls` is how much lower each might be for other reasons."""
+def paired(a: Buckets, b: Buckets, of_a: Statistic, of_b: Statistic, level: float) -> Comparison:
+    """b minus a, with the same bucket left out of both."""
     difference = of_b.read(b.total) - of_a.read(a.total)
     if math.isnan(difference):
         return NO_COMPARISON
     jackknife = Jackknife.of(difference, b.values(of_b.read) - a.values(of_a.read))
-    low, high, p_value = jackknife.comparison(level, down=falls[1], up=falls[0])
+    low, high, p_value = jackknife.comparison(level, down=of_b.fall, up=of_a.fall)
     widest = of_a.limits[1] - of_a.limits[0]
     return Comparison(difference, max(low, -widest), min(high, widest), p_value)
 

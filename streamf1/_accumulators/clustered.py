@@ -128,20 +128,12 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
         ValueError
             If any bucket's number of rows differs, for then the rows or their clusters were not the same.
         """
-        level, scope = check_level(level), Scope(labels, pos_label)
+        level = check_level(level)
         a, b = self._buckets(), self._checked(other, "compare")._buckets()
         buckets.check_same_rows(a, b)
-        of_a, of_b = self._statistic(name, scope, a), other._statistic(name, scope, b)
+        of_a, of_b = self._statistics(other, name, Scope(labels, pos_label), a, b)
         a.warn_if_few()
-        is_macro = isinstance(name, str) and "_macro" in score_name(name)
-        if not (is_macro and labels is None and (in_a := a.classes()) and (in_b := b.classes())):
-            return buckets.paired(a, b, of_a, of_b, level)
-
-        # As in PairedAccumulator.compare, each model's classes are held fixed, and those it may lack are allowed for.
-        counts_a, counts_b = np.array([(in_a[label], in_b[label]) for label in in_a | in_b]).T
-        falls = macro_fall(of_a.read(a.total), counts_a, counts_b), macro_fall(of_b.read(b.total), counts_b, counts_a)
-        of_a, of_b = self._statistic(name, Scope(sorted(in_a)), a), other._statistic(name, Scope(sorted(in_b)), b)
-        return buckets.paired(a, b, of_a, of_b, level, falls)
+        return buckets.paired(a, b, of_a, of_b, level)
 
     def compare_unpaired(
         self,
@@ -153,9 +145,9 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
         pos_label: Label | None = None,
     ) -> Comparison:
         """The score of `other` minus this one's, where the two have no cluster in common. See `interval`."""
-        level, scope = check_level(level), Scope(labels, pos_label)
+        level = check_level(level)
         a, b = self._buckets(), self._checked(other, "compare_unpaired")._buckets()
-        of_a, of_b = self._statistic(name, scope, a), other._statistic(name, scope, b)
+        of_a, of_b = self._statistics(other, name, Scope(labels, pos_label), a, b)
         min(a, b, key=len).warn_if_few()
         return buckets.unpaired(a, b, of_a, of_b, level)
 
@@ -174,6 +166,20 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
                 f"other is {quote(other)}, but {call} needs another ClusteredAccumulator of a {self._kind.inner.name}."
             )
         return other
+
+    def _statistics(
+        self, other: Self, name: str | Callable[[Inner], float], scope: Scope, a: Buckets, b: Buckets
+    ) -> tuple[Statistic, Statistic]:
+        """What to compare. In a macro average each side's classes are held fixed, and it may lack the other's."""
+        is_macro = isinstance(name, str) and name.removesuffix("_harmonic").endswith("macro") and "/" not in name
+        if not (is_macro and scope.labels is None and (in_a := a.classes()) and (in_b := b.classes())):
+            return self._statistic(name, scope, a), other._statistic(name, scope, b)
+        of_a, of_b = self._statistic(name, Scope(sorted(in_a)), a), other._statistic(name, Scope(sorted(in_b)), b)
+        seen_a, seen_b = np.array([(in_a[label], in_b[label]) for label in in_a | in_b]).T
+        size = a.total.rows / b.total.rows
+        fall_a = macro_fall(of_a.read(a.total), seen_a, seen_b * size)
+        fall_b = macro_fall(of_b.read(b.total), seen_b, seen_a / size)
+        return of_a._replace(fall=fall_a), of_b._replace(fall=fall_b)
 
     def _statistic(self, name: str | Callable[[Inner], float], scope: Scope, own: Buckets) -> Statistic:
         if not callable(name):

@@ -138,12 +138,7 @@ def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scop
         fall = 0.0
         if name.endswith("_macro") and not target.listed:
             fall = _unpaired_fall(score, model, models[1 - side])
-
-        def lowered(z: float) -> tuple[float, float]:
-            low, high = ends(z)
-            return low - fall, high
-
-        return intervals.bounded(score, lowered)
+        return intervals.bounded(score, ends, fall=fall)
 
     return Comparison(difference, *differences.unpaired(scores[0], scores[1], ends_of(0), ends_of(1), z))
 

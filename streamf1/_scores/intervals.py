@@ -37,12 +37,12 @@ class Pool(NamedTuple):
     double: float
 
 
-def bounded(estimate: float, ends: Ends, limits: tuple[float, float] = (0.0, 1.0)) -> Ends:
-    """The same intervals, made to hold the estimate and to lie within the score's limits."""
+def bounded(estimate: float, ends: Ends, limits: tuple[float, float] = (0.0, 1.0), fall: float = 0.0) -> Ends:
+    """The same intervals, reaching `fall` lower, and made to hold the estimate and to lie within the limits."""
 
     def within(z: float) -> tuple[float, float]:
         low, high = ends(z)
-        return min(max(low, limits[0]), estimate), max(min(high, limits[1]), estimate)
+        return min(max(low - fall, limits[0]), estimate), max(min(high, limits[1]), estimate)
 
     return within
 

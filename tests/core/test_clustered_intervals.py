@@ -108,7 +108,7 @@ def test_multilabel_and_ranking_scores():
 def test_it_warns_once_of_few_buckets_and_one_says_nothing():
     acc = clustered(*patients(8)[:3])
     for call in (lambda: acc.interval("f1_macro"), lambda: acc.compare(acc, "f1_macro"), lambda: acc.report(level=0.9)):
-        with pytest.warns(InputWarning, match="fewer than 20.*30 clusters") as caught:
+        with pytest.warns(InputWarning, match="Fewer than 20.*30 clusters") as caught:
             call()
         assert len(caught) == 1
     one = clustered(*patients(1)[:3])
@@ -158,12 +158,13 @@ def test_pairing_finds_what_separate_intervals_hide():
 
 
 @pytest.mark.parametrize("strays", [1, 3, 500])
-def test_stray_labels_neither_hide_a_difference_nor_make_one(strays):
+@pytest.mark.parametrize("method", ["compare", "compare_unpaired"])
+def test_stray_labels_neither_hide_a_difference_nor_make_one(strays, method):
     true, good, poor = good_and_poor()
     ids = np.arange(len(true))
-    a = clustered(ids, true, good)
-    assert a.compare(clustered(ids, true, np.where(ids < strays, 2, poor)), "f1_macro").p_value < 0.001
-    twin = a.compare(clustered(ids, true, np.where(ids < strays, 2, good)), "f1_macro")
+    compare = getattr(clustered(ids, true, good), method)
+    assert compare(clustered(ids, true, np.where(ids < strays, 2, poor)), "f1_macro").p_value < 0.001
+    twin = compare(clustered(ids, true, np.where(ids < strays, 2, good)), "f1_macro")
     assert (twin.p_value < 0.05) == (strays == 500)
 
 
