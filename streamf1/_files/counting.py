@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,6 +36,14 @@ class Model(NamedTuple):
     paired: Any  # For independent labels, a PairedAccumulator of the first model and this one; else None.
 
 
+class _ByRow(Enum):
+    """When each row is a cluster of its own, if the options name no clusters."""
+
+    NEVER = auto()
+    WHERE_NEEDED = auto()  # Plain labels have intervals without clusters.
+    ALWAYS = auto()
+
+
 def count_files(options: Options, *, intervals: bool = False, names: Mapping[str, str] | None = None) -> Any:
     """The accumulator of one model.
 
@@ -43,24 +52,30 @@ def count_files(options: Options, *, intervals: bool = False, names: Mapping[str
     """
     if len(options.models) > 1:
         raise ValueError(f"{flag('pred')} names {len(options.models)} models. Score one at a time, or compare them.")
-    return _count(options, (), intervals, names or {})[0]
+    return _count(options, (), _ByRow.WHERE_NEEDED if intervals else _ByRow.NEVER, names or {})[0]
 
 
-def compare_files(options: Options) -> list[Model]:
-    """Each model's counts, in one pass. The models are the columns of `options.pred`, or else the files."""
+def compare_files(options: Options, *, by_row: bool = False) -> list[Model]:
+    """Each model's counts, in one pass. The models are the columns of `options.pred`, or else the files.
+
+    With `by_row`, even plain labels are clustered, for scores that a `PairedAccumulator` cannot compare.
+    """
+    if by_row and options.count is not None and options.cluster_by is None:
+        raise ValueError(f"With {flag('count')}, models are compared only by accuracy, F1, precision or recall.")
     files = [] if len(options.models) > 1 else options.files
     names = [printable(name) for name in files or options.models]
     if len(names) < 2:
         raise ValueError(f"Give two models or more: {flag('pred')} for each one's column, or a file for each.")
-    accumulators = _count(options, files, True, {})
+    accumulators = _count(options, files, _ByRow.ALWAYS if by_row else _ByRow.WHERE_NEEDED, {})
     pairs = [None, *accumulators[len(names) :]] if len(accumulators) > len(names) else [None] * len(names)
     return [Model(*parts) for parts in zip(names, accumulators, pairs, strict=False)]
 
 
-def _count(options: Options, models: Sequence[PathLike], intervals: bool, names: Mapping[str, str]) -> list[Any]:
+def _count(options: Options, models: Sequence[PathLike], by_row: _ByRow, names: Mapping[str, str]) -> list[Any]:
     reading = Reading(options, models)
-    counting = _Counting(options, reading.name, intervals, names)
-    with closing(reading.map(partial(read_samples, options=options))) as results:
+    counting = _Counting(options, reading.name, by_row, names)
+    read = partial(read_samples, options=options, may_group=by_row is not _ByRow.ALWAYS)
+    with closing(reading.map(read)) as results:
         for source, samples in results:
             counting.add(source, samples)
     return counting.finish()
@@ -69,8 +84,8 @@ def _count(options: Options, models: Sequence[PathLike], intervals: bool, names:
 class _Counting:
     """The running count. Chunks come in order, from one thread."""
 
-    def __init__(self, options: Options, name: str, intervals: bool, names: Mapping[str, str]) -> None:
-        self._options, self._name, self._intervals, self._names = options, name, intervals, names
+    def __init__(self, options: Options, name: str, by_row: _ByRow, names: Mapping[str, str]) -> None:
+        self._options, self._name, self._by_row, self._names = options, name, by_row, names
         self._numbering = Numbering(options)
         self._texts = self._numbering.labels.texts
         self._columns = _ColumnsRead(options)
@@ -201,9 +216,10 @@ class _Counting:
         }
         wanted = slice(None) if rows.all() else rows
         keywords = {name: column[wanted] for name, column in columns.items() if column is not None}
+        are_plain = samples.layout is SingleLabels and samples.weights is None
         if samples.clusters is not None:
             keywords["clusters"] = samples.clusters.filter(rows)
-        elif self._intervals and (samples.layout is not SingleLabels or samples.weights is not None):
+        elif self._by_row is _ByRow.ALWAYS or (self._by_row is _ByRow.WHERE_NEEDED and not are_plain):
             keywords["clusters"] = self._rows_read + np.flatnonzero(rows)
         return keywords
 

@@ -51,7 +51,7 @@ class Samples:
         return self.chunk.error(self.earliest(flags)[1], role, cause)
 
 
-def read_samples(chunk: Chunk, options: Options) -> Samples:
+def read_samples(chunk: Chunk, options: Options, may_group: bool) -> Samples:
     roles = by_side(chunk.columns)
     layout = layout_of(chunk, roles, options)
     if "count" in chunk.columns and layout is not SingleLabels:
@@ -69,7 +69,7 @@ def read_samples(chunk: Chunk, options: Options) -> Samples:
         size=chunk.length,
     )
     is_only_labels = layout is SingleLabels and {"cluster", "weight", "count"}.isdisjoint(chunk.columns)
-    return _distinct(samples) if is_only_labels else samples
+    return _distinct(samples) if is_only_labels and may_group else samples
 
 
 def _distinct(samples: Samples) -> Samples:

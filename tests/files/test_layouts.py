@@ -273,6 +273,17 @@ def test_models_on_independent_rows(save):
         assert (first.counts, first.paired, second.counts, second.paired) == (expected.a, None, expected.b, expected)
 
 
+def test_plain_labels_can_be_clustered_by_row(save):
+    models = compare_files(Options(save({"label": TRUE, "a": PRED, "b": OTHER}), pred=["a", "b"]), by_row=True)
+    expected = streamf1.ClusteredAccumulator(streamf1.ConfusionAccumulator())
+    assert models[1].counts == expected.update(TRUE, OTHER, clusters=range(ROWS))
+
+
+def test_aligned_files_of_joined_labels(write):
+    files = {"true_file": write("a b\n\nb\n", "true.txt"), "pred_file": write("a\n\nb\n", "pred.txt")}
+    assert score_files(**files, split=" ").accuracy() == 2 / 3
+
+
 def test_other_rows_are_clustered_by_row(save, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 200)
     path = save({"label": joined(HOT), "a": joined(HOT_PRED), "b": joined(HOT)})

@@ -43,8 +43,9 @@ def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], 
     doubted = _take_headers(texts, lengths, options)
     for text in doubted:
         text.first_is_unique = True
+    combine = _without_blanks if options.split is None else merged  # There, a blank line is a row with no labels.
     for chunks in in_step(parts, streams, lambda chunk: bool(_blanks(chunk).all())):
-        yield parts[0].sources[0], partial(_without_blanks, parts, chunks)
+        yield parts[0].sources[0], partial(combine, parts, chunks)
     if doubted and all(text.first_is_unique for text in doubted):
         log.warning(
             "%s: %s looks like a header, as it occurs only there, but is counted. Settle it with %s or %s.",
