@@ -64,7 +64,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report as strict JSON values: NaN is None."""
-        result = {"n_samples": self.n_samples, **self.scores}
+        result: dict[str, Any] = {"n_samples": self.n_samples, **self.scores}
         if self.pos_label is not None:
             result["pos_label"] = self.pos_label
         if self.nouns:

@@ -90,7 +90,7 @@ def classwise(report: "Report", canvas: Canvas) -> "Axes":
 
 def _spread(scores: Array, canvas: Canvas, noun: str) -> "Axes":
     ax = canvas.axes(6.4, 3.6)
-    ax.hist(scores, 20, (0, 1), color=BLUE, edgecolor="white")
+    ax.hist(scores, 20, range=(0, 1), color=BLUE, edgecolor="white")
     ax.set(xlim=(0, 1), ylabel=noun)
     ax.spines[["top", "right"]].set_visible(False)
     return ax

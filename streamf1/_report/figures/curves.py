@@ -70,8 +70,8 @@ def _curves(report: "Report", canvas: Canvas, area: str, place: Any, style: str)
         for key, (title, marker, colour) in _POINTS.items():
             if key in own and not math.isnan(threshold := own[key]["threshold"]):
                 at = 1 + np.searchsorted(report.histograms.edges, threshold)
-                colour = colour if len(results) == 1 else str(line.get_color())
-                (dot,) = ax.plot(x[at], y[at], marker, color=colour, markeredgecolor="white", markersize=8, zorder=4)
+                fill = colour if len(results) == 1 else line.get_color()
+                (dot,) = ax.plot(x[at], y[at], marker, color=fill, markeredgecolor="white", markersize=8, zorder=4)
                 if len(results) == 1:
                     lines.append(dot)
                     names.append(f"{title}\nat {threshold:.15g}")
