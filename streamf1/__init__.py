@@ -6,6 +6,7 @@ from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.grouped import GroupedAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._accumulators.paired import Comparison, PairedAccumulator
+from streamf1._accumulators.spans import SpanAccumulator
 from streamf1._accumulators.threshold import BestThreshold, ThresholdAccumulator
 from streamf1._accumulators.window import SlidingWindow
 from streamf1._core.accumulator import Accumulator, from_bytes, load
@@ -33,6 +34,7 @@ __all__ = [
     "PairedAccumulator",
     "Report",
     "SlidingWindow",
+    "SpanAccumulator",
     "ThresholdAccumulator",
     "ThresholdCounts",
     "__version__",

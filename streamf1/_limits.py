@@ -6,6 +6,7 @@ MAX_THRESHOLDS = 1_000_000
 MAX_THRESHOLD_LABELS = 1_000_000
 MAX_CURVE_POINTS = 250_000_000
 MAX_WINDOW_BATCHES = 1_000_000
+MAX_TAGS = 1_000_000
 
 # Sums over as many rows as int64 can count stay finite, so totals need no check of their own.
 MAX_WEIGHT = 1e250

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from streamf1._lock import COMPILE_LOCK
 
-__all__ = ["bins", "copying", "counters", "hashing", "indicators", "scores", "strings", "threads"]
+__all__ = ["bins", "copying", "counters", "hashing", "indicators", "scores", "spans", "strings", "threads"]
 
 if TYPE_CHECKING:
-    from streamf1._kernels import bins, copying, counters, hashing, indicators, scores, strings, threads
+    from streamf1._kernels import bins, copying, counters, hashing, indicators, scores, spans, strings, threads
 
 
 def __getattr__(name: str) -> ModuleType:

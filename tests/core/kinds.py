@@ -12,10 +12,12 @@ from streamf1 import (
     MultilabelAccumulator,
     PairedAccumulator,
     SlidingWindow,
+    SpanAccumulator,
     ThresholdAccumulator,
 )
 
 WORDS = np.array(["ant", "bee", "çà", "", "dog"])
+TAGS = ["O", "B-PER", "I-PER", "B-çà"]
 HUGE = np.array([-(2**63), -7, 0, 2**40, 2**63 - 1])
 
 
@@ -32,6 +34,17 @@ def sets(rng, n):
     for index in np.ndindex(rows.shape):
         rows[index] = rng.choice(WORDS, rng.integers(0, 4)).tolist()
     return {"y_true": rows[0], "y_pred": rows[1]}
+
+
+def sentences(rng, n):
+    rows = np.empty((2, n), object)
+    for row in range(n):
+        rows[0, row], rows[1, row] = rng.choice(TAGS, (2, rng.integers(0, 6))).tolist()
+    return {"y_true": rows[0], "y_pred": rows[1]}
+
+
+def tag_ids(rng, n):
+    return {"y_true": rng.choice([-100, 0, 1, 2, 3], (n, 3)), "y_pred": rng.integers(0, 4, (n, 3))}
 
 
 def scores(*shape):
@@ -88,6 +101,11 @@ KINDS = {
     "threshold": Kind(lambda: ThresholdAccumulator(scale="probability"), scores()),
     "thresholds": Kind(lambda: ThresholdAccumulator(3, scale="logit", thresholds=[0.2, 0.7]), scores(3)),
     "paired": Kind(PairedAccumulator, labels_from(WORDS, TRIPLE)),
+    "spans": Kind(SpanAccumulator, sentences),
+    "span-ids": Kind(lambda: SpanAccumulator(strict=True, tags=TAGS, ignore_index=-100), tag_ids),
+    "grouped-spans": Kind(
+        lambda: GroupedAccumulator(ClusteredAccumulator(SpanAccumulator())), grouped(clustered(sentences))
+    ),
     "grouped": Kind(lambda: GroupedAccumulator(ConfusionAccumulator()), grouped(SMALL)),
     "grouped-totals": Kind(lambda: GroupedAccumulator(ConfusionAccumulator(matrix=False)), grouped(SMALL, [1, 2])),
     "grouped-labels": Kind(lambda: GroupedAccumulator(MultilabelAccumulator(4, ignore_index=-1)), grouped(indicators)),
