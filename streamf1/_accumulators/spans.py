@@ -17,7 +17,7 @@ from streamf1._inputs.schemes import Tagset
 from streamf1._inputs.sentences import Sentences, check_same_count, read_sentences, read_spans
 from streamf1._lock import lazy
 from streamf1._report import Report, Section
-from streamf1._report import _amount as amount
+from streamf1._report.section import amount_text
 from streamf1._scores.averaging import PosLabel
 from streamf1._scores.classes import Classes
 from streamf1._scores.counts import ClassCounts
@@ -141,6 +141,12 @@ class SpanKind(Kind):
     def reported(self) -> Sequence[str]:
         return "f1_micro", "f1_macro", "f1_weighted", "precision_micro", "recall_micro"
 
+    def headline(self, scope: Scope) -> str:
+        return "f1_micro"
+
+    def outcomes(self, tally: Tally) -> Table:
+        return tally.tables[0]
+
     def report(self, tally: Tally, scope: Scope) -> Report:
         totals, (types, by_type) = self.totals(tally), by_label(tally.tables[1])
         tp, fp, fn, _ = (counts.sum().item() for counts in totals.averaged(scope.labels))
@@ -149,7 +155,7 @@ class SpanKind(Kind):
         ill_true, ill_pred = by_type[:2].sum(1).tolist()
         fate = "dropped" if self.strict else "mended"
         lines = {"counted": (tp + fn, tp + fp), "matched": (tp, tp), f"ill-formed, {fate}": (ill_true, ill_pred)}
-        rows: list[tuple[str, ...]] = [(title, *map(amount, counts)) for title, counts in lines.items()]
+        rows: list[tuple[str, ...]] = [(title, *map(amount_text, counts)) for title, counts in lines.items()]
         details = {
             "scheme": self.tagset.scheme.name,
             "strict": self.strict,
