@@ -24,7 +24,7 @@ from streamf1._scores.counts import ClassCounts
 from streamf1._scores.table import SCORES, Scope, Score
 from streamf1._state.column import Column
 from streamf1._state.outcomes import FN, FP, TP, by_label
-from streamf1._state.tables import EMPTY, Cells, Table, add_up
+from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
 from streamf1._state.tags import ILL_FORMED_TRUE, INVALID
 from streamf1._state.tally import Tally
 from streamf1._text import quote
@@ -131,6 +131,9 @@ class SpanKind(Kind):
         totals, (types, ill_formed) = self.totals(tally), by_label(tally.tables[1])
         tp, fp, fn, _ = totals.select(types.column).counts.as_floats()
         return bool((ill_formed[:2] <= np.array([tp + fn, tp + fp]) * (1 + 1e-9)).all())
+
+    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+        return sum(exact_sum(table.counts) for table in tables[:2] if table.counts.dtype.kind != "f")
 
     def totals(self, tally: Tally) -> Entities:
         return Entities(*by_label(tally.tables[0]), tally.rows)
