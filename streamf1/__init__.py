@@ -3,6 +3,7 @@
 from streamf1 import _startup  # noqa: F401
 from streamf1._accumulators.clustered import ClusteredAccumulator
 from streamf1._accumulators.confusion import ConfusionAccumulator
+from streamf1._accumulators.dice import DiceAccumulator
 from streamf1._accumulators.grouped import GroupedAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._accumulators.paired import Comparison, PairedAccumulator
@@ -26,6 +27,7 @@ __all__ = [
     "Comparison",
     "ConfusionAccumulator",
     "Curve",
+    "DiceAccumulator",
     "GroupedAccumulator",
     "InputWarning",
     "Interval",

@@ -8,6 +8,7 @@ import numpy as np
 from streamf1 import (
     ClusteredAccumulator,
     ConfusionAccumulator,
+    DiceAccumulator,
     GroupedAccumulator,
     MultilabelAccumulator,
     PairedAccumulator,
@@ -53,6 +54,11 @@ def scores(*shape):
 
 def logits(rng, n):
     return {"y_true": rng.integers(0, 4, n), "y_score": rng.standard_normal((n, 4))}
+
+
+def masks(rng, n):
+    true, pred = rng.choice([0, 1, 2, 255], (2, n, 2, 2), p=[0.5, 0.25, 0.15, 0.1])
+    return {"y_true": true, "y_pred": pred}
 
 
 def grouped(rows, groups=WORDS):
@@ -119,6 +125,7 @@ KINDS = {
         lambda: GroupedAccumulator(ClusteredAccumulator(MultilabelAccumulator(ignore_index=-1))),
         grouped(clustered(indicators), [3, 9]),
     ),
+    "dice": Kind(lambda: DiceAccumulator(3, ignore_index=255), masks, weighs=False),
     "window": Kind(lambda: SlidingWindow(ConfusionAccumulator(), batches=3), labels_from(WORDS)),
     "window-groups": Kind(lambda: SlidingWindow(GroupedAccumulator(ConfusionAccumulator()), batches=9), grouped(SMALL)),
 }

@@ -1,0 +1,405 @@
+"""DiceAccumulator: the F1 of each image or volume, averaged over the cases."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias, overload
+
+import numpy as np
+
+from streamf1._accumulators.confusion import ConfusionAccumulator
+from streamf1._core import methods
+from streamf1._core.accumulator import Mergeable
+from streamf1._core.kind import Axis, Kind, Update, index_axis
+from streamf1._inputs.batch import Batch, Extras
+from streamf1._inputs.cases import CaseReader
+from streamf1._inputs.predictions import Rule
+from streamf1._inputs.settings import whole_number
+from streamf1._limits import MAX_DICE_CLASSES
+from streamf1._lock import lazy
+from streamf1._report import MAX_ROWS, ClassScores, Report, Section
+from streamf1._report.section import amount_text, counted, left_out, score_text
+from streamf1._scores import formulas
+from streamf1._scores.averaging import Formula
+from streamf1._scores.classes import Classes, Selection
+from streamf1._scores.counts import ClassCounts, divide
+from streamf1._scores.table import Scope, Score
+from streamf1._state.column import Column
+from streamf1._state.outcomes import DROPPED, FN, FP, TP, class_totals, outcomes_of
+from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
+from streamf1._state.tally import Tally
+from streamf1._state.vocabulary import Vocabulary
+from streamf1._text import quote
+from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, FloatArray, Label
+
+Empty: TypeAlias = Literal["skip_both", "skip_true", "one"]
+
+# Floats add up differently in each order, and integers do not. So a case's score is kept as two digits in this
+# base, which hold 60 bits of it, and whose sums fit in int64 for billions of cases.
+BASE = 2**30
+DIGITS: dict[Formula, tuple[int, int]] = {formulas.fbeta: (0, 1), formulas.jaccard: (2, 3)}
+
+STEPS = 1000  # For quantiles, cases are counted by their Dice in thousandths.
+NOT_TRUE = -1  # In place of the step of a class that is predicted in a case, but is not in its truth.
+
+
+class Cases(Classes):
+    """Each class's scores over the cases. The counts that it inherits are those of the pooled pixels."""
+
+    averages = ("macro", "classwise")
+
+    def __init__(self, kind: "DiceKind", tally: Tally) -> None:
+        pixels, sums, steps = tally.tables
+        super().__init__(*class_totals(pixels), tally.rows, kind.classes, kind.ignore)
+        self.background, self.steps = kind.background, _rows_of(steps)
+        label, digit, total = _rows_of(sums)
+        self.digits = np.zeros((4, len(kind.classes)))
+        self.digits[digit, label] = total
+
+    def cases(self, empty: str) -> Array:
+        """How many cases each class's mean is over."""
+        if empty not in ("skip_both", "skip_true", "one"):
+            raise ValueError(f'empty is {quote(empty)}, but it must be "skip_both", "skip_true" or "one".')
+        label, step, count = self.steps
+        cases = np.zeros(len(self.vocabulary), np.int64)
+        if empty == "one":
+            return np.where(self.vocabulary.column.equals(self.ignore_index), cases, self.rows)
+        np.add.at(cases, label, count * (step != NOT_TRUE) if empty == "skip_true" else count)
+        return cases
+
+    def means(self, formula: Formula, empty: str) -> FloatArray:
+        """Every class's mean Dice or Jaccard index, or NaN if it has no case."""
+        high, low = (self.digits[digit] for digit in DIGITS[formula])
+        return divide((high + low / BASE) / BASE + self._perfect(empty), self.cases(empty), math.nan)
+
+    def score(self, formula: Formula, average: str | None, labels: ArrayLike, empty: str) -> Any:
+        if average == "macro":
+            return formulas.mean(self.means(formula, empty)[self.chosen(labels)])
+        if average not in ("classwise", None):
+            raise ValueError(f"{self.why_no(average)} For scores of all pixels together, use pooled().")
+        classes, scores = self.by_class(formula, labels, math.nan, empty)
+        return scores if average is None else dict(zip(classes.tolist(), scores.tolist(), strict=True))
+
+    def by_class(
+        self, formula: Formula, labels: ArrayLike, zero_division: float, empty: str = "skip_both"
+    ) -> tuple[Array, FloatArray]:
+        classes, _, ignored = self.listed(labels)
+        return classes, np.where(ignored, math.nan, self.means(formula, empty)[np.where(ignored, 0, classes)])
+
+    def chosen(self, labels: ArrayLike) -> Array:
+        """The classes of the macro mean: these, or else all but the background; never the ignored one."""
+        column = (self.vocabulary if labels is None else self.picked(labels)).column
+        unwanted = column.equals(self.ignore_index) | column.equals(self.background if labels is None else None)
+        return column.values()[~unwanted]
+
+    def shown(self, labels: ArrayLike = None) -> Selection:
+        """The chosen classes; by default, only those that some case has."""
+        chosen = Column(self.chosen(labels))
+        return self.select(chosen.take(self.seen.find(chosen) >= 0) if labels is None else chosen)
+
+    def pooled(self, classes: Array) -> FloatArray:
+        """The Dice of all pixels together, for each of these classes."""
+        return formulas.fbeta(self.select(Column(classes)).counts.as_floats(), math.nan)
+
+    def quantile(self, q: float, label: int, empty: str) -> float:
+        """As `np.quantile` of the cases' Dice, each rounded to a step."""
+        labels, steps, counts = self.steps
+        own = slice(*np.searchsorted(labels, [label, label + 1]))
+        counts = counts[own] * (steps[own] != NOT_TRUE) if empty == "skip_true" else counts[own]
+        histogram = np.bincount(np.maximum(steps[own], 0), counts, STEPS + 1).astype(np.float64)
+        if empty != "skip_both":
+            histogram[STEPS] += self._perfect(empty)[label]
+        if not (cases := histogram.sum()):
+            return math.nan
+        rank = q * (cases - 1)
+        below, above = np.searchsorted(histogram.cumsum(), [math.floor(rank), math.ceil(rank)], "right")
+        return float(below + (above - below) * (rank % 1)) / STEPS
+
+    def _perfect(self, empty: str) -> Array:
+        """How many cases score 1 for each class because neither side has it."""
+        return np.asarray(np.maximum(self.cases(empty) - self.cases("skip_both"), 0))
+
+
+def _rows_of(table: Table) -> tuple[Array, Array, Array]:
+    """The two columns and the counts of a table."""
+    cells = table.cells()
+    first, second = (column.codes for column in cells.columns) if cells.columns else (cells.counts, cells.counts)
+    return first, second, cells.counts
+
+
+def _macro(name: str, title: str, formula: Formula, empty: str) -> Score:
+    return Score(name, title, lambda cases, scope: cases.score(formula, "macro", scope.labels, empty))
+
+
+def _pooled(cases: Cases, scope: Scope) -> float:
+    return formulas.mean(cases.pooled(cases.chosen(scope.labels)))
+
+
+_SCORES = [
+    _macro("f1_macro", "Dice", formulas.fbeta, "skip_both"),
+    _macro("f1_macro_skip_true", "Dice, empty=skip_true", formulas.fbeta, "skip_true"),
+    _macro("f1_macro_one", "Dice, empty=one", formulas.fbeta, "one"),
+    Score("f1_pooled", "Dice, pooled", _pooled),
+    _macro("jaccard_macro", "IoU", formulas.jaccard, "skip_both"),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class DiceKind(Kind):
+    """Three tables: pixels by (true, predicted), sums of scores by (class, digit), and cases by (class, step)."""
+
+    classes: Vocabulary
+    background: int | None
+    ignore: int | None
+
+    def settings(self) -> dict[str, Any]:
+        return {"num_classes": len(self.classes), "background": self.background, "ignore_index": self.ignore}
+
+    def axes(self) -> Sequence[Sequence[Axis]]:
+        label, step = Axis(self.classes), Axis(Vocabulary(range(NOT_TRUE, STEPS + 1)))
+        return [(label, Axis(self.classes, self.ignore)), (label, index_axis(4)), (label, step)]
+
+    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+        pixels = tables[0].counts  # Only a damaged file has floats, and `is_valid` refuses it.
+        return rows * BASE + (exact_sum(pixels) if pixels.dtype.kind == "i" else 0)
+
+    @lazy
+    def by_cases(self) -> Update:
+        return Update(self._count)
+
+    def _count(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike, rule: Rule | None) -> Tally:
+        reader = CaseReader(self.classes, self.ignore, rule, extras.doubts)
+        size, pixels = reader.read(y_true, y_pred, extras.mask)
+        case, *pair = pixels.columns
+        has_no_pixel = np.bincount(case.codes, minlength=size) == 0
+        batch = Batch((size,), extras._replace(mask=None).to_host()[0], hidden=[has_no_pixel])
+        if not pixels.counts.size:
+            return self.batch_tally(batch, [EMPTY] * 3)
+        tables = batch.cells(case.codes, pair, pixels.counts), *self._score_tables(batch, pixels)
+        return self.batch_tally(batch, [add_up([table]) for table in tables])
+
+    def _score_tables(self, batch: Batch, pixels: Cells) -> tuple[Cells, Cells]:
+        case, label, counts = _by_case_and_class(pixels, self.ignore)
+        dice, jaccard = (formula(counts.as_floats(), 0.0) for formula in DIGITS)
+        digits = np.array([*_digits(dice), *_digits(jaccard)])
+        digit, item = np.nonzero(digits)
+        sums = batch.cells(case[item], [Column(label[item]), Column(digit)], digits[digit, item])
+        step = np.where(counts.support > 0, np.rint(dice * STEPS).astype(np.int64), NOT_TRUE)
+        return sums, batch.cells(case, [Column(label), Column(step)])
+
+    def totals(self, tally: Tally) -> Cases:
+        return Cases(self, tally)
+
+    def scores(self) -> Mapping[str, Score]:
+        return {score.name: score for score in _SCORES}
+
+    def computed(self) -> Sequence[str]:
+        return "f1_macro", "jaccard_macro"
+
+    def reported(self) -> Sequence[str]:
+        return list(self.scores())
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        cases = self.totals(tally)
+        shown = cases.shown(scope.labels).labels
+        columns = {
+            "label": shown,
+            "f1": cases.means(formulas.fbeta, "skip_both")[shown],
+            "median": np.array([cases.quantile(0.5, label, "skip_both") for label in shown]),
+            "worst_tenth": np.array([cases.quantile(0.1, label, "skip_both") for label in shown]),
+            "pooled": cases.pooled(shown),
+            "jaccard": cases.means(formulas.jaccard, "skip_both")[shown],
+            "cases": cases.cases("skip_both")[shown],
+            "support": cases.cases("skip_true")[shown],
+        }
+        rows = [
+            dict(zip(columns, row, strict=True)) for row in zip(*(c.tolist() for c in columns.values()), strict=True)
+        ]
+        unknown, unseen = np.full(len(shown), math.nan), len(cases.chosen(scope.labels)) - len(shown)
+        return dataclasses.replace(
+            super().report(tally, scope),
+            classes=ClassScores(shown, unknown, unknown, columns["f1"], columns["support"]),
+            unseen=unseen,
+            class_table=_class_table(rows, list(self._notes(scope, unseen)), scope),
+            warnings=tuple(_never_found(rows, scope)),
+            details={"classes": rows, "empty": "skip_both"},
+        )
+
+    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
+        columns = super().segment(tally, scope)
+        return {name: columns[name] for name in self.computed()}
+
+    def _notes(self, scope: Scope, unseen: int) -> Iterator[str]:
+        yield "A case is left out for a class that is on neither side of it (empty=skip_both)."
+        if scope.labels is None and self.background is not None:
+            yield f"The background, {scope.show(self.background)}, is in no mean."
+        if unseen:
+            yield f"In no case, and so in no mean: {counted(unseen, 'class', 'classes')}."
+
+    def is_valid(self, tally: Tally) -> bool:
+        pixels = tally.tables[0].cells()
+        if tally.is_weighted or tally.width is not None:
+            return False
+        if exact_sum(pixels.counts) < tally.rows or pixels.used(0).equals(self.ignore).any():
+            return False
+        cases = self.totals(tally)
+        label, step, count = cases.steps
+        counts = np.bincount(label, count, len(self.classes))
+        is_seen = (cases.seen.find(self.classes.column) >= 0) & ~self.classes.column.equals(self.ignore)
+        if counts.max() > tally.rows or not np.array_equal(counts > 0, is_seen):
+            return False
+        dice, jaccard = (cases.means(formula, "skip_both")[is_seen] for formula in DIGITS)
+        rounded = np.bincount(label, count * np.maximum(step, 0), len(self.classes))[is_seen] / counts[is_seen]
+        return bool(((abs(dice * STEPS - rounded) < 0.501) & (jaccard <= dice) & (dice <= 1)).all())
+
+
+def _by_case_and_class(pixels: Cells, ignore: int | None) -> tuple[Array, Array, ClassCounts]:
+    """The case, the class and the counts of each class that a case has on either side."""
+    outcomes = outcomes_of(add_up([pixels])).cells()
+    outcomes = outcomes.take(~outcomes.columns[1].equals(ignore))
+    case, label, outcome = (column.codes for column in outcomes.columns)
+    is_first = np.append(True, (case[1:] != case[:-1]) | (label[1:] != label[:-1]))
+    counts = np.zeros((4, np.count_nonzero(is_first)), np.int64)
+    counts[outcome, np.cumsum(is_first) - 1] = outcomes.counts
+    return case[is_first], label[is_first], ClassCounts(counts[TP], counts[FP], counts[FN], counts[DROPPED])
+
+
+def _digits(scores: FloatArray) -> tuple[Array, Array]:
+    fraction, high = np.modf(scores * BASE)
+    return high.astype(np.int64), (fraction * BASE).astype(np.int64)
+
+
+def _class_table(rows: list[dict[str, Any]], notes: list[str], scope: Scope) -> Section:
+    title = "Dice by class, over cases"
+    if len(rows) > MAX_ROWS:
+        title, notes = f"The {MAX_ROWS} classes with the worst Dice", [left_out(len(rows) - MAX_ROWS), *notes]
+        rows = sorted(rows, key=lambda row: (not row["support"], row["f1"]))[:MAX_ROWS]
+    scores = "f1", "median", "worst_tenth", "pooled"
+    lines: list[tuple[str, ...]] = [
+        (scope.show(row["label"]), *(score_text(row[key]) for key in scores), amount_text(row["cases"])) for row in rows
+    ]
+    return Section(title, ("class", "mean", "median", "worst tenth", "pooled", "cases"), lines, notes)
+
+
+def _never_found(rows: list[dict[str, Any]], scope: Scope) -> Iterator[str]:
+    if missed := [scope.show(row["label"]) for row in rows if row["support"] and not row["pooled"]]:
+        more = f" and {len(missed) - 3:,} more" if len(missed) > 3 else ""
+        yield f"Never found in any case: {', '.join(missed[:3])}{more}."
+
+
+class DiceAccumulator(Mergeable, kind=DiceKind):
+    """Scores each segmented image or volume by itself, and averages over these cases.
+
+    A case's Dice for a class is the F1 of its pixels. Each case counts alike, however large its objects are.
+
+    Parameters
+    ----------
+    num_classes : int
+        Declares the labels 0 to `num_classes - 1`, with the background. A binary mask has 2.
+    background : int or None
+        This class is scored, but is in no mean over classes. None keeps every class in it.
+    ignore_index : int, optional
+        Pixels with this true label are dropped. A kept pixel that predicts it is a miss.
+
+    Examples
+    --------
+    >>> acc = DiceAccumulator(2).update([[1, 1, 1, 1], [1, 0, 0, 0]], [[1, 1, 1, 1], [0, 0, 0, 1]])
+    >>> acc.dice("macro"), acc.pooled().f1("binary")
+    (0.5, 0.8)
+    """
+
+    _kind: DiceKind
+
+    labels = property(methods.labels)
+
+    def __init__(self, num_classes: int, *, background: int | None = 0, ignore_index: int | None = None) -> None:
+        if whole_number("num_classes", num_classes, 1, MAX_DICE_CLASSES) == 1:
+            raise ValueError("num_classes is 1, but it includes the background. For a binary mask, pass 2.")
+        if background is not None:
+            background = whole_number("background", background, 0, num_classes - 1)
+        if ignore_index is not None:
+            ignore_index = whole_number("ignore_index", ignore_index, INT64_MIN, INT64_MAX)
+        super().__init__(DiceKind(Vocabulary(range(num_classes)), background, ignore_index))
+
+    def update(self, y_true: ArrayLike, y_pred: ArrayLike, *, mask: ArrayLike = None) -> Self:
+        """Count whole cases, and return this accumulator. If it raises, nothing has changed.
+
+        Parameters
+        ----------
+        y_true, y_pred : array-like of int, or list of them
+            Label maps. The first axis lists the cases; in a list they may differ in size. Either side may
+            have a channel axis of one, first or last.
+        mask : array-like of bool, optional
+            True for the pixels to keep, or one flag for each case. A case with no pixel left is not counted.
+        """
+        self._store.update(self._kind.by_cases, (y_true, y_pred), None, mask, (None,))
+        return self
+
+    def update_scores(
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        threshold: float | None = None,
+        class_axis: int | None = None,
+        mask: ArrayLike = None,
+    ) -> Self:
+        """Count whole cases from logits or probabilities, and return this accumulator.
+
+        Parameters
+        ----------
+        y_true, mask
+            As in `update`.
+        y_score : array-like of float, or list of them
+            A channel for each class, of which the best is predicted; or, for two classes, one channel or none.
+        threshold : float, optional
+            Required for one score a pixel: class 1 means `score >= threshold`. Logits use 0.
+        class_axis : int, optional
+            Required for several channels: 1 if they come first and -1 if last, in a list of cases too.
+        """
+        self._store.update(self._kind.by_cases, (y_true, y_score), None, mask, (Rule(threshold, class_axis, 1),))
+        return self
+
+    @overload
+    def f1(self, average: Literal["macro"], *, labels: ArrayLike = ..., empty: Empty = ...) -> float: ...
+    @overload
+    def f1(self, average: str | None, *, labels: ArrayLike = ..., empty: Empty = ...) -> Any: ...
+    def f1(self, average: str | None, *, labels: ArrayLike = None, empty: Empty = "skip_both") -> Any:
+        """Each class's mean Dice over the cases, or the mean of those. It is also named `dice`.
+
+        Parameters
+        ----------
+        average : {"macro", "classwise", None}
+            "macro" gives a float, "classwise" a dict by label, and None an array.
+        labels : sequence of int, optional
+            The classes to score. By default all, and for "macro" all but the background.
+        empty : {"skip_both", "skip_true", "one"}
+            "skip_both" leaves out a case where the class is on neither side, as nnU-Net does, and "skip_true"
+            one where it is not in the truth, as MONAI does. "one" scores 1 where it is on neither side.
+            A class with no case left is NaN, and is out of the mean.
+        """
+        return self._totals().score(formulas.fbeta, average, labels, empty)
+
+    def jaccard(self, average: str | None, *, labels: ArrayLike = None, empty: Empty = "skip_both") -> Any:
+        """As `f1`, of each case's intersection over union. It is also named `iou`."""
+        return self._totals().score(formulas.jaccard, average, labels, empty)
+
+    dice, iou = f1, jaccard
+
+    def quantile(self, q: float, label: Label, *, empty: Empty = "skip_both") -> float:
+        """A quantile of one class's Dice over the cases: 0.5 is the median, and 0.1 bounds the worst tenth.
+
+        It is within 0.0005 of `np.quantile`, and NaN if the class has no case. `empty` is as in `f1`.
+        """
+        if not isinstance(q, numbers.Real) or not 0 <= float(q) <= 1:
+            raise ValueError(f"q is {quote(q)}, but it must be a number from 0 to 1. The median is 0.5.")
+        label = whole_number("label", label, 0, len(self._kind.classes) - 1)
+        return float(self._totals().quantile(float(q), label, empty))
+
+    def pooled(self) -> ConfusionAccumulator:
+        """A new `ConfusionAccumulator` of the pixels of all cases. To it, the background is a class like any other."""
+        pooled = ConfusionAccumulator(len(self._kind.classes), ignore_index=self._kind.ignore)
+        pixels = self._store.read().tables[0]
+        return pooled._with_counts(pooled._kind.tally([pixels], exact_sum(pixels.counts)))
