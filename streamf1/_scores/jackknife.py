@@ -58,8 +58,9 @@ class Jackknife(NamedTuple):
         """The interval and the p-value of a difference, which may be off by `down` or `up` for other reasons."""
 
         def ends(t: float) -> tuple[float, float]:
-            below, above = self._margins(t)
-            return self.estimate - below - down, self.estimate + above + up
+            # A large bucket that pulls a difference to itself looks like skew the other way, so both ends get more.
+            margin = max(self._margins(t))
+            return self.estimate - margin - down, self.estimate + margin + up
 
         if self.deviation == math.inf:
             return -math.inf, math.inf, 1.0
