@@ -7,7 +7,7 @@ goes the ordinary way, which raises if the batch is bad.
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from itertools import accumulate
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -96,23 +96,17 @@ class Buffer:
     """Room for some rows of one form. Rows are only ever added, so they can be read while others arrive."""
 
     def __init__(self, form: Form, room: int) -> None:
-        self.form, self.room = form, room
-        sizes = [-(-room * slot.row_bytes // 64) * 64 for slot in form.slots]
-        starts = np.cumsum([0, *sizes]).tolist()
-        block = np.empty(starts[-1], np.uint8)
-        self._columns = [
-            block[start:][: room * slot.row_bytes].view(slot.kept_as).reshape(room, *slot.row_shape)
-            for start, slot in zip(starts, form.slots, strict=False)
-        ]
-        slots = [
-            [start, math.prod(slot.row_shape), slot.kept_as == np.int8, *slot.bounds]
-            for start, slot in zip(starts, form.slots, strict=False)
-        ]
-        self._plan = np.array([[0, room, form.max_rows // MIN_BATCHES, 0, 0, 0], *slots], np.int64)
-        self._copy = partial(_kernels.copying.append, block, self._plan)
+        self.form, self.room, copying = form, room, _kernels.copying
+        starts = [0, *accumulate(-(-room * slot.row_bytes // 64) * 64 for slot in form.slots)]
+        self._block = np.empty(starts[-1], np.uint8)
+        self._columns: list[Array] = []
+        lines = [copying.first_line(room, form.max_rows // MIN_BATCHES)]
+        for start, (dtype, row_shape, kept_as, bounds) in zip(starts, form.slots, strict=False):
+            self._columns.append(ndarray((room, *row_shape), kept_as, self._block, start))
+            lines.append(copying.array_line(dtype, row_shape, start, kept_as, bounds))
+        self._plan, self._copy = np.array(lines, np.int64), copying.append()
         # What `append` needs of the form, one lookup away.
         self._update, self._has_extras = form.update, bool(form.keys) or not all(form.absent)
-        self._expected = [(None if form.flattened_axes else slot.dtype, 1 + len(slot.row_shape)) for slot in form.slots]
 
     def append(
         self,
@@ -130,38 +124,41 @@ class Buffer:
             if (weights is None, mask is None) != self.form.absent:
                 return False
             arrays = _all_arrays(arrays, weights, mask, keys)
-        at = 0
-        for dtype, axes in self._expected:  # A counter costs less than zip, and this is the hottest loop of all.
-            array = arrays[at]
-            if type(array) is not ndarray or array.dtype is not dtype or array.ndim != axes:
-                return self._convert_and_append(arrays)
-            at += 1  # noqa: SIM113
-        return self._copy(*arrays)
+        return self._copy(self._block, self._plan, arrays) or self._convert_and_append(arrays)
 
     def _convert_and_append(self, given: Sequence[ArrayLike]) -> bool:
-        if (arrays := _plain(given)) is None:
+        """Try again with tensors as arrays, and with arrays flat or contiguous, as the kernel needs them."""
+        form = self.form
+        if (arrays := _plain(given)) is None or arrays[0].size > MAX_BYTES:
             return False
-        if axes := self.form.flattened_axes:
-            if arrays[0].ndim != axes or not _one_shape(arrays):
+        if form.flattened_axes:
+            if arrays[0].ndim != form.flattened_axes or not _one_shape(arrays):
                 return False
             arrays = [array.ravel() for array in arrays]
-        for array, slot in zip(arrays, self.form.slots, strict=True):
-            if array.dtype != slot.dtype or array.ndim != 1 + len(slot.row_shape):
-                return False
-        return self._copy(*arrays)
+        if self._copy(self._block, self._plan, tuple(arrays)):
+            return True
+        pairs = list(zip(arrays, form.slots, strict=True))
+        if self.has_overflowed or any(a.dtype != slot.dtype or not a.ndim or a.size > MAX_BYTES for a, slot in pairs):
+            return False
+        return self._copy(self._block, self._plan, tuple(np.ascontiguousarray(a).view(slot.dtype) for a, slot in pairs))
 
     @property
     def filled(self) -> int:
         """How many rows it holds."""
-        return self._plan.item(0)
+        return self._plan.item(_kernels.copying.FILLED)
+
+    @property
+    def has_overflowed(self) -> bool:
+        """Whether it has refused a batch for lack of room."""
+        return bool(self._plan.item(_kernels.copying.OVERFLOWED))
 
     def has_room(self, rows: int) -> bool:
-        return bool(self.filled + rows <= self._plan[0, 1])
+        return bool(self.filled + rows <= self._plan.item(_kernels.copying.ROOM))
 
     def close(self) -> None:
         """Refuse all further batches."""
         with ATOMIC_LOCK:
-            self._plan[0, 1] = -1
+            self._plan[0, _kernels.copying.ROOM] = -1
 
     def count(self, start: int, stop: int) -> Tally:
         """The tally of these rows, counted the ordinary way."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from streamf1._core.buffer import MIN_BATCHES, Buffer, Call, form_of
+from streamf1._core.buffer import MIN_BATCHES, Buffer, Call, Form, form_of
 from streamf1._core.kind import Update
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._inputs.doubts import Doubts
 from streamf1._lock import SWAP_LOCK
-from streamf1._state.tally import Pile, Tally
+from streamf1._state.tally import Facts, Pile, Tally
 from streamf1._types import ArrayLike
 
 # From this many rows nothing is buffered, so that each batch is checked for overflow in its own call.
@@ -56,8 +56,12 @@ class Store(Sink):
         keys: Keys = (),
     ) -> None:
         buffer = self._buffer
-        if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
-            return
+        if buffer is not None:
+            if buffer.append(update, arrays, weights, mask, options, keys):
+                return
+            buffer = self._renew(buffer, buffer.form, 2 * buffer.room, {}) if buffer.has_overflowed else None
+            if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
+                return
         is_stream = self._pile.rows > 0  # Many accumulators get one batch only, and would never use a buffer.
         tally = update.tally(Extras(weights, mask, keys, self.doubts), *arrays, *options)
         self.add(tally)
@@ -127,19 +131,23 @@ class Store(Sink):
 
     def _prepare_for(self, call: Call, tally: Tally) -> None:
         """Make a buffer ready for more batches like this one. Buffers start small, and double when they fill."""
-        if self._pile.rows >= NEAR_OVERFLOW or (found := form_of(call)) is None:
+        if (found := form_of(call)) is None:
             return
         (form, rows), old = found, self._buffer
-        room = 4 * MIN_BATCHES * rows
+        if old is None or not (old.form.is_same(form) and old.has_room(rows)):
+            self._renew(old, form, 4 * MIN_BATCHES * rows, tally.facts)
+
+    def _renew(self, old: Buffer | None, form: Form, room: int, facts: Facts) -> Buffer | None:
+        """Count the old buffer and put a new one in its place, if the pile has the facts that its batches have."""
+        if self._pile.rows >= NEAR_OVERFLOW:
+            return None
         if old is not None:
-            if old.form.is_same(form):
-                if old.has_room(rows):
-                    return
-                room = max(room, 2 * old.room)
             old.close()
             self._flush()
         buffer = Buffer(form, min(room, form.max_rows))
         with SWAP_LOCK:
             # After a reset by another thread, the pile would no longer vouch for this kind of label.
-            if self._buffer is old and tally.facts.items() <= self._pile.facts.items():
-                self._buffer, self._counted = buffer, 0
+            if self._buffer is not old or not facts.items() <= self._pile.facts.items():
+                return None
+            self._buffer, self._counted = buffer, 0
+        return buffer

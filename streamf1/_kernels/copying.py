@@ -1,48 +1,68 @@
-"""The kernel that checks a short batch and copies it into a buffer, in one call."""
+"""The kernel that checks a short batch and copies it into a buffer, in one call.
 
+It takes the batch as a Python tuple and reads each array's type and shape itself, as a C extension does. So it
+compiles once for every mix of types, and no time goes on checking them in Python.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import literal_unroll
+from numba import types
 
-from streamf1._kernels.jit import atomic_kernel, step
+from streamf1._kernels.jit import atomic_kernel
+from streamf1._kernels.objects import array_fields, length_at, python_tuple, tuple_size
+from streamf1._kernels.vectors import copy_within
 from streamf1._types import Array
 
-
-@step
-def _copy(array: Array, block: Array, slot: Array, filled: int) -> bool:
-    """Copy one array after the rows that are `filled`, and say whether all its values were within bounds."""
-    start, width, narrow, size = slot[0], slot[1], slot[2], array.size
-    low, high, also = array.dtype.type(slot[3]), array.dtype.type(slot[4]), array.dtype.type(slot[5])
-    values, valid = array.flat, True
-    if narrow:
-        small = block[start + filled * width :][:size].view(np.int8)
-        for i in range(size):
-            value = values[np.uint64(i)]
-            within = ((value >= low) & (value <= high)) | (value == also)
-            small[i] = whole = np.int8(value if within else low)
-            valid &= within & (array.dtype.type(whole) == value)
-    else:
-        same = block[start + filled * width * array.itemsize :][: size * array.itemsize].view(array.dtype)
-        for i in range(size):
-            same[i] = value = values[np.uint64(i)]
-            valid &= ((value >= low) & (value <= high)) | (value == also)
-    return valid
+# The first line of a plan. The kernel sets OVERFLOWED when it has refused a batch only for lack of room.
+FILLED, ROOM, MOST_ROWS, OVERFLOWED, ARRAY_TYPE = range(5)
+# Each further line, one for each array. START is its place in the block, and WIDTH its items a row.
+DTYPE, AXES, WIDTH, START, KEPT_SIZE, CODE, LOW, HIGH, ALSO = range(9)
 
 
-@atomic_kernel
-def append(block: Array, plan: Array, *arrays: Any) -> bool:
-    """Add the arrays' rows to `block` if they fit and are all valid. Otherwise its rows stay as they were.
+def first_line(room: int, most_rows: int) -> list[int]:
+    """The start of a plan for so many rows, which takes batches of up to `most_rows`."""
+    return [0, room, most_rows, 0, id(np.ndarray), 0, 0, 0, 0]
 
-    Row 0 of `plan` holds the rows filled, the room for rows, and the most rows in one batch. Then comes a
-    slot for each array: its start in `block`, items a row, whether they are kept as int8, and its bounds.
+
+def array_line(
+    dtype: np.dtype[Any], row_shape: tuple[int, ...], start: int, kept_as: np.dtype[Any], bounds: tuple[int, int, int]
+) -> list[int]:
+    """The line of a plan for one array, which is kept as it is or as int8. The caller keeps `dtype` alive."""
+    code = -dtype.itemsize if dtype.kind == "f" else dtype.itemsize
+    return [id(dtype), 1 + len(row_shape), row_shape[0] if row_shape else 1, start, kept_as.itemsize, code, *bounds]
+
+
+def _append(block: Array, plan: Array, arrays: Any) -> bool:
+    filled, rows = plan[0, FILLED], -1
+    if tuple_size(arrays) != len(plan) - 1:
+        return False
+    for at in range(1, len(plan)):
+        data, axes, shape = array_fields(arrays, at - 1, plan[0, ARRAY_TYPE], plan[at, DTYPE])
+        if axes != plan[at, AXES] or (axes == 2 and length_at(shape, 1) != plan[at, WIDTH]):
+            return False
+        if at == 1:
+            rows = length_at(shape, 0)
+        if length_at(shape, 0) != rows or rows > plan[0, MOST_ROWS]:
+            return False
+        if filled + rows > plan[0, ROOM]:
+            plan[0, OVERFLOWED] = 1
+            return False
+        start, size = plan[at, START] + filled * plan[at, WIDTH] * plan[at, KEPT_SIZE], rows * plan[at, WIDTH]
+        narrow, bounds = plan[at, KEPT_SIZE] == 1, (plan[at, LOW], plan[at, HIGH], plan[at, ALSO])
+        if not copy_within(block, start, data, size, plan[at, CODE], narrow, bounds):
+            return False
+    plan[0, FILLED] = filled + rows
+    return True
+
+
+@cache
+def append() -> Callable[[Array, Array, tuple[Any, ...]], bool]:
+    """A kernel of (block, plan, arrays), which adds the arrays' rows to `block` if they fit and are all valid.
+
+    Otherwise the rows that are filled stay as they were. It takes only contiguous arrays, of no subclass,
+    whose dtypes are the very objects in the plan.
     """
-    filled, rows, at = plan[0, 0], len(arrays[0]), 1
-    valid = rows <= plan[0, 2] and filled + rows <= plan[0, 1]
-    for array in literal_unroll(arrays):
-        valid = valid and len(array) == rows and array.size == rows * plan[at, 1]
-        valid = valid and _copy(array, block, plan[at], filled)
-        at += 1
-    if valid:
-        plan[0, 0] = filled + rows
-    return bool(valid)
+    return atomic_kernel(_append, (types.uint8[::1], types.int64[:, ::1], python_tuple))

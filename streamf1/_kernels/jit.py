@@ -22,6 +22,7 @@ from streamf1._lock import ATOMIC_LOCK, COMPILE_LOCK
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_KEPT: list[Any] = []  # Compiled code lives only as long as its dispatcher.
 _SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
@@ -77,15 +78,20 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(_compile(function, nogil=True)))
 
 
-def atomic_kernel(function: Function) -> Function:
-    """A short loop that no other thread can interrupt. It holds the GIL, or ATOMIC_LOCK where Python has none."""
+def atomic_kernel(function: Callable[..., Any], signature: Any) -> Callable[..., Any]:
+    """A short loop, compiled now for one signature, which its callers must keep to: nothing checks it.
+
+    No other thread can interrupt it. It holds the GIL, or ATOMIC_LOCK where Python has none.
+    """
     dispatcher = _cached(_compile(function))
+    compiled: Callable[..., Any] = dispatcher.compile(signature)
+    _KEPT.append(dispatcher)
 
     def under_lock(*arguments: Any) -> Any:
         with ATOMIC_LOCK:
-            return dispatcher(*arguments)
+            return compiled(*arguments)
 
-    return cast(Function, under_lock if sysconfig.get_config_var("Py_GIL_DISABLED") else dispatcher)
+    return under_lock if sysconfig.get_config_var("Py_GIL_DISABLED") else compiled
 
 
 def step(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """What plain numba cannot say, written as portable LLVM: stack arrays, prefetching and vector loops."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -10,7 +11,7 @@ from numba.extending import intrinsic
 
 LANES = 16
 BLOCK = 128
-_BIT, _INT32, _INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+_BIT, _BYTE, _INT16, _INT32, _INT64 = map(ir.IntType, (1, 8, 16, 32, 64))
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
@@ -296,3 +297,65 @@ def add_shares(
         builder.position_at_end(end)
 
     return types.void(cells, data, *[types.int64] * 6), generate
+
+
+@intrinsic
+def copy_within(
+    typing: Any, block: Any, start: Any, source: Any, size: Any, code: Any, narrow: Any, bounds: Any
+) -> Any:
+    """Copy `size` numbers from the address `source` to `block[start]`, and say whether all were valid.
+
+    A valid number is from `bounds[0]` to `bounds[1]`, or is `bounds[2]`. If `narrow`, it is also whole, and is
+    kept as int8. `code` is the numbers' size in bytes, negative for floats.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, (source, size, code, narrow, bounds) = _address(context, builder, block, *arguments[:2]), arguments[2:]
+        valid = cgutils.alloca_once_value(builder, _BIT(0))
+        end = builder.append_basic_block()
+        switch = builder.switch(code, end)
+        for case, item in {1: _BYTE, 2: _INT16, 4: _INT32, 8: _INT64, -4: ir.FloatType(), -8: ir.DoubleType()}.items():
+            builder.position_at_end(branch := builder.append_basic_block())
+            switch.add_case(case, branch)
+            first, lanes = builder.inttoptr(source, item.as_pointer()), 64 // abs(case)
+            convert = builder.sitofp if case < 0 else builder.trunc
+            limits = [convert(bound, item) for bound in cgutils.unpack_tuple(builder, bounds, 3)]
+            rest = builder.and_(size, _INT64(-lanes))  # Where the numbers start that do not fill a vector.
+            with builder.if_else(narrow) as branches:
+                for branch, kept_as in zip(branches, (_BYTE, item), strict=True):
+                    with branch:
+                        first_kept = builder.bitcast(target, kept_as.as_pointer())
+                        copy = partial(_copy_loop, builder, first, first_kept, item, kept_as, limits)
+                        builder.store(builder.and_(copy(_INT64(0), rest, lanes), copy(rest, size, 1)), valid)
+            builder.branch(end)
+        builder.position_at_end(end)
+        return builder.load(valid)
+
+    return types.boolean(block, *[types.int64] * 4, types.boolean, bounds), generate
+
+
+def _copy_loop(
+    builder: Any, source: Any, target: Any, item: Any, kept_as: Any, limits: Any, start: Any, stop: Any, lanes: int
+) -> Any:
+    low, high, also = (_splat(builder, limit, lanes) for limit in limits)
+    kept_type = ir.VectorType(kept_as, lanes)
+    valid = cgutils.alloca_once_value(builder, ir.VectorType(_BIT, lanes)([1] * lanes))
+    with cgutils.for_range_slice(builder, start, stop, _INT64(lanes)) as (at, _):
+        kept = values = _load(builder, builder.gep(source, [at]), item, lanes)
+        if isinstance(item, ir.IntType):  # One unsigned comparison checks both ends, whatever the numbers' sign.
+            within = builder.icmp_unsigned("<=", builder.sub(values, low), builder.sub(high, low))
+            fine, kept = (
+                builder.or_(within, builder.icmp_unsigned("==", values, also)),
+                builder.trunc(values, kept_type),
+            )
+        else:
+            within = builder.and_(builder.fcmp_ordered(">=", values, low), builder.fcmp_ordered("<=", values, high))
+            fine = builder.or_(within, builder.fcmp_ordered("==", values, also))
+            if kept_as != item:
+                whole = builder.fptosi(builder.select(fine, values, low), ir.VectorType(_INT32, lanes))
+                fine = builder.and_(fine, builder.fcmp_ordered("==", builder.sitofp(whole, values.type), values))
+                kept = builder.trunc(whole, kept_type)
+        builder.store(kept, builder.bitcast(builder.gep(target, [at]), kept_type.as_pointer()), align=1)
+        builder.store(builder.and_(builder.load(valid), fine), valid)
+    bits = ir.IntType(lanes)
+    return builder.icmp_unsigned("==", builder.bitcast(builder.load(valid), bits), bits(-1))
