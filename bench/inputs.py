@@ -41,18 +41,16 @@ def macro_of(cells, classes):
     return float(np.mean(2 * matrix.diagonal()[both > 0] / both[both > 0]))
 
 
-def label_race(true, pred, classes, peers, declared=True, as_tensors=False):
+def label_race(true, pred, classes, peers):
     """The calls to time, each one update of a metric that already exists, and their macro F1."""
     true_tensor, pred_tensor = torch.from_numpy(true), torch.from_numpy(pred)
-    ours = ConfusionAccumulator(classes if declared else None)
-    mine = (true_tensor, pred_tensor) if as_tensors else (true, pred)
+    ours = ConfusionAccumulator(classes)
     torchmetrics, torcheval = (
         TorchMetricsF1(classes, average="macro"),
         TorchEvalF1(num_classes=classes, average="macro"),
     )
-    y, p = mine
     entries = {
-        "streamf1": (lambda: ours.update(y, p), lambda: ours.f1("macro")),
+        "streamf1": (lambda: ours.update(true, pred), lambda: ours.f1("macro")),
         "read": (read(true, pred), lambda: None),
         "numpy": (lambda: np.bincount(true * classes + pred), lambda: macro_of(bincount(true, pred, classes), classes)),
         "scikit-learn": (lambda: f1_score(true, pred, average="macro"),) * 2,

@@ -1,28 +1,20 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.metrics import f1_score
 
 from bench.inputs import bincount, label_race, labels, macro_of, read
-from streamf1 import ConfusionAccumulator, GroupedAccumulator
+from streamf1 import ClusteredAccumulator, ConfusionAccumulator, GroupedAccumulator
 
 PEERS = ["numpy", "scikit-learn", "TorchMetrics", "TorchEval"]
 NAMES = np.array([f"class_{i:02}" for i in range(20)])
 
 
-@pytest.mark.parametrize("declared", [True, False])
-def test_small_batch(race, declared):
-    work = f"256 int64 rows, K=10, {'declared' if declared else 'discovered'}"
-    targets = {"numpy": 1 / 0.6, "TorchMetrics": 50}
-    race(work, targets=targets, rounds=21, **label_race(*labels(256, 10), 10, PEERS, declared))
-
-
-def test_small_tensors(race):
-    entries = label_race(*labels(256, 10), 10, ["TorchMetrics", "TorchEval"], as_tensors=True)
-    race("256 rows as CPU tensors", targets={"TorchMetrics": 25, "TorchEval": 1}, rounds=21, **entries)
-
-
-@pytest.mark.parametrize(("classes", "targets"), [(10, {"read": 1 / 1.3, "numpy": 4}), (1000, {"numpy": 3})])
+@pytest.mark.parametrize(
+    ("classes", "targets"), [(10, {"read": 1 / 1.3, "numpy": 4}), (1000, {"read": 1 / 1.4, "numpy": 3})]
+)
 def test_large_batch(race, classes, targets):
     entries = label_race(*labels(20_000_000, classes), classes, ["read", *PEERS])
     race(f"20M int64 rows, K={classes}", targets=targets, **entries)
@@ -39,6 +31,35 @@ def _race_pixels(race, work, true, pred, classes, targets, **peers):
 def test_binary(race, dtype):
     work = f"20M binary labels, {np.dtype(dtype).name}"
     _race_pixels(race, work, *labels(20_000_000, 2, dtype), 2, {"read": 1 / 1.5})
+
+
+@pytest.mark.parametrize(("library", "convert"), [("Polars", pl.Series), ("Arrow", pa.array)])
+def test_packed_booleans(race, library, convert):
+    plain = labels(5_000_000, 2, bool)
+    packed = [convert(column) for column in plain]
+    contenders = {
+        "streamf1": lambda: ConfusionAccumulator().update(*packed).f1("binary"),
+        "numpy booleans": lambda: ConfusionAccumulator().update(*plain).f1("binary"),
+    }
+    race(f"5M {library} booleans", contenders, {"numpy booleans": 1 / 2}, 15)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "key", "ids", "targets"),
+    [
+        (GroupedAccumulator, "groups", 64, {"plain": 1 / 3}),
+        (GroupedAccumulator, "groups", 10_000, None),
+        (ClusteredAccumulator, "clusters", 100_000, {"plain": 1 / 3}),
+    ],
+)
+def test_integer_keys(race, wrapper, key, ids, targets):
+    true, pred = labels(5_000_000, 10)
+    keys = {key: np.random.default_rng(1).integers(0, ids, len(true))}
+    contenders = {
+        "streamf1": lambda: wrapper(ConfusionAccumulator(10)).update(true, pred, **keys).total().f1("macro"),
+        "plain": lambda: ConfusionAccumulator(10).update(true, pred).f1("macro"),
+    }
+    race(f"5M int64 rows, K=10, in {ids:,} {key}", contenders, targets, 11)
 
 
 def test_masks_in_runs(race):

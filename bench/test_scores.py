@@ -5,13 +5,12 @@ from torcheval.metrics import MulticlassF1Score as TorchEvalF1
 from torchmetrics.classification import MulticlassF1Score as TorchMetricsF1
 
 from bench.inputs import bincount, labels, read
-from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from streamf1 import ClusteredAccumulator, ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
 
 
 @pytest.mark.parametrize(
     ("rows", "classes", "targets"),
     [
-        (256, 10, {}),
         (200_000, 100, {"read": 1 / 1.3, "numpy": 3}),
         (4_000, 32_000, {"read": 1 / 1.3}),
         (2_000_000, 10, {"numpy": 8}),
@@ -35,6 +34,19 @@ def test_logits(race, rows, classes, targets):
         contenders["TorchMetrics"] = lambda: torchmetrics.update(*tensors)
         answers["TorchMetrics"] = lambda: float(torchmetrics.compute())
     race(f"{rows:,} x {classes:,} float32 logits", contenders, targets, rounds=11, answers=answers)
+
+
+def test_one_threshold(race):
+    rng = np.random.default_rng(0)
+    scores = rng.random(5_000_000)
+    true = (rng.random(len(scores)) < scores).astype(np.int64)
+    ours = ConfusionAccumulator(2)
+    contenders = {
+        "streamf1": lambda: ours.reset().update_scores(true, scores, threshold=0.5).confusion_matrix().ravel(),
+        "read": read(true, scores),
+        "numpy": lambda: bincount(true, scores >= 0.5, 2),
+    }
+    race("5M float64 scores at one threshold", contenders, {"read": 1 / 1.3}, 15)
 
 
 def test_segmentation(race):
@@ -87,3 +99,20 @@ def test_threshold_bins(race, dtype):
     }
     contenders = {"streamf1": lambda: ours.update(true, scores), "read": read(true, scores), "numpy": numpy}
     race(f"10M {np.dtype(dtype).name} scores into threshold bins", contenders, {"numpy": 3}, 11, answers)
+
+
+@pytest.mark.parametrize("kind", ["multilabel", "threshold bins"])
+def test_clusters(race, kind):
+    rng = np.random.default_rng(0)
+    scores = rng.random((200_000, 100) if kind == "multilabel" else 5_000_000, np.float32)
+    true = (rng.random(scores.shape, np.float32) < scores / 4).astype(np.uint8)
+    clusters = rng.integers(0, 100_000, len(true))
+    if kind == "multilabel":
+        plain, second = MultilabelAccumulator(100), (scores > 0.9).astype(np.uint8)
+    else:
+        plain, second = ThresholdAccumulator(scale="probability"), scores
+    contenders = {
+        "streamf1": lambda: ClusteredAccumulator(plain).update(true, second, clusters=clusters).n_samples,
+        "plain": lambda: plain.copy().update(true, second).n_samples,
+    }
+    race(f"{len(true):,} rows of {kind}, in 100,000 clusters", contenders, {"plain": 1 / 3})

@@ -263,3 +263,17 @@ def test_columns_of_dates_are_groups(form):
 def test_a_masked_tensor_hides_its_rows():
     true = torch.masked.masked_tensor(torch.tensor([0, 1, 7]), torch.tensor([True, True, False]))
     assert ConfusionAccumulator(2).update(true, [0, 1, 0]) == ConfusionAccumulator(2).update([0, 1], [0, 1])
+
+
+@pytest.mark.parametrize("convert", [pl.Series, pa.array, lambda a: pa.chunked_array([a[:9], a[9:]])])
+@pytest.mark.parametrize("settings", [{}, {"num_classes": 3}, {"ignore_index": 0}, {"matrix": False}], ids=str)
+def test_packed_booleans_count_as_plain_ones(convert, settings):
+    true, pred = np.random.default_rng(0).random((2, 100)) < [[0.3], [0.6]]
+    for pair in ((true, pred), (true & False, pred & False)):
+        packed = ConfusionAccumulator(**settings).update(*(convert(column)[3:] for column in pair))
+        plain = ConfusionAccumulator(**settings).update(*(column[3:] for column in pair))
+        assert (packed, packed.labels) == (plain, plain.labels)
+    with pytest.raises(ValueError, match="y_true"):
+        ConfusionAccumulator(1).update(convert(true), convert(pred))
+    with pytest.raises(ValueError, match="shape"):
+        ConfusionAccumulator().update(convert(true), convert(pred)[:1])

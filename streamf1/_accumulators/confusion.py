@@ -7,13 +7,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from streamf1 import _kernels
 from streamf1._accumulators import uncertainty
 from streamf1._accumulators.uncertainty import IntervalAverage
 from streamf1._core import methods
 from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import ANY_INTEGER, ANY_SCORE, Axis, Bounds, Kind, Update, counts_rows, index_axis
 from streamf1._inputs.batch import Batch, Extras
-from streamf1._inputs.frames import matrix_labels
+from streamf1._inputs.frames import count_booleans, matrix_labels
 from streamf1._inputs.labels import read_count_matrix
 from streamf1._inputs.predictions import Rule, predict
 from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
@@ -27,7 +28,7 @@ from streamf1._scores.intervals import Interval
 from streamf1._scores.table import BINARY_SCORES, Scope, Score, scores_of
 from streamf1._state.column import Column
 from streamf1._state.outcomes import DROPPED, FN, FP, TP, by_label, class_totals, outcomes_of
-from streamf1._state.tables import Cells, Table, exact_sum
+from streamf1._state.tables import Cells, Grid, Table, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
@@ -61,7 +62,7 @@ class ConfusionKind(Kind):
 
     @lazy
     def by_labels(self) -> Update:
-        return Update(self._count_labels, self.label_bounds, itemwise=True)
+        return Update(self._count_labels, self.label_bounds, itemwise=True, unchecked=self._count_valid_labels)
 
     @lazy
     def by_scores(self) -> Update:
@@ -72,8 +73,29 @@ class ConfusionKind(Kind):
         return Update(self._count_labels)
 
     def _count_labels(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike = None) -> Tally:
+        is_plain = counts is None and extras.weights is None and extras.mask is None and not extras.keys
+        if is_plain and self._scores_booleans and (matrix := count_booleans(y_true, y_pred)) is not None:
+            return self._tally_of(Grid((0, 0), matrix), len(y_true))
         batch = Batch.of_labels(extras, {"y_true": y_true, "y_pred": y_pred}, self.ignore, counts)
         return self._count(batch, self.declared, extras)
+
+    def _count_valid_labels(self, true: Array, pred: Array) -> Tally:
+        """A loop that reads a score after every batch spends most of its time here."""
+        if self.declared is None:
+            span: range | None = range(max(true.item(true.argmax()), pred.item(pred.argmax()), 0) + 1)
+        else:
+            span = self.declared.span
+        ignore = self.ignore if isinstance(self.ignore, int) else None
+        pairs = _kernels.counters.count_rows((true, pred), None, None, ignore, 0, (span, span))
+        return self._tally_of(pairs, len(true) if ignore is None else int(pairs.counts.sum()))
+
+    def _tally_of(self, pairs: Table, rows: int) -> Tally:
+        return self.tally((pairs if self.matrix else outcomes_of(pairs),), rows)
+
+    @lazy
+    def _scores_booleans(self) -> bool:
+        """Whether both 0 and 1 are valid labels, and neither is ignored."""
+        return self.ignore not in (0, 1) and (self.declared is None or (0 in self.declared and 1 in self.declared))
 
     def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, *rule: Any) -> Tally:
         return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore), extras)

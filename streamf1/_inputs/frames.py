@@ -1,5 +1,7 @@
 """pandas, Polars and Arrow columns. Categories keep their codes, and text is encoded by its own library."""
 
+import importlib
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -62,6 +64,32 @@ def read_column(library: str, values: Any) -> Column | None:
     if (names := column_names(values)) and len(names) == 1:
         values = values.iloc[:, 0] if library == "pandas" else values[names[0]]
     return {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](values)
+
+
+def count_booleans(true: Any, pred: Any) -> Array | None:
+    """The 2 x 2 confusion matrix of two Polars or two Arrow columns of booleans without nulls; else None.
+
+    They keep eight to a byte, and their own library counts the bits far sooner than it unpacks them.
+    """
+    if type(true) is np.ndarray or (library := library_of(true)) != library_of(pred):
+        return None
+    if library == "polars":
+        polars = sys.modules["polars"]
+        plain = all(
+            isinstance(c, polars.Series) and c.dtype == polars.Boolean and not c.null_count() for c in (true, pred)
+        )
+        both, total = operator.and_, polars.Series.sum
+    elif library == "pyarrow":
+        compute = importlib.import_module("pyarrow.compute")
+        kinds = sys.modules["pyarrow"].Array, sys.modules["pyarrow"].ChunkedArray
+        plain = all(isinstance(c, kinds) and c.type == "bool" and not c.null_count for c in (true, pred))
+        both, total = compute.and_, lambda column: compute.sum(column).as_py()
+    else:
+        return None
+    if not plain or len(true) != len(pred) or not 0 < len(true) < 2**32:  # Polars sums in 32 bits.
+        return None
+    hits, trues, preds = map(total, (both(true, pred), true, pred))
+    return np.array([[len(true) - trues - preds + hits, preds - hits], [trues - hits, hits]], np.int64)
 
 
 def _coded(codes: Array, size: int, names_at: Callable[[Array], list[Any]]) -> Column:

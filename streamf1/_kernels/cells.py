@@ -16,7 +16,8 @@ import numpy as np
 from numba import types
 
 from streamf1._kernels.jit import kernel
-from streamf1._kernels.vectors import BLOCK, add_shares, prefetch, reinterpret, scratch
+from streamf1._kernels.vector_rows import BLOCK, add_shares
+from streamf1._kernels.vectors import prefetch, reinterpret, scratch
 from streamf1._types import Array
 
 MAX_ARRAYS = 7  # Two keys, four columns and a mask.

@@ -13,7 +13,7 @@ from numba import types
 
 from streamf1._kernels.jit import atomic_kernel
 from streamf1._kernels.objects import array_fields, length_at, python_tuple, tuple_size
-from streamf1._kernels.vectors import copy_within
+from streamf1._kernels.vector_rows import copy_within
 from streamf1._types import Array
 
 # The first line of a plan. The kernel sets OVERFLOWED when it has refused a batch only for lack of room.

@@ -191,10 +191,14 @@ class Layout(NamedTuple):
     volume: int
 
     def table(self, counts: Array) -> Table:
-        if not (filled := int(np.count_nonzero(counts))):
-            return EMPTY
+        """The table of these flat counts."""
         grid = Grid(self.lows, counts.reshape(self.shape))
-        return grid if self.volume <= SMALL_GRID or self.volume <= 8 * filled else grid.cells()
+        if self.volume <= SMALL_GRID:
+            return grid if counts.item(0) or np.count_nonzero(counts) else EMPTY
+        if 8 * np.count_nonzero(counts[: self.volume // 4]) >= self.volume:  # The rest need not be looked at.
+            return grid
+        filled = np.count_nonzero(counts)
+        return grid if 8 * filled >= self.volume else grid.cells() if filled else EMPTY
 
     def passes(self, arrays: Sequence[Array], ignore: int | None, ignore_at: int) -> Array:
         return cells.plan(self.windows, ignore, ignore_at, *[array.dtype for array in arrays])

@@ -11,7 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+from streamf1._kernels.emit import INT32, INT64
+
 _HEAD = object.__basicsize__  # Every object starts with this many bytes, of which the last eight point to its type.
 _TYPE, _DATA, _AXES, _SHAPE, _DTYPE, _FLAGS = (_HEAD + 8 * field for field in (-1, 0, 1, 2, 5, 6))
 _C_CONTIGUOUS = 1
@@ -26,8 +27,8 @@ register_model(_PythonTuple)(models.OpaqueModel)
 unbox(_PythonTuple)(lambda kind, value, unboxing: NativeValue(value))
 
 
-def _field(builder: Any, address: Any, offset: int, kind: Any = _INT64) -> Any:
-    return builder.load(builder.bitcast(builder.gep(address, [_INT64(offset)]), kind.as_pointer()))
+def _field(builder: Any, address: Any, offset: int, kind: Any = INT64) -> Any:
+    return builder.load(builder.bitcast(builder.gep(address, [INT64(offset)]), kind.as_pointer()))
 
 
 @intrinsic
@@ -48,14 +49,14 @@ def array_fields(typing: Any, items: Any, index: Any, array_type: Any, dtype: An
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         python = context.get_python_api(builder)
-        getter = ir.FunctionType(python.pyobj, [python.pyobj, _INT64])
+        getter = ir.FunctionType(python.pyobj, [python.pyobj, INT64])
         item = builder.call(cgutils.get_or_insert_function(builder.module, getter, "PyTuple_GetItem"), arguments[:2])
         result = cgutils.alloca_once_value(builder, context.get_constant_null(returns))
         with builder.if_then(builder.icmp_unsigned("==", _field(builder, item, _TYPE), arguments[2])):
-            is_contiguous = builder.and_(_field(builder, item, _FLAGS, _INT32), _INT32(_C_CONTIGUOUS))
+            is_contiguous = builder.and_(_field(builder, item, _FLAGS, INT32), INT32(_C_CONTIGUOUS))
             has_dtype = builder.icmp_unsigned("==", _field(builder, item, _DTYPE), arguments[3])
             with builder.if_then(builder.and_(has_dtype, cgutils.is_true(builder, is_contiguous))):
-                axes = builder.sext(_field(builder, item, _AXES, _INT32), _INT64)
+                axes = builder.sext(_field(builder, item, _AXES, INT32), INT64)
                 fields = _field(builder, item, _DATA), axes, _field(builder, item, _SHAPE)
                 builder.store(context.make_tuple(builder, returns, fields), result)
         return builder.load(result)
@@ -68,6 +69,6 @@ def length_at(typing: Any, shape: Any, axis: Any) -> Any:
     """The length of one axis, from the address of a shape."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.gep(builder.inttoptr(arguments[0], _INT64.as_pointer()), [arguments[1]]))
+        return builder.load(builder.gep(builder.inttoptr(arguments[0], INT64.as_pointer()), [arguments[1]]))
 
     return types.int64(types.int64, types.int64), generate

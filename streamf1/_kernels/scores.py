@@ -1,13 +1,15 @@
 """Kernels that turn scores into the index of the predicted class, or into -1 where a score is NaN.
 
-Scores arrive as the bits of floats, with the bits of their format's infinity (see `vectors.order`).
+Scores arrive as the bits of floats, with the bits of their format's infinity (see `vector_floats.order`).
 """
 
 import numpy as np
 
+from streamf1._kernels.emit import LANES
 from streamf1._kernels.jit import kernel, step
 from streamf1._kernels.threads import Spans, in_pieces
-from streamf1._kernels.vectors import LANES, first_largest, first_largest_of_each, order, prefetch, scratch
+from streamf1._kernels.vector_floats import first_largest, first_largest_of_each, order
+from streamf1._kernels.vectors import prefetch, scratch
 from streamf1._types import Array
 
 BLOCK = 512

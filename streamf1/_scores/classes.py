@@ -83,6 +83,8 @@ class Classes(Totals):
 
     def averaged(self, labels: ArrayLike) -> ClassCounts:
         """The counts of these classes, or else of those seen; never of the ignored one."""
+        if labels is None and self.ignore_index is None:
+            return self._with_negatives(self.outcomes)
         if labels is None:
             return self.counts.take(self._scored)
         selection = self.listed(labels)

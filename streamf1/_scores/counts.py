@@ -40,7 +40,8 @@ class ClassCounts(NamedTuple):
         """Formulas add and multiply counts, which could overflow as integers."""
         if self.tp.dtype == self.tn.dtype == np.float64:
             return self
-        return ClassCounts(*(counts.astype(np.float64, copy=False) for counts in self))
+        tp, fp, fn, tn = self
+        return ClassCounts(tp.astype(float), fp.astype(float), fn.astype(float), tn.astype(float))
 
     def summed(self) -> "ClassCounts":
         return ClassCounts(*(counts.sum(keepdims=True, dtype=np.float64) for counts in self))

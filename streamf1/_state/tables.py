@@ -122,7 +122,7 @@ def _add_small_grids(first: Grid, others: list[Table]) -> Grid | None:
         if not isinstance(other, Grid) or other.lows != first.lows or other.counts.shape != counts.shape:
             return None
         counts = counts + other.counts
-    return Grid(first.lows, counts) if np.count_nonzero(counts) else None
+    return Grid(first.lows, counts) if counts.item(0) or np.count_nonzero(counts) else None
 
 
 def _share_names(parts: list[Table]) -> tuple[list[Table], list[Array | None]]:

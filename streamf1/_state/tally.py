@@ -95,7 +95,7 @@ class Pile(NamedTuple):
 
     @classmethod
     def of(cls, total: Tally) -> "Pile":
-        return cls(total, total.rows, total.facts, ceiling=total.ceiling)
+        return cls(total, total.rows, total.facts, None, 0, total.ceiling)
 
     def plus(self, tally: Tally) -> "Pile":
         if not tally.rows:
@@ -119,6 +119,8 @@ class Pile(NamedTuple):
 
     def with_total(self, earlier: "Pile", total: Tally) -> "Pile":
         """This pile with `total` in place of the `earlier` pile, if it has only grown since that one."""
+        if self is earlier:
+            return Pile.of(total)
         newer, link = [], self.waiting
         while link and link is not earlier.waiting:
             tally, link = link

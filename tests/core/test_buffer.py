@@ -54,6 +54,17 @@ def test_batches_that_only_look_alike_are_read_rightly():
     assert acc.confusion_matrix().tolist() == right.tolist()
 
 
+@pytest.mark.parametrize("settings", [{}, {"num_classes": 9}, {"ignore_index": 2}, {"matrix": False}], ids=str)
+def test_a_long_stream_counts_as_one_batch(settings):
+    """It fills many buffers, and is read now and then."""
+    true, pred = RNG.integers(0 if "num_classes" in settings else -1, 9, (2, 300, 500))
+    true[:20], acc = 2, ConfusionAccumulator(**settings)
+    for at, batch in enumerate(zip(true, pred, strict=True)):
+        acc.update(*batch)
+        assert at % 7 or at > 50 or acc == acc.copy().reset().update(true[: at + 1].ravel(), pred[: at + 1].ravel())
+    assert acc == ConfusionAccumulator(**settings).update(true.ravel(), pred.ravel())
+
+
 def test_the_callers_arrays_may_be_reused():
     acc, labels = ConfusionAccumulator(), np.zeros(8, int)
     for label in range(20):

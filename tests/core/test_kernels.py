@@ -17,7 +17,7 @@ import pytest
 from streamf1 import ThresholdAccumulator
 from streamf1._inputs.arrays import widen
 from streamf1._inputs.floats import read_scores, rounded
-from streamf1._kernels import bins, counters, hashing, indicators, scores, strings, threads
+from streamf1._kernels import bins, copying, counters, hashing, indicators, scores, strings, threads
 from tests.core.fences import Fence
 
 LENGTHS = [*range(1, 35), 63, 64, 65, 127, 128, 129, 130, 191, 192, 193, 511, 512, 513, 8191, 8192, 8193]
@@ -225,6 +225,43 @@ def test_indicators_by_key(fenced, monkeypatch):
     totals = [((weights * kept * (slots == slot)) @ outcomes).T for slot in range(5)]
     assert as_dict(by_label) == nonzero(np.array(totals))
     assert as_dict(by_row) == oracle([slots, *outcomes.sum(2)], kept, weights)
+
+
+def copy_into(block, dtype, kept_as, bounds, *arrays, row_shape=()):
+    """How many rows an empty buffer of one array holds after it is offered these."""
+    room = len(block) // np.dtype(kept_as).itemsize
+    lines = [copying.first_line(room, room), copying.array_line(dtype, row_shape, 0, np.dtype(kept_as), bounds)]
+    plan = np.array(lines, np.int64)
+    assert copying.append()(block, plan, arrays) == bool(plan[0, copying.FILLED])
+    return plan[0, copying.FILLED]
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_copying_checks_every_value(narrow, fenced):
+    rng = np.random.default_rng(0)
+    for dtype in [*INTEGERS[1:-1], np.dtype("f4"), np.dtype("f8")]:
+        kept_as, faults = np.dtype(np.int8) if narrow else dtype, [1, 6, 99, 101]
+        faults += [np.nan, np.inf, *[2.5] * narrow] if dtype.kind == "f" else [np.iinfo(dtype).max - 124]
+        for length in (1, 7, 8, 9, 16, 63, 64, 65, 130):
+            values = fenced(rng.choice([2, 3, 4, 5, 100], length).astype(dtype))
+            block = fenced.zeros(length * kept_as.itemsize, np.uint8)
+            assert copy_into(block, dtype, kept_as, (2, 5, 100), values) == length
+            assert block.view(kept_as).tolist() == values.tolist()
+            assert not copy_into(block[:-1], dtype, kept_as, (2, 5, 100), values)
+            for fault in faults if dtype != np.int8 else [*faults[:-1], -126]:
+                for at in (0, length // 2, -1):
+                    spoiled = values.copy()
+                    spoiled[at] = fault
+                    assert not copy_into(block, dtype, kept_as, (2, 5, 100), spoiled)
+
+
+def test_copying_takes_only_the_arrays_that_it_expects():
+    block, right = np.zeros(999, np.uint8), np.zeros((4, 3), np.int64)
+    others = [right.T.copy().T, right[::2], right.T.copy(), right.ravel(), right[..., None], right[0, 0, ...]]
+    others += [right.astype(">i8"), right.view(np.float64), np.ma.array(right), right.tolist(), None, 3]
+    for arrays in [(right,), (), (right, right), *((other,) for other in others)]:
+        filled = copy_into(block, right.dtype, np.int8, (0, 1, 0), *arrays, row_shape=(3,))
+        assert filled == (4 if len(arrays) == 1 and arrays[0] is right else 0)
 
 
 def test_strings_that_differ_in_any_one_byte(fenced):
