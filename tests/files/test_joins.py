@@ -185,3 +185,13 @@ def test_the_files_of_models_side_by_side(write):
         rows_of([first, write("id,label,pred\n2,1,3\n1,5,1\n", "d.csv")], id="id")
     with pytest.raises(ValueError, match=r"e.csv ends after 1 rows"):
         rows_of([first, write("label,pred\n0,0\n", "e.csv")])
+
+
+def test_a_star_leaves_the_id_alone_and_a_group_may_be_it(join):
+    true, pred = "id,toxic,rude\n1,1,0\n2,0,1\n", "id,rude,toxic\n2,0.9,0.8\n1,0.1,0.7\n"
+    found = join(true, pred, true="*", score="*", threshold=0.5)
+    assert found.f1("classwise") == pytest.approx({"toxic": 2 / 3, "rude": 1})
+    assert join("id,label\n1,a\n2,b\n", "id,a,b\n2,.6,.4\n1,.9,.1\n", score="*", group_by="id").f1("micro") == {
+        1: 1,
+        2: 0,
+    }

@@ -35,7 +35,7 @@ def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], 
         if len(part.sources) > 1:
             raise source.error(f"this is one of several files in a folder. To join tables, give {flag('id')}.")
         if (named := formats.format_of(source, options)) == "npy":
-            streams.append(_array_chunks(source, role, options))
+            streams.append(_array_chunks(source, npy.role_of(source, role, options), options))
             lengths += npy.open_array(source).shape[:1]
         else:
             texts.append(_Lines(source, role, named, options))
@@ -75,7 +75,7 @@ def _array_chunks(source: Source, role: str, options: Options) -> Iterator[Chunk
         return source.row(start + row)
 
     start = 0
-    for values in npy.read(source, role, options):
+    for values in npy.read(source, options):
         yield Chunk({role: values}, _TITLES, partial(place, start))
         start += len(values)
 

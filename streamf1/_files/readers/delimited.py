@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamf1._files.batch import Chunk, Task
-from streamf1._files.columns import name_key
+from streamf1._files.columns import family, name_key
 from streamf1._files.labels import strip
 from streamf1._files.options import flag
 from streamf1._files.readers.dialect import DELIMITERS, spark_advice
 from streamf1._files.readers.header import Header, is_total, is_word, read_header
-from streamf1._files.readers.request import ID, SIDES, Request, family, holds_labels
+from streamf1._files.readers.request import ID, SIDES, Request, holds_labels
 from streamf1._files.readers.text import Block, Text, parse_distinct_lines, positions
 from streamf1._files.sources import log
 from streamf1._text import quote
@@ -175,7 +175,7 @@ class _Parser:
             fix = dialect.unclosed
         elif dialect.quotes and not dialect.escape and any("\\" in cell for cell in cells):
             fix += f" {spark_advice()}"
-        first = "the header" if any(map(is_word, self._keys)) else "the first row"
+        first = "the header" if any(map(is_word, self._keys)) else "the table"
         return (
             f"{first} has {width} cells, but this row has {len(cells)}: {quote(dialect.delimiter.join(cells))}. {fix}"
         )

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import mode
 from typing import NamedTuple
 
 from streamf1._files import limits
@@ -50,9 +51,9 @@ def read_header(text: Text, request: Request) -> Header:
     if not lines:
         raise text.too_long()
     if options.header is False:
-        first = _likeliest(lines, request)[0]
-        names = [str(at + 1) for at in range(len(first.cells))]
-        return Header(first.dialect, names, [], request.choose(names))
+        rows = _likeliest(lines, request)
+        names = [str(at + 1) for at in range(mode(len(row.cells) for row in rows))]
+        return Header(rows[0].dialect, names, [], request.choose(names))
     row = _fitting(lines, request)
     if row is None:
         raise _no_header(text, lines, request)

@@ -27,7 +27,7 @@ from streamf1._files.options import Options, flag
 from streamf1._files.readers import parquet
 from streamf1._files.readers.paired import Part, merged
 from streamf1._files.readers.parallel import Meter, in_order, thread_count
-from streamf1._files.readers.request import ID, Choice, family, holds_labels
+from streamf1._files.readers.request import ID, Choice, holds_labels
 from streamf1._files.sources import FileError, Source, log
 from streamf1._text import printable, quote, shorten
 
@@ -111,7 +111,7 @@ class _Copy:
             fix = f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."
             raise chunk.error(int(as_mask(arrays[ID].is_null()).argmax()), ID, f"has no value. {fix}")
         for role, array in arrays.items():
-            if family(role) in ("score", "weight") and pa.types.is_string(array.type):
+            if columns.family(role) in ("score", "weight") and pa.types.is_string(array.type):
                 with suppress(pa.ArrowInvalid):
                     arrays[role] = array.cast(pa.float64())
             elif role != ID and array.null_count == len(array):
@@ -235,7 +235,7 @@ class _Join:
         self._rows = [f"row{copy.number}" for copy in copies]
         self._tables = "t0" + "".join(f" FULL JOIN t{copy.number} USING (id)" for copy in copies[1:])
         kinds = {kind for copy in copies for at in range(len(copy.roles)) for kind in copy.kinds(f"v{at}")}
-        roles = [role for _, role in self._values.values()]
+        roles = [copy.part.role(role) for copy, role in self._values.values()]
         self._is_grouped = columns.may_group(roles, options) and all(map(holds_labels, roles))
         self._is_grouped &= not any(map(pa.types.is_nested, kinds))
 

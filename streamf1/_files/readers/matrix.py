@@ -175,13 +175,13 @@ def _warn_if_transposed(corner: str, source: Source) -> None:
         log.warning(doubt, source.name, quote(corner))
 
 
-def _without_totals(matrix: _Matrix, source: Source) -> _Matrix:
+def _without_totals(matrix: _Matrix, source: Source, has_named_totals: bool = False) -> _Matrix:
     counts = matrix.counts
     row, column = _named_total(counts, matrix.rows), _named_total(counts.T, matrix.columns)
     if row is not None or column is not None:
-        return matrix.without(row, column)
-    name = matrix.rows[-1]
-    if min(counts.shape) > 2 and _is_sum(counts, -1) and _is_sum(counts.T, -1):
+        return _without_totals(matrix.without(row, column), source, has_named_totals=True)
+    name = matrix.rows[-1] if matrix.rows else ""
+    if not has_named_totals and min(counts.shape) > 2 and _is_sum(counts, -1) and _is_sum(counts.T, -1):
         if not _is_number(name):
             log.warning(
                 "%s: the last row and column, %s, are the sums of the others, and left out.", source.name, quote(name)

@@ -14,16 +14,24 @@ from streamf1._text import quote
 from streamf1._types import Array
 
 
-def read(source: Source, role: str, options: Options) -> Iterator[pa.Array]:
+def role_of(source: Source, role: str, options: Options) -> str:
+    """The role that a file can play: a matrix of floats in place of predicted labels is a score for each class."""
     array = _rows(source, options)
     is_matrix = array.ndim == 2 and array.shape[1] > 0
-    has_class_scores = is_matrix and role == "pred" and array.dtype.kind == "f" and not options.multi_hot
-    if array.ndim != 1 and not has_class_scores and not (is_matrix and options.multi_hot):
-        raise source.error(
-            f"its shape is {array.shape}, of {array.dtype}. Give one value a row or, as the predictions and without "
-            f"{flag('threshold')}, a matrix of float scores. For a column for each label, give "
-            f"{flag('multi_hot', True)}. Flatten masks, and take the argmax of one-hot rows."
-        )
+    if array.ndim == 1 or (is_matrix and options.multi_hot):
+        return role
+    if is_matrix and role == "pred" and array.dtype.kind == "f":
+        return "score"
+    raise source.error(
+        f"its shape is {array.shape}, of {array.dtype}. Give one value a row or, as the predictions and without "
+        f"{flag('threshold')}, a matrix of float scores. For a column for each label, give "
+        f"{flag('multi_hot', True)}. Flatten masks, and take the argmax of one-hot rows."
+    )
+
+
+def read(source: Source, options: Options) -> Iterator[pa.Array]:
+    """Slices of the file. The rows of a matrix are lists."""
+    array = _rows(source, options)
     if array.dtype.kind not in "biufUS":
         raise source.error(f"its type is {quote(str(array.dtype))}. Save numbers or strings.")
     step = min(CHUNK_ROWS, max(1, CHUNK_BYTES // max(array[:1].nbytes, 1)))
@@ -33,13 +41,8 @@ def read(source: Source, role: str, options: Options) -> Iterator[pa.Array]:
         part = _rows(source, options)[start : start + step]
         with blaming(source, "a .npy file"):
             part = np.array(part, part.dtype.newbyteorder("="), order="C")
-            if has_class_scores:
-                values = _argmax(part)
-            elif is_matrix:
-                values = pa.FixedSizeListArray.from_arrays(pa.array(part.ravel()), part.shape[1])
-            else:
-                values = pa.array(part)
-        yield values
+            values = pa.array(part.ravel())
+        yield values if part.ndim == 1 else pa.FixedSizeListArray.from_arrays(values, part.shape[1])
 
 
 def open_array(source: Source) -> Array:
@@ -55,9 +58,3 @@ def open_array(source: Source) -> Array:
 def _rows(source: Source, options: Options) -> Array:
     array = open_array(source)
     return array[:, 0] if array.shape[1:] == (1,) and not options.multi_hot else array
-
-
-def _argmax(scores: Array) -> pa.Array:
-    """The best column of each row, or null where it has a NaN, which numpy ranks above all numbers."""
-    best = scores.argmax(axis=1)
-    return pa.array(best, mask=np.isnan(scores[np.arange(len(best)), best]))

@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files.batch import LIST_TYPES, Chunk, Task, as_mask
+from streamf1._files.columns import family
 from streamf1._files.labels import BOOLEANS, spelling
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import formats
 from streamf1._files.readers.parallel import in_order
-from streamf1._files.readers.request import PREDICTIONS, Request, family
+from streamf1._files.readers.request import PREDICTIONS, Request
 from streamf1._files.sources import FileError, Source, name_of
 from streamf1._text import quote
 from streamf1._types import Array

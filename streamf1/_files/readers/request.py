@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from streamf1._files import columns
 from streamf1._files.batch import Chunk
+from streamf1._files.columns import family
 from streamf1._files.options import FLAGS, Options, flag
 from streamf1._files.readers.paths import Shape, Steps, inner_paths
 from streamf1._files.sources import Source, log
@@ -19,11 +20,6 @@ PREDICTIONS = ("pred", "score")
 SIDES = TRUTH + PREDICTIONS
 
 
-def family(role: str) -> str:
-    """The kind of a role: the score of one class, score:cat, is a score."""
-    return role.partition(":")[0]
-
-
 def holds_labels(role: str) -> bool:
     """Whether a role has few distinct values, so that it is best read as dictionary codes."""
     return family(role) in ("true", "pred", "group")
@@ -31,7 +27,7 @@ def holds_labels(role: str) -> bool:
 
 def wants_scores(options: Options) -> bool:
     """Whether a file of predictions holds scores, where no column is named as theirs."""
-    return options.threshold is not None or getattr(options, "scale", None) is not None
+    return options.threshold is not None or options.scale is not None
 
 
 @dataclass(frozen=True)
@@ -125,13 +121,14 @@ class Request:
         if self.sides is None:
             return columns.candidates(names, self.options)
         found = {} if self.options.id is None else {ID: _named(self.options.id, names)}
+        # The id is no label, even to a star, but it may be a group or a cluster.
         others = ["" if at in found.get(ID, ()) else name for at, name in enumerate(names)]
         for role, positions in columns.candidates(others, self.options).items():
-            if family(role) in SIDES:
-                is_wanted = family(role) in self.sides
-            else:  # Weights and groups come from the first table if it has them.
-                is_wanted = bool(positions) if self.first is None else role not in self.first
-            if is_wanted:
+            if family(role) in self.sides:
+                found[role] = positions
+        for role, positions in columns.candidates(names, self.options).items():
+            is_wanted = bool(positions) if self.first is None else role not in self.first
+            if family(role) not in SIDES and is_wanted:  # These come from the first table if it has them.
                 found[role] = positions
         for role in ("true", "pred"):
             if found.get(role) == [] and getattr(self.options, role) is None and self.sides != SIDES:
@@ -139,15 +136,16 @@ class Request:
         return found
 
     def _unnamed_side(self, names: list[str], taken: set[int]) -> list[int]:
-        """A submission's one column beside the id, or else the one that is named like the answers' column."""
+        """A submission's one column beside the id, or else the one that is named like the other side's."""
         free = [at for at, name in enumerate(names) if name.strip() and at not in taken]
+        other_side = self.options.pred if self.first is None else self.first.get("true")
         if len(free) == 1:
             return free
-        return _named(self.first["true"], names) if self.first and "true" in self.first else []
+        return _named(other_side, names) if isinstance(other_side, str) else []
 
     def _unclear(self, role: str, names: list[str], positions: list[int]) -> str:
         option = {"group": "group_by", "cluster": "cluster_by"}.get(family(role), family(role))
-        given = getattr(self.options, option)
+        given = columns.part_name(role) or getattr(self.options, option)
         wanted = {"true": "the true labels", "pred": "the predictions"}[option] if given is None else quote(given)
         cause = f"{len(positions)} columns fit {wanted}" if positions else f"no column fits {wanted}"
         return f"{cause}. The columns are {columns.listing(names, 30)}. Choose with {flag(option)}."
