@@ -103,10 +103,16 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
         return self._update("update_sets", y_true, y_pred, groups=groups, **options)
 
     def add_counts(
-        self, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike, *, groups: ArrayLike, **options: Any
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        counts: ArrayLike,
+        *more: ArrayLike,
+        groups: ArrayLike,
+        **options: Any,
     ) -> Self:
-        """As the prototype's `add_counts`, with `groups`."""
-        return self._update("add_counts", y_true, y_pred, counts, groups=groups, **options)
+        """As the prototype's `add_counts`, with `groups`. For two models, `counts` comes after both predictions."""
+        return self._update("add_counts", y_true, y_pred, counts, *more, groups=groups, **options)
 
     @overload
     def f1(self, average: Average, **options: Any) -> dict[Label, float]: ...

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from pathlib import Path
 
 from streamf1._extras import require
@@ -21,4 +22,8 @@ def main() -> None:
         sys.exit(2)
     from streamf1._cli.commands import cli
 
-    cli(prog_name="streamf1")
+    try:
+        cli(prog_name="streamf1")
+    except Exception:  # Python would exit with 1, which means that a gate has failed.
+        traceback.print_exc()
+        sys.exit(2)

@@ -1,15 +1,27 @@
-"""The commands and their flags."""
+"""The commands."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from streamf1._cli import output, terminal
-from streamf1._cli.flags import Command, Function, reading_flags
-from streamf1._cli.gates import Gate
-from streamf1._cli.targets import IMAGE, STATE, Target, check_targets
-from streamf1._files import score_files
+from streamf1._cli import counts, terminal, view
+from streamf1._cli.flags import (
+    Command,
+    gate_flag,
+    goal_flags,
+    option,
+    output_flags,
+    reading_flags,
+    report_flags,
+    save_flag,
+    share,
+    take_goal,
+)
+from streamf1._cli.gates import Gate, is_unlimited, low_scores, score_name
+from streamf1._cli.leaderboard import Leaderboard
+from streamf1._cli.output import Outputs
+from streamf1._cli.targets import STATE, Target, check_targets
 from streamf1._files.states import merge_states
 from streamf1._version import __version__
 
@@ -18,28 +30,18 @@ def _examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  streamf1 {line}" for line in lines)
 
 
-def _report_options(command: Function) -> Function:
-    options = [
-        click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
-        click.option("--plot", metavar="IMAGE", help="Draw the result in a .png, .svg or .pdf file."),
-        click.option(
-            "--fail-under",
-            "gates",
-            type=Gate.parse,
-            multiple=True,
-            metavar="NAME=VALUE",
-            help="Exit with 1 if a score is lower, as in macro=0.8. May be repeated.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
 @click.group(
+    cls=_InOrder,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=_examples(
-        "score predictions.csv",
+        "score predictions.csv --interval --output report.html",
+        "thresholds payments.csv --score risk --scale probability --precision 0.9",
+        "compare answers.csv --pred old --pred new --fail-if-worse",
         "score day1.parquet --save day1.f1",
         "merge day1.f1 day2.f1 --output week.f1",
         "report week.f1 --fail-under macro=0.8",
@@ -49,7 +51,7 @@ def _report_options(command: Function) -> Function:
 def cli() -> None:
     """Exact F1 scores for prediction files of any size.
 
-    The exit status is 0, 1 if a score is below --fail-under, or 2 for bad input.
+    The exit status is 0, 1 if a gate fails, or 2 for bad input.
     """
 
 
@@ -57,36 +59,94 @@ def cli() -> None:
     cls=Command,
     epilog=_examples(
         "score predictions.csv",
-        "score results.jsonl.gz --true gold --pred answer --group-by model",
-        "score scores.tsv --score probability --threshold 0.5 --pos-label spam",
-        "score --true-file labels.npy --pred-file logits.npy",
+        "score results.jsonl.gz --true gold --pred answer --labels-from-truth --group-by model",
+        "score scores.tsv --score probability --threshold 0.5 --pos-label spam --interval",
+        "score --true-file answers.csv --pred-file submission.csv --id id",
+        "score tagged.conll --spans --output report.html",
         "score spark-output/ --json --fail-under macro=0.8",
     ),
 )
 @click.argument("paths", nargs=-1, metavar="FILE...")
-@reading_flags()
-@click.option("--save", metavar="STATE", help="Save the counts, for merge and report.")
-@_report_options
-def score(
-    save: str | None,
-    as_json: bool,
-    plot: str | None,
-    gates: tuple[Gate, ...],
-    **options: Any,
-) -> None:
+@reading_flags(hidden=("scale",))
+@report_flags
+@save_flag
+def score(**flags: Any) -> None:
     """Score files of predictions.
 
-    Each FILE is CSV, TSV, JSON Lines, JSON, Parquet or Arrow, a folder of those, or - for standard input.
+    Each FILE is CSV, TSV, JSON Lines, JSON, Parquet, Arrow or CoNLL, a folder of those, or - for standard input.
     Text may be compressed as .gz, .zst or .bz2.
     """
-    with terminal.session():
-        inputs = [*options["paths"], options["true_file"], options["pred_file"]]
-        output.check_plot(plot)
-        check_targets(Target("--save", save, STATE), Target("--plot", plot, IMAGE), inputs=inputs)
-        with terminal.progress_bar() as progress:
-            accumulator = score_files(**options, progress=progress)
-        view = output.View(accumulator, options["pos_label"], bool(options["ignore_case"]))
-        view.deliver(as_json=as_json, plot=plot, gates=gates, save=save)
+    with terminal.session() as logged:
+        _report(flags, logged)
+
+
+_NOT_FOR_SCORES = "pred", "threshold", "matrix", "spans", "scheme", "strict", "labels", "labels_from_truth"
+
+
+@cli.command(
+    cls=Command,
+    epilog=_examples(
+        "thresholds payments.csv --score risk --scale probability --precision 0.9",
+        "thresholds mail.parquet --score margin --scale logit --pos-label spam --costs 20,1",
+        "thresholds payments.csv --score risk --scale probability --group-by country --plot curve.png",
+    ),
+)
+@click.argument("paths", nargs=-1, metavar="FILE...")
+@goal_flags
+@reading_flags(hidden=_NOT_FOR_SCORES)
+@report_flags
+@save_flag
+def thresholds(**flags: Any) -> None:
+    """Choose a threshold, and give ROC-AUC and average precision.
+
+    Each FILE has true labels and scores, in any format that score reads. --score and --scale are needed.
+    """
+    with terminal.session() as logged:
+        if flags["scale"] is None:
+            raise ValueError(
+                "Say what the scores are: --scale probability if they lie from 0 to 1, or else --scale logit."
+            )
+        _report(flags, logged)
+
+
+@cli.command(
+    cls=Command,
+    epilog=_examples(
+        "compare answers.csv --pred old --pred new --fail-if-worse --margin 0.01",
+        "compare model-*.jsonl --true-file gold.csv --id id --labels-from-truth",
+        "compare old.conll new.conll --spans --output comparison.md",
+        "compare old.f1 new.f1 --metric recall_macro",
+    ),
+)
+@click.argument("paths", nargs=-1, metavar="FILE...")
+@option("Comparing", "--metric", type=score_name, metavar="NAME", help="By default f1_macro, or f1_micro for spans.")
+@reading_flags(repeatable=("pred",), hidden=("pred_file", "matrix"))
+@option("Gates", "--fail-if-worse", is_flag=True, help="Exit with 1 if a model's whole interval is below 0.")
+@option("Gates", "--margin", type=share, metavar="D", help="Fail only if that interval is below -D.")
+@gate_flag
+@output_flags
+def compare(
+    metric: str | None, fail_if_worse: bool, margin: float | None, gates: tuple[Gate, ...], **flags: Any
+) -> None:
+    """Rank models on the same rows, and say which differences are real.
+
+    Repeat --pred for each model's column, or give a FILE for each model: its predictions, or a state that score saved
+    with --cluster-by. The first model is the baseline. The others are tested against it, and must pass the gates.
+    """
+    with terminal.session() as logged:
+        if margin is not None and not fail_if_worse:
+            raise ValueError("--margin needs --fail-if-worse.")
+        if metric is not None and is_unlimited(metric):
+            raise ValueError(f"--metric: a higher {metric} is no better, so it cannot rank models. Try best_f1.")
+        outputs = Outputs.take(flags)
+        models = counts.count_models(flags, metric, [gate.name for gate in gates])
+        seen = view.View(models[0].counts, flags)
+        board = Leaderboard.of(models, seen, metric)
+        failures = list(board.regressions(margin or 0.0)) if fail_if_worse else []
+        failures += [
+            f"{model.name}: {cause}" for model in models[1:] for cause in low_scores(gates, seen, model.counts)
+        ]
+        outputs.deliver(board, logged, failures)
 
 
 @cli.command(cls=Command, epilog=_examples("merge shard-*.f1 --output all.f1"))
@@ -102,16 +162,30 @@ def merge(states: tuple[str, ...], target: str) -> None:
 
 
 @cli.command(
-    cls=Command, epilog=_examples("report all.f1", "report shard-*.f1 --pos-label spam --fail-under binary=0.9")
+    cls=Command,
+    epilog=_examples(
+        "report all.f1 --interval --output report.html",
+        "report shard-*.f1 --pos-label spam --fail-under binary=0.9",
+        "report scores.f1 --recall 0.8",
+    ),
 )
 @click.argument("states", nargs=-1, required=True, metavar="STATE...")
-@reading_flags("pos_label")
-@_report_options
-def report(
-    states: tuple[str, ...], pos_label: str | None, as_json: bool, plot: str | None, gates: tuple[Gate, ...]
-) -> None:
-    """Report on saved counts, added up."""
-    with terminal.session():
-        output.check_plot(plot)
-        check_targets(Target("--plot", plot, IMAGE), inputs=states)
-        output.View(merge_states(states), pos_label).deliver(as_json=as_json, plot=plot, gates=gates)
+@reading_flags(*view.FLAGS, hidden=("ignore_case",))
+@goal_flags
+@report_flags
+def report(states: tuple[str, ...], **flags: Any) -> None:
+    """Report on saved counts of any kind, added up."""
+    with terminal.session() as logged:
+        _report({"paths": states, **flags}, logged, are_states=True)
+
+
+def _report(flags: dict[str, Any], logged: list[str], *, are_states: bool = False) -> None:
+    """All that score, thresholds and report do: get one model's counts, and answer from them."""
+    gates, interval, goal, outputs = flags.pop("gates"), flags.pop("interval"), take_goal(flags), Outputs.take(flags)
+    names = [gate.name for gate in gates]
+    accumulator = merge_states(flags["paths"]) if are_states else counts.count(flags, interval, names)
+    if outputs.save is not None:  # First of all, because counting may have taken hours.
+        accumulator.save(outputs.save)
+    seen = view.View(accumulator, flags)
+    answer = seen.report(accumulator, interval=interval, **goal)
+    outputs.deliver(answer, logged, list(low_scores(gates, seen, accumulator)))

@@ -1,5 +1,6 @@
-"""The reading flags, made from the library's options, and a command whose help groups its flags by purpose."""
+"""The flags that commands share, and a command whose help groups its flags by purpose."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,7 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from streamf1._cli import terminal
+from streamf1._cli.gates import Gate
 from streamf1._files.options import FLAGS, Options
+from streamf1._text import quote
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,26 +49,100 @@ def _keeps_last(option: click.Option) -> bool:
     return not option.multiple and (not option.is_flag or bool(option.secondary_opts))
 
 
-def reading_flags(*only: str, repeatable: tuple[str, ...] = ()) -> Callable[[Function], Function]:
+def reading_flags(
+    *only: str, repeatable: tuple[str, ...] = (), hidden: tuple[str, ...] = ()
+) -> Callable[[Function], Function]:
     """Add all the reading flags to a command, or only those named. Each arrives as its keyword of `score_files`.
 
-    A flag in `repeatable` may be given several times, and arrives as a tuple.
+    A flag in `repeatable` may be given several times, and arrives as a tuple. One in `hidden` is left out of
+    the help, and the library says why it does not apply.
     """
 
     def decorate(function: Function) -> Function:
         for name in reversed(only or FLAGS):
-            function = _option(name, name in repeatable)(function)
+            function = _option(name, name in repeatable, name in hidden)(function)
         return function
 
     return decorate
 
 
-def _option(name: str, repeatable: bool) -> Callable[[Function], Function]:
+def _option(name: str, repeatable: bool, hidden: bool) -> Callable[[Function], Function]:
     declared, default = FLAGS[name], getattr(Options, name)
     spelled = "--" + name.replace("_", "-")
-    keywords: dict[str, Any] = {"cls": Option, "section": declared.section, "help": declared.help}
+    keywords: dict[str, Any] = {"cls": Option, "section": declared.section, "help": declared.help, "hidden": hidden}
     if declared.metavar is None:
         spelled += f"/{declared.off}" if declared.off else ""
         return click.option(spelled, name, is_flag=True, default=default, **keywords)
     keywords |= {"multiple": True} if repeatable else {"default": default}
     return click.option(spelled, name, metavar=declared.metavar, type=declared.type, **keywords)
+
+
+def option(section: str, *names: str, **keywords: Any) -> Callable[[Function], Function]:
+    """A flag that --help lists under this heading."""
+    return click.option(*names, cls=Option, section=section, **keywords)
+
+
+def _all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for add in reversed(options):
+            function = add(function)
+        return function
+
+    return decorate
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def share(text: str) -> float:
+    """A value from 0 to 1."""
+    if not 0 <= _number(text) <= 1:
+        raise click.BadParameter(f"{quote(text)}. Give a number from 0 to 1: 90% is 0.9.")
+    return float(text)
+
+
+def _costs(text: str) -> tuple[float, ...]:
+    costs = tuple(map(_number, text.split(",")))
+    if len(costs) != 2 or not all(0 <= cost < math.inf for cost in costs) or not any(costs):
+        raise click.BadParameter(f"{quote(text)}. Give the cost of a false alarm and of a miss, as in 1,20.")
+    return costs
+
+
+def take_goal(flags: dict[str, Any]) -> dict[str, Any]:
+    """Remove the flags that choose a threshold, and give the one that is set, if any."""
+    goal = {name: value for name in ("precision", "recall", "costs") if (value := flags.pop(name, None)) is not None}
+    if len(goal) > 1:
+        raise ValueError("Give only one of --precision, --recall and --costs.")
+    return goal
+
+
+_GOAL = "Choosing a threshold"
+goal_flags = _all_of(
+    option(_GOAL, "--precision", type=share, metavar="P", help="The most recall at this precision or more."),
+    option(_GOAL, "--recall", type=share, metavar="R", help="The most precision at this recall or more."),
+    option(_GOAL, "--costs", type=_costs, metavar="FP,FN", help="The least cost of false alarms and misses."),
+)
+gate_flag = option(
+    "Gates",
+    "--fail-under",
+    "gates",
+    type=Gate.parse,
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Exit with 1 if a score is lower or undefined, as in f1_macro=0.8 or f1/spam=0.5. May be repeated.",
+)
+output_flags = _all_of(
+    click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
+    click.option("-o", "--output", metavar="FILE", help="Also write the report, as .html, .md or .json."),
+)
+report_flags = _all_of(
+    gate_flag,
+    click.option("--interval", is_flag=True, help="Add 95% confidence intervals."),
+    output_flags,
+    click.option("--plot", metavar="IMAGE", help="Draw the result in a .png, .svg or .pdf file."),
+)
+save_flag = click.option("--save", metavar="STATE", help="Save the counts, for merge, report and compare.")

@@ -1,40 +1,89 @@
-"""--fail-under."""
+"""--fail-under, and the names of scores as they are typed."""
 
+import difflib
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import click
 
+from streamf1._cli.view import View
+from streamf1._scores.histograms import RANKING_SCORES
+from streamf1._scores.table import SCORES, SIGNED, UNLIMITED
 from streamf1._text import quote
 
-_NAMES = ("macro", "micro", "weighted", "binary", "samples", "accuracy", "mcc")
-_NEEDS = {"binary": "Name the positive label with --pos-label.", "samples": "It is for lists of labels only."}
+_TABLE = SCORES | RANKING_SCORES
+
+
+def score_name(typed: str) -> str:
+    """The name of the score that is meant: macro is f1_macro."""
+    start, slash, rest = typed.strip().partition("/")  # As in f1/spam, or difference/f1_macro.
+    name = start.lower() + slash + rest
+    return f"f1_{name}" if f"f1_{name}" in _TABLE else name
+
+
+def check_names(names: Iterable[str]) -> None:
+    """Refuse a misspelled score before any file is read."""
+    for name in names:
+        if name not in _TABLE and not name.startswith("f1/"):
+            similar = difflib.get_close_matches(name, _TABLE, 3, 0.7) or ["f1_macro", "recall_binary", "accuracy"]
+            raise ValueError(f"No score is named {quote(name)}. Try {', '.join(similar)} or f1/LABEL.")
+
+
+def is_unlimited(name: str) -> bool:
+    """Whether it is a threshold, which may be any number and is no better for being higher."""
+    return name in _TABLE and _TABLE[name].limits == UNLIMITED
 
 
 class Gate(NamedTuple):
+    """The least value that a score may have."""
+
+    typed: str
     name: str
     least: float
 
     @classmethod
     def parse(cls, text: str) -> "Gate":
-        name, _, value = text.partition("=")
+        typed, _, value = text.rpartition("=")
         try:
-            gate = cls(name.strip().lower(), float(value))
+            least = float(value)
         except ValueError:
-            gate = cls(name, math.nan)
-        if gate.name not in _NAMES or not -1 <= gate.least <= 1:
-            raise click.BadParameter(
-                f"{quote(text)}. Give one of {', '.join(_NAMES)} and a value up to 1, as in macro=0.8."
-            )
-        return gate
+            least = math.nan
+        low, high = UNLIMITED if is_unlimited(typed.strip().lower()) else SIGNED
+        if not typed or not low <= least <= high:
+            raise click.BadParameter(f"{quote(text)}. Give a score's name and a value up to 1, as in macro=0.8.")
+        return cls(typed.strip(), score_name(typed), least)
 
-    def failure(self, report: dict[str, Any]) -> str | None:
-        """Why the report does not pass, if it does not."""
-        scores = report | report["f1"]
-        if self.name not in scores:
-            raise ValueError(f"--fail-under: there is no {self.name} score. {_NEEDS.get(self.name, 'Use another.')}")
-        value = scores[self.name]
-        if value is None:
-            return f"{self.name} is undefined, so it does not reach {self.least}."
-        shown = round(value, 4) if round(value, 4) < self.least else value
-        return f"{self.name} is {shown}, which is under {self.least}." if value < self.least else None
+
+def low_scores(gates: Iterable[Gate], view: View, accumulator: Any) -> Iterator[str]:
+    """Why the counts do not pass, for each gate that they fail."""
+    for typed, name, least in gates:
+        try:
+            value = view.score(accumulator, name)
+        except ValueError as error:
+            raise ValueError(f"--fail-under: {error}") from None
+        if math.isnan(value):
+            yield f"{typed} is undefined ({why_undefined(name, accumulator)}), so it does not reach {least}."
+        elif value < least:
+            yield f"{typed} is {rounded_below(value, least)}, which is under {least}."
+
+
+def rounded_below(value: float, limit: float) -> float:
+    """A value with four decimals, or with all if four would hide that it is below the limit."""
+    return round(value, 4) if round(value, 4) < limit else value
+
+
+def why_undefined(name: str, accumulator: Any) -> str:
+    if not accumulator.n_samples:
+        return "no rows are counted"
+    if name.startswith("f1/"):
+        return "no row has that label"
+    if name in RANKING_SCORES:
+        return "it needs both positive and negative rows"
+    causes = {
+        "f1": "nothing positive is true or predicted",
+        "precision": "nothing positive is predicted",
+        "recall": "nothing positive is true",
+    }
+    is_pooled = name.endswith(("_binary", "_micro"))
+    return (is_pooled and causes.get(name.partition("_")[0])) or "these counts do not give it"

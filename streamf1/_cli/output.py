@@ -1,73 +1,97 @@
 """What goes to standard output and to files."""
 
+import dataclasses
 import io
 import json
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-import streamf1
+from streamf1 import Report
 from streamf1._atomic import write_atomically
 from streamf1._cli import terminal
-from streamf1._cli.gates import Gate
+from streamf1._cli.leaderboard import Leaderboard
+from streamf1._cli.targets import IMAGE, REPORT, STATE, Target, check_targets
 from streamf1._extras import require
-from streamf1._files.labels import find_label
-
-_IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-
-
-def check_plot(plot: str | None) -> None:
-    """Fail before the work, not after it."""
-    if plot is not None:
-        if Path(plot).suffix.lower() not in _IMAGES:
-            raise ValueError(f"{plot}: the name given to --plot must end in one of {', '.join(_IMAGES)}.")
-        require("matplotlib", "plot")
+from streamf1._report import Section
+from streamf1._report.text import as_text
+from streamf1._text import shorten
+from streamf1._warnings import collected
 
 
-class View:
-    """An accumulator and its report."""
+class Outputs(NamedTuple):
+    """Where a command's answer goes."""
 
-    def __init__(self, accumulator: Any, pos_label: str | None, ignore_case: bool = False) -> None:
-        self._state = accumulator
-        shown = accumulator.total() if isinstance(accumulator, streamf1.SlidingWindow) else accumulator
-        self._total = shown.total() if isinstance(shown, streamf1.GroupedAccumulator) else shown
-        if not hasattr(self._total, "report"):
-            kind = type(self._total).__name__
-            raise ValueError(f"A {kind} has no report. Open it in Python with streamf1.load(path).")
-        label = None if pos_label is None else find_label(pos_label, self._total.labels, ignore_case)
-        self._report = shown.report(pos_label=label)
+    as_json: bool
+    output: str | None
+    plot: str | None
+    save: str | None
+    title: str  # Of a page.
 
-    def deliver(self, *, as_json: bool, plot: str | None, gates: Iterable[Gate], save: str | None = None) -> None:
-        """The counts are saved first, because they may have taken hours."""
-        if save is not None:
-            self._state.save(save)
-        failures = [failure for gate in gates if (failure := gate.failure(self._report.to_dict()))]
+    @classmethod
+    def take(cls, flags: dict[str, Any]) -> Self:
+        """Remove the flags for output, and check them. It fails before the work, not after it."""
+        as_json, output, plot, save = (flags.pop(name, None) for name in ("as_json", "output", "plot", "save"))
+        scored = [path for path in (*flags["paths"], flags.get("pred_file")) if path]
+        targets = Target("--save", save, STATE), Target("--plot", plot, IMAGE), Target("--output", output, REPORT)
+        check_targets(*targets, inputs=[*scored, flags.get("true_file"), flags["names"]])
         if plot is not None:
-            write_atomically(plot, self._image(Path(plot).suffix[1:].lower()))
-        _print(json.dumps(self._report.to_dict(), indent=2) + "\n" if as_json else _tables(self._report))
+            require("matplotlib", "plot")
+        names = ", ".join(Path(path).name for path in scored if path != "-")
+        return cls(as_json, output, plot, save, f"streamf1 report: {shorten(names, 100)}".removesuffix(": "))
+
+    def deliver(self, answer: Report | Leaderboard, logged: Sequence[str], failures: Sequence[str]) -> None:
+        """Write and print the answer, and exit with 1 if a gate has failed. `logged` has the warnings so far."""
+        with collected() as of_groups:  # A group's report is made only when it is shown.
+            printed = _as_json(answer.to_dict()) if self.as_json else _tables(answer.sections())
+        for doubt in dict.fromkeys(of_groups):
+            if doubt not in logged:
+                terminal.log.warning("In one group or more: %s", doubt)
+        with collected():  # Those warnings need not come again.
+            self._write(answer, logged, failures)
+        _print(printed)
         for failure in failures:
             terminal.say("Failed: ", failure, "red")
         if failures:
             sys.exit(1)
 
-    def _image(self, kind: str) -> bytes:
-        require("matplotlib", "plot").use("agg")
-        from matplotlib import pyplot
+    def _write(self, answer: Report | Leaderboard, logged: Sequence[str], failures: Sequence[str]) -> None:
+        if self.output is not None:
+            # Whoever is sent the file has not seen the terminal.
+            notes = *(f"Failed: {failure}" for failure in failures), *logged
+            text = self._document(answer, notes, Path(self.output).suffix.lower())
+            write_atomically(self.output, text.encode(errors="backslashreplace"))
+        if self.plot is not None and isinstance(answer, Report):
+            write_atomically(self.plot, _image(answer, Path(self.plot).suffix[1:].lower()))
 
-        from streamf1 import plot
+    def _document(self, answer: Report | Leaderboard, notes: Sequence[str], suffix: str) -> str:
+        if suffix == ".json":
+            return _as_json(({"warnings": notes} if notes else {}) | answer.to_dict())
+        answer = dataclasses.replace(answer, warnings=(*notes, *answer.warnings))
+        return answer.to_markdown() if suffix == ".md" else answer.to_html(title=self.title)
 
-        draw = plot.classwise if isinstance(self._total, streamf1.MultilabelAccumulator) else plot.confusion_matrix
-        image = io.BytesIO()
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-            figure: Any = draw(self._total).figure
-            figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
-        pyplot.close(figure)
-        if caught:  # A font that lacks the labels' script warns of every character, several times.
-            terminal.log.warning("--plot: %s", caught[0].message)
-        return image.getvalue()
+
+def _as_json(values: dict[str, Any]) -> str:
+    return json.dumps(values, indent=2) + "\n"
+
+
+def _image(report: Report, kind: str) -> bytes:
+    require("matplotlib", "plot").use("agg")
+    from matplotlib import pyplot
+
+    from streamf1 import plot
+
+    image = io.BytesIO()
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        figure: Any = plot.overview(report).figure
+        figure.savefig(image, format=kind, dpi=150, bbox_inches="tight")
+    pyplot.close(figure)
+    if caught:  # A font that lacks the labels' script warns of every character, several times.
+        terminal.log.warning("--plot: %s", caught[0].message)
+    return image.getvalue()
 
 
 def _print(text: str) -> None:
@@ -82,10 +106,10 @@ def _print(text: str) -> None:
         raise OSError(error.errno, error.strerror, "standard output") from None
 
 
-def _tables(report: Any) -> str:
+def _tables(sections: list[Section]) -> str:
     """Styled for a terminal; elsewhere the report's own text, which no width can cut."""
     if not sys.stdout.isatty():
-        return f"{report}\n"
+        return f"{as_text(sections)}\n"
     require("rich", "files")
     from rich import box
     from rich.console import Console
@@ -95,7 +119,7 @@ def _tables(report: Any) -> str:
     # A narrow terminal may wrap a line, which loses nothing. Rich would squeeze out whole columns.
     console = Console(highlight=False, width=10_000, height=100)
     with console.capture() as capture:
-        for at, section in enumerate(report.sections()):
+        for at, section in enumerate(sections):
             console.print(Text("\n" * bool(at) + section.title, "bold cyan"))
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="none", border_style="dim")
             for column, name in enumerate(section.header):

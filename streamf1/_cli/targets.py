@@ -1,6 +1,7 @@
 """The files that a command writes. Each replaces only an empty file, or an earlier one of its own kind."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +13,17 @@ class Content(NamedTuple):
     """A kind of file that a command writes."""
 
     name: str
-    openings: tuple[bytes, ...]  # Every such file begins with one of these.
+    opening: bytes  # A pattern that the start of every such file matches.
+    suffixes: tuple[str, ...] = ()  # If its name says what form it takes.
 
 
-STATE = Content("a saved state", (MAGIC,))
-IMAGE = Content("an image", (b"\x89PNG", b"\xff\xd8\xff", b"%PDF", b"<?xml", b"<svg"))
+STATE = Content("a saved state", re.escape(MAGIC))
+IMAGE = Content("an image", rb"\x89PNG|\xff\xd8\xff|%PDF|<\?xml|<svg", (".png", ".svg", ".pdf", ".jpg", ".jpeg"))
+REPORT = Content(
+    "an earlier report",
+    rb'<!doctype html>.*<title>streamf1 |### ([\d,]+|No) sample|{\n  "(n_samples|warnings)": ',
+    (".html", ".md", ".json"),
+)
 
 
 class Target(NamedTuple):
@@ -32,6 +39,8 @@ def check_targets(*targets: Target, inputs: Iterable[str | None] = ()) -> None:
         if name is None:
             continue
         path = Path(name)
+        if content.suffixes and path.suffix.lower() not in content.suffixes:
+            raise ValueError(f"{name}: the name given to {flag} must end in one of {', '.join(content.suffixes)}.")
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"{name}: cannot write there. Name a file in a folder that exists.")
         if os.path.realpath(path) in taken:
@@ -46,5 +55,5 @@ def check_targets(*targets: Target, inputs: Iterable[str | None] = ()) -> None:
 
 def _is_replaceable(path: Path, content: Content) -> bool:
     with path.open("rb") as file:
-        opening = file.read(max(map(len, content.openings)))
-    return not opening or opening.startswith(content.openings)
+        opening = file.read(1024)
+    return not opening or re.match(content.opening, opening, re.DOTALL) is not None

@@ -5,12 +5,13 @@ import os
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import click
 
-from streamf1 import _startup
+from streamf1 import InputWarning, _startup
 from streamf1._extras import require
 from streamf1._text import on_command_line, printable
 
@@ -20,8 +21,22 @@ _QUIET_SECONDS = 0.5  # A bar on shorter work is only a flicker.
 
 
 class _Notes(logging.Handler):
+    """Shows what the library logs and warns of, and keeps the warnings for the report."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[str] = []
+
     def emit(self, record: logging.LogRecord) -> None:
-        say("Warning: " if record.levelno >= logging.WARNING else "", record.getMessage(), "yellow")
+        is_warning = record.levelno >= logging.WARNING
+        if is_warning:
+            self.warnings.append(record.getMessage())
+        say("Warning: " if is_warning else "", record.getMessage(), "yellow")
+
+    def show_warning(self, message: Warning | str, *_: object, **__: object) -> None:
+        """Python's warnings look like the reader's, and each is shown once."""
+        if str(message) not in self.warnings:
+            log.warning("%s", message)
 
 
 def say(lead: str, message: str, colour: str) -> None:
@@ -30,15 +45,20 @@ def say(lead: str, message: str, colour: str) -> None:
 
 
 @contextmanager
-def session() -> Iterator[None]:
-    """Show the library's notes, and turn each way to fail into one line and an exit status."""
+def session() -> Iterator[list[str]]:
+    """Show the library's notes, and turn each way to fail into one line and an exit status.
+
+    It gives the list to which each warning is added.
+    """
     notes, level = _Notes(), log.level
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     spelling = on_command_line.set(True)
     try:
         _startup.finish()
-        yield
+        with warnings.catch_warnings(action="always", category=InputWarning):
+            warnings.showwarning = notes.show_warning
+            yield notes.warnings
     except KeyboardInterrupt:
         say("Interrupted.", "", "red")
         sys.exit(128 + signal.SIGINT)
@@ -48,7 +68,7 @@ def session() -> Iterator[None]:
         place = "" if error.filename is None else f"{os.fsdecode(error.filename)}: "
         say("Error: ", f"{place}{error.strerror or error}.", "red")
         sys.exit(2)
-    except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
+    except (ValueError, TypeError, OverflowError, ModuleNotFoundError, MemoryError) as error:
         say("Error: ", "Memory ran out." if isinstance(error, MemoryError) else str(error), "red")
         sys.exit(2)
     finally:

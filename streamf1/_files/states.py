@@ -24,6 +24,8 @@ def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> A
     for path in paths:
         try:
             state = streamf1.load(path)
+            if isinstance(state, streamf1.SlidingWindow) and len(paths) > 1:  # Their batches have no one order.
+                state = state.total()
             largest = max(largest, (state.n_samples, path), key=itemgetter(0))
             total = state if total is None else _merge(total, state)
         except (ValueError, TypeError) as error:
@@ -49,16 +51,22 @@ def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> A
     return total
 
 
+def load_alike(paths: Iterable[PathLike]) -> list[Any]:
+    """Several models' states, with labels of one type: one that met only 1 and 2 beside one that also refused."""
+    states = [streamf1.load(path) for path in paths]
+    states = [state.total() if isinstance(state, streamf1.SlidingWindow) else state for state in states]
+    labels = _in_one_type([label for state in states for label in _labels(state)])
+    return [state.renamed(labels) for state in states] if labels else states
+
+
 def _is_half_of(total: Any, rows: int, path: PathLike) -> bool:
     if not rows or 2 * rows != total.n_samples or not Path(path).is_file():
         return False
     state = streamf1.load(path)
-    return bool(state + state == total)
+    return hasattr(state, "__add__") and bool(state + state == total)
 
 
 def _merge(total: Any, state: Any) -> Any:
-    if not hasattr(total, "merge"):
-        raise TypeError(f"it cannot be merged into a {type(total).__name__}. Save the window's total().")
     try:
         return total.merge(state)
     except (ValueError, TypeError):
@@ -73,6 +81,8 @@ def _merge(total: Any, state: Any) -> Any:
 def _labels(state: Any) -> list[Label]:
     """The labels that were discovered, as those of files are, with the one that is ignored."""
     plain = innermost(state)
+    if isinstance(plain, streamf1.PairedAccumulator):
+        return _labels(plain.a) + _labels(plain.b)
     if not isinstance(plain, streamf1.ConfusionAccumulator | streamf1.MultilabelAccumulator):
         return []
     ignored = plain.settings["ignore_index"]

@@ -4,7 +4,7 @@ In each method the interval leaves out 0 exactly when the p-value is below one m
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -149,3 +149,12 @@ def _spread(difference: float, a: Influence, b: Influence, rows_a: Rows, rows_b:
     low = difference + min(bias, 0) + min(undefined, 0)
     high = difference + max(bias, 0) + max(undefined, 0)
     return Spread(low, high, math.sqrt(max(resampled, swapped) + unseen))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction, which holds the chance of any false finding among several tests. A NaN is no test."""
+    ranked = sorted((p, at) for at, p in enumerate(p_values) if not math.isnan(p))
+    corrected, highest = list(p_values), 0.0
+    for done, (p, at) in enumerate(ranked):
+        corrected[at] = highest = max(highest, min(1.0, p * (len(ranked) - done)))
+    return corrected

@@ -1,3 +1,7 @@
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
@@ -17,3 +21,15 @@ def run(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def ask(run, tmp_path):
+    """Runs a command with --json, beside the manual's made-up payments.csv and tickets.csv, and gives its answer."""
+    for name in ("payments.csv", "tickets.csv"):
+        shutil.copy(Path(__file__).parents[2] / "docs/examples" / name, tmp_path)
+
+    def ask(line, status=0):
+        return json.loads(run(*line.split(), "--json", status=status).stdout, parse_constant=pytest.fail)
+
+    return ask

@@ -43,13 +43,6 @@ def test_states_that_do_not_merge(run):
     assert not Path("c.f1").exists()
 
 
-def test_report_on_other_accumulators(run):
-    streamf1.SlidingWindow(streamf1.ConfusionAccumulator(), batches=1).update([1], [0]).save("window.f1")
-    assert json.loads(run("report", "window.f1", "--json").stdout)["n_samples"] == 1
-    streamf1.ThresholdAccumulator(scale="logit").save("threshold.f1")
-    assert "streamf1.load" in run("report", "threshold.f1", status=2).stderr
-
-
 def test_pos_label_takes_the_type_of_the_labels(run):
     streamf1.ConfusionAccumulator().update(["1.0", "x"], ["1.0", "x"]).save("text.f1")
     streamf1.ConfusionAccumulator().update([2, 3], [2, 2]).save("numbers.f1")
@@ -90,6 +83,21 @@ def test_plot(name, start, rows, run):
         ("score adverts.csv --save ./adverts.csv", "Choose another name"),
         ("score adverts.csv --save absent/a.f1", "folder that exists"),
         ("score adverts.csv --plot a.doc", ".png"),
+        ("score adverts.csv --output a.txt", ".html, .md, .json"),
+        ("score absent.csv --fail-under f1_marco=0.5", "Try f1_macro"),
+        ("score adverts.csv --fail-under roc_auc=0.5", "no score named 'roc_auc'"),
+        ("thresholds adverts.csv --score y_pred", "--scale probability"),
+        ("thresholds adverts.csv --scale logit", "--score"),
+        ("thresholds adverts.csv --precision 90", "90% is 0.9"),
+        ("thresholds adverts.csv --costs 1", "1,20"),
+        ("thresholds adverts.csv --costs 0,0", "1,20"),
+        ("thresholds adverts.csv --scale logit --precision 0.9 --recall 0.9", "only one"),
+        ("compare adverts.csv", "two models"),
+        ("compare adverts.csv adverts.csv --margin 0.1", "--fail-if-worse"),
+        ("compare adverts.csv adverts.csv --fail-if-worse --margin nan", "from 0 to 1"),
+        ("compare adverts.csv adverts.csv --metric binary", "--pos-label"),
+        ("compare adverts.csv adverts.csv --metric best_threshold", "best_f1"),
+        ("compare absent.csv absent.csv --metric acuracy", "Try accuracy"),
         ("report adverts.csv", "adverts.csv"),
         ("report absent.f1", "absent.f1: No such file"),
     ],
@@ -109,7 +117,7 @@ def test_a_bad_last_file_scores_and_saves_nothing(run):
     assert r"a\x1b[2J" in result.stderr
 
 
-@pytest.mark.parametrize("command", [[], ["score"], ["merge"], ["report"]])
+@pytest.mark.parametrize("command", [[], ["score"], ["thresholds"], ["compare"], ["merge"], ["report"]])
 def test_help_has_examples(command, run):
     assert "Examples:\n    streamf1 " in run(*command, "--help").stdout
 

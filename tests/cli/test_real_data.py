@@ -42,3 +42,18 @@ def test_rows_without_a_score(run, data, expected):
     assert f"Skipped {wanted['n_skipped']} of {wanted['n_rows']}" in run(*scored, "--skip-missing").stderr
     report = json.loads(run("score", data / MLNET, "--pred", "Assigned", "--json").stdout)
     check(report, wanted["all_rows_using_assigned"])
+
+
+def test_thresholds(ask, data, expected, monkeypatch):
+    monkeypatch.chdir(data.resolve())
+    answer = ask("thresholds two_class_example.csv --score Class1 --scale probability --pos-label Class1")
+    assert answer["best"]["f1"] == pytest.approx(expected["two_class_example"]["best_threshold"]["f1"])
+    for name, exact in {"roc_auc": 0.93931386, "average_precision": 0.94655702}.items():
+        assert answer[name]["low"] <= exact <= answer[name]["high"] < answer[name]["low"] + 0.01
+
+
+def test_two_entity_taggers(ask, data, monkeypatch):
+    monkeypatch.chdir(data.resolve())
+    board = ask("compare wnut17_tags.conll --spans --true 1 --pred 2 --pred 3 --fail-if-worse")
+    assert [round(model["score"], 4) for model in board["models"]] == [0.4186, 0.4078]  # As published.
+    assert (board["metric"], board["models"][1]["verdict"]) == ("f1_micro", "no clear difference")
