@@ -126,7 +126,7 @@ def weights(chunk: Chunk) -> Array:
 def counts(chunk: Chunk) -> Array:
     """How many samples each row stands for, exactly, or -1 where it does not say."""
     try:
-        found = as_numpy(chunk.columns["count"].cast(pa.int64()))
+        found = as_numpy(cast(chunk.columns["count"], pa.int64()))
     except (pa.ArrowException, TypeError):  # There are nulls, spaces or numbers such as 3.0.
         found = numbers(chunk, "count")
     missing = np.isnan(found)
@@ -136,6 +136,12 @@ def counts(chunk: Chunk) -> Array:
         cause = f"is {found[row]}, but a count is a whole number, and not negative."
         raise chunk.error(row, "count", f"{cause} For other amounts, give {flag('weight')}.")
     return np.where(missing, -1, found).astype(np.int64)
+
+
+def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Arrow's cast, tried on a few rows first: one that fails in every row is very slow."""
+    array.slice(0, 8).cast(kind)
+    return array.cast(kind)
 
 
 def _lengths(array: pa.Array) -> Array:
@@ -195,11 +201,13 @@ def _numbers(array: pa.Array, chunk: Chunk, role: str, lengths: Array | None = N
         return as_numpy(array)
     if pa.types.is_decimal(array.type):  # Arrow's own cast takes 0.100000 to just under a threshold of 0.1.
         array = array.cast(pa.string())
+    if (digits := _single_digits(array)) is not None:
+        return digits
     is_coded = pa.types.is_dictionary(array.type)
     if not is_coded or pa.types.is_floating(array.type.value_type):
         array = array.dictionary_decode() if is_coded else array
         with suppress(pa.ArrowException):
-            floats = array if pa.types.is_floating(array.type) else array.cast(pa.float64())
+            floats = array if pa.types.is_floating(array.type) else cast(array, pa.float64())
             return np.asarray(floats) if floats.null_count else as_numpy(floats)
     values, codes, _ = _coded(array, chunk, role)
     found = [_number(strip(as_text(value))) for value in values]
@@ -211,6 +219,18 @@ def _numbers(array: pa.Array, chunk: Chunk, role: str, lengths: Array | None = N
     table = np.array(found, np.float64)
     is_small = all(number in (0, 1) for number in found)
     return np.asarray((table.astype(np.int8) if is_small else table).take(codes))
+
+
+def _single_digits(array: pa.Array) -> Array | None:
+    """The numbers, if each cell is one digit. Reading a column of 0 and 1 as floats takes longer than parsing it."""
+    if array.type != pa.string() or array.null_count or not len(array):
+        return None
+    _, offsets, data = array.buffers()
+    starts = np.frombuffer(offsets, np.int32)[array.offset : array.offset + len(array) + 1]
+    if starts[-1] - starts[0] != len(array) or not np.diff(starts).all():
+        return None
+    digits = np.frombuffer(data, np.uint8)[starts[0] : starts[-1]] - np.uint8(ord("0"))
+    return digits if digits.max() < 10 else None
 
 
 def _number(text: str) -> float | None:

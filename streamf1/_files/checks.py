@@ -239,11 +239,11 @@ def are_entity_tags(labels: set[str]) -> bool:
     return "O" in labels and bool(tags) and all(map(_TAG.fullmatch, tags))
 
 
-def warn_of_counts(unread: Iterable[str], has_equal_rows: bool) -> None:
+def warn_of_counts(unread: Iterable[str], has_equal_rows: Callable[[], bool]) -> None:
     """Warn of a column that seems to say how many samples each row stands for. Grouped rows are all different."""
     for name in unread:
         key = name_key(name)
-        if _COUNTS.fullmatch(key) or (_MAYBE_COUNTS.fullmatch(key) and not has_equal_rows):
+        if _COUNTS.fullmatch(key) or (_MAYBE_COUNTS.fullmatch(key) and not has_equal_rows()):
             fix = f"If it says how many samples a row stands for, give {flag('count', name.strip())}."
             log.warning("Column %s is not read, so each row is one sample. %s", quote(name.strip()), fix)
             return

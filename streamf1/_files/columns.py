@@ -125,7 +125,8 @@ def choose(names: Sequence[str], source: Source, options: Options) -> dict[str, 
         causes = " and ".join(_cause(role, [names[at] for at in found[role]], options) for role in unclear)
         flags = " and ".join(dict.fromkeys(flag(_OPTIONS.get(family(role), family(role))) for role in unclear))
         advice = f"Choose with {flags}.{_layout_advice(names, unclear, options)}"
-        raise source.error(f"{causes}. The columns are {listing(names, 30)}. {advice}")
+        folders = f", and its folders add {listing(list(source.partitions))}" if source.partitions else ""
+        raise source.error(f"{causes}. The columns are {listing(names, 30)}{folders}. {advice}")
     chosen = {role: positions[0] for role, positions in found.items()}
     truth, *models = ({chosen[role] for role in side} for side in by_side(chosen))
     if both := truth & set().union(*models):
@@ -154,7 +155,8 @@ def _asked(options: Options) -> dict[str, Names | None]:
     """What was given for each role that is needed, or None where the column is to be found by its name."""
     asked: dict[str, Names | None] = {"true": options.true}
     if len(options.models) > 1:
-        asked |= {f"pred:{at}": name for at, name in enumerate(options.models)}
+        kind = "pred" if options.threshold is None and options.scale is None else "score"
+        asked |= {f"{kind}:{at}": name for at, name in enumerate(options.models)}
     elif options.score is None:
         asked["pred"] = options.pred
     for role in ("score", "weight", "count", "group", "time", "cluster"):

@@ -14,7 +14,7 @@ from streamf1._files import checks, limits
 from streamf1._files.batch import Chunk
 from streamf1._files.cells import Numeric
 from streamf1._files.columns import family, rivals
-from streamf1._files.labels import Verdict
+from streamf1._files.labels import VERDICTS
 from streamf1._files.layouts import Layout, Lists, RowError, SingleLabels
 from streamf1._files.numbering import Numbered, Numbering
 from streamf1._files.options import Options, PathLike, flag
@@ -232,7 +232,7 @@ class _Counting:
         return streamf1.GroupedAccumulator(accumulator) if "groups" in keywords else accumulator
 
     def _found(self) -> checks.Found:
-        no_labels = {*Verdict, self._numbering.ignored}
+        no_labels = {*VERDICTS, self._numbering.ignored}
         titles = self._columns.titles
         seen = self._counts.labels or [Counter() for _ in titles]
         true, *models = (
@@ -247,7 +247,7 @@ def _label_rows(side: Array | Lists | Numeric, repeats: Array | None) -> dict[in
     """How many times each label's number occurs on one side."""
     if isinstance(side, Numeric):
         return {}
-    lowest = int(min(Verdict))
+    lowest = min(VERDICTS)
     totals = np.bincount((side.items if isinstance(side, Lists) else side) - lowest, repeats)
     numbers = np.flatnonzero(totals)
     return dict(zip((numbers + lowest).tolist(), totals[numbers].astype(np.int64).tolist(), strict=True))
@@ -294,7 +294,7 @@ class _ColumnsRead:
                     "%s is taken as %s, but it could be column %s. Choose with %s.", title, what, other, flag(role)
                 )
         if has_single_labels and options.weight is None and options.count is None:
-            checks.warn_of_counts(self._unread, counts.has_equal_rows())
+            checks.warn_of_counts(self._unread, counts.has_equal_rows)
 
 
 def _several(titles: list[str]) -> str:

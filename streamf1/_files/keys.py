@@ -61,7 +61,13 @@ def cluster_ids(chunk: Chunk) -> pa.Array:
         text = pa.array([as_text(value) for value in ids.to_pylist()], pa.large_string())
     if pc.any(pc.match_substring(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
-    return pc.if_else(pc.equal(text, ""), None, text)
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    # 7 and "7" are one cluster, and integers are far quicker to hash. 007 stays text.
+    with suppress(pa.ArrowInvalid):
+        integers = cells.cast(text, pa.int64())
+        if integers.cast(pa.large_string()).equals(text):
+            return integers
+    return text
 
 
 def _periods(chunk: Chunk, every: str) -> Coded:
@@ -83,8 +89,7 @@ def _times(chunk: Chunk) -> Array:
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
-                array.slice(0, 8).cast(pa.timestamp("us", zone))  # A cast that fails in every row is very slow.
-                array = array.cast(pa.timestamp("us", zone))
+                array = cells.cast(array, pa.timestamp("us", zone))
                 break
     if pa.types.is_timestamp(array.type):
         ticks = as_numpy(array.cast(pa.int64()).fill_null(0)).view(f"datetime64[{array.type.unit}]")

@@ -9,7 +9,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from decimal import Decimal
-from enum import IntEnum
+from enum import Enum
+from typing import Any
 
 from streamf1._types import INT64_MAX, INT64_MIN, Label
 
@@ -27,11 +28,14 @@ _WHOLE = re.compile(rf"{_INTEGER.pattern}(\.0+)?|-?[0-9](\.[0-9]{{1,30}})?[eE][+
 _FRACTION = re.compile(r"[+-]?([0-9]*[.,][0-9]+|[0-9]+(?=[eE]-))([eE][+-]?[0-9]+)?%?")
 
 
-class Verdict(IntEnum):
+class Verdict(Enum):
     """The side of the threshold that a score is on. Which label that predicts is known only at the end."""
 
     BELOW = -2
     REACHED = -3
+
+
+VERDICTS = {verdict.value for verdict in Verdict}  # Their numbers.
 
 
 def strip(text: str) -> str:
@@ -102,11 +106,20 @@ class Spellings:
         self.texts: list[str] = []
         self.missing_words: list[int] = []  # The numbers of spellings such as NA.
         self._ignore_case = ignore_case
-        self._numbers: dict[str, int] = {"": MISSING}
+        self._numbers: dict[object, int] = {"": MISSING}
+
+    def numbers(self, values: list[object]) -> list[int]:
+        """The number of each value. Most have been met in an earlier chunk, just as they are written."""
+        numbers: list[Any] = list(map(self._numbers.get, values))
+        if None in numbers:
+            for at, value in enumerate(values):
+                if numbers[at] is None:
+                    numbers[at] = value.value if isinstance(value, Verdict) else self.number(value)
+                    if type(value) in (str, int):
+                        self._numbers[value] = numbers[at]
+        return numbers
 
     def number(self, value: object) -> int:
-        if isinstance(value, Verdict):
-            return int(value)
         written = as_text(value)
         if (known := self._numbers.get(written)) is None:
             text = spelling(written, self._ignore_case)

@@ -146,7 +146,8 @@ class LabelSets(Layout):
     def prepare(self, sides: list[Lists]) -> list[Any]:
         true, pred = sides[:2]
         self._is_always_paired = self._is_always_paired and np.array_equal(true.lengths, pred.lengths)
-        self._has_repeats = self._has_repeats or true.has_repeats()
+        if self._is_always_paired or self.options.split is None:
+            self._has_repeats = self._has_repeats or true.has_repeats()
         for widths, side in zip(self._widths, (true, pred), strict=True):
             widths.update((int(side.lengths.min()), int(side.lengths.max())))
         if self.ignored is not None:
@@ -174,7 +175,7 @@ class LabelSets(Layout):
             )
         if self._is_always_paired and checks.are_entity_tags(found.true.labels):
             log.warning("Each list of tags is counted as a set. For entity F1, give %s.", flag("spans", True))
-        elif self._has_repeats or (found.rows == 1 and self._is_always_paired and self.options.split is None):
+        elif self.options.split is None and (self._has_repeats or (found.rows == 1 and self._is_always_paired)):
             log.warning("Each list is counted as the set of labels of one sample, without its order or repeats.")
         checks.review_labels(found, self.options)
 
@@ -243,6 +244,8 @@ class Indicators(Layout):
 
     def prototype(self, names: Mapping[str, str]) -> Any:
         if self.options.scale is not None:
+            if self._names:
+                log.info("Labels 0 to %d are, in order: %s.", self._width - 1, listing(self._names, 100))
             return _binned(self._width, self.options)
         labels: list[Label] = list(typed(self._names).values()) or list(range(self._width))
         shown = display_names(names, labels)

@@ -119,7 +119,8 @@ class Numbering:
         known = len(spellings.texts)
         used = np.flatnonzero(np.bincount(column.codes))  # A stored dictionary may have more.
         table = np.zeros(len(column.values), np.int64)
-        table[used] = [spellings.number(column.values[code]) for code in used.tolist()]
+        values = column.values if len(used) == len(table) else [column.values[code] for code in used.tolist()]
+        table[used] = spellings.numbers(values)
         numbers: Array = table.take(column.codes)
         for number in range(known, len(spellings.texts)):
             if len(text := spellings.texts[number]) > limits.LABEL_CHARACTERS:

@@ -111,7 +111,7 @@ class Options:
 
     @property
     def models(self) -> list[str]:
-        """The column of each model, as far as `pred` names them."""
+        """The column of each model, as far as `pred` names them. Several are scores if a threshold or scale is set."""
         return [self.pred] if isinstance(self.pred, str) else list(self.pred or ())
 
     @property
@@ -144,7 +144,7 @@ class Options:
         if self.threshold is not None and math.isnan(self.threshold):
             raise ValueError(f"{flag('threshold')} is NaN. Give a number.")
         for name in ("threshold", "scale"):
-            if self._has(name) and self.score is None and self.true_file is None:
+            if self._has(name) and self.score is None and self.true_file is None and len(self.models) < 2:
                 raise ValueError(f"{flag(name)} needs {flag('score')}, to name the column of scores.")
 
     def _check_layout(self) -> None:
@@ -188,8 +188,8 @@ _CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", 
 _NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time"}
 _EXCLUDES = {
     "score": ("pred",),
-    "scale": ("threshold", "pred", "count", "matrix", "labels", "labels_from_truth"),
-    "spans": ("multi_hot", "score", "threshold", "scale", "weight", "count", "matrix"),
+    "scale": ("threshold", "count", "matrix", "labels", "labels_from_truth"),
+    "spans": ("multi_hot", "score", "threshold", "scale", "count", "matrix"),
     "count": ("weight", "split", "multi_hot"),
     "matrix": ("split", "multi_hot", "threshold"),
     "labels": ("labels_from_truth",),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import streamf1
 from streamf1._files import checks
 from streamf1._files.display import display_names
-from streamf1._files.labels import NO_ANSWER, Verdict, as_integer, typed
+from streamf1._files.labels import NO_ANSWER, VERDICTS, Verdict, as_integer, typed
 from streamf1._files.options import Options
 from streamf1._files.sources import FileError
 from streamf1._types import Label
@@ -73,7 +73,7 @@ def settle_missing_words(
 
 def _are_integers(numbers: set[int], numbering: "Numbering") -> bool:
     """Whether the labels are integers, apart from words such as NA."""
-    others = numbers - {*Verdict, *numbering.labels.missing_words, numbering.ignored}
+    others = numbers - {*VERDICTS, *numbering.labels.missing_words, numbering.ignored}
     return bool(others) and all(as_integer(numbering.labels.texts[number]) is not None for number in others)
 
 
@@ -110,7 +110,7 @@ def _spellings(counts: Counts, found: checks.Found, options: Options, numbering:
     meanings = {number: number for number in numbers}
     if options.threshold is not None and not found.has_lists:
         below, reached = map(spellings.number, checks.binary_labels(found, options))
-        meanings |= {int(Verdict.BELOW): below, int(Verdict.REACHED): reached}
+        meanings |= {Verdict.BELOW.value: below, Verdict.REACHED.value: reached}
     if options.has_closed_labels and not found.has_lists and _are_integers(set(counts.labels[0]), numbering):
         words = numbers.intersection(spellings.missing_words) - {numbering.ignored}
         meanings |= dict.fromkeys(words, spellings.number(NO_ANSWER))

@@ -53,7 +53,7 @@ def test_same_as_the_clean_file(content, write, score_split, cells):
 REFUSED = {
     "short row": ("5,cat\n", "line 6: the header has 3 cells, but this row has 2"),
     "long row": ("5,6,cat,cat\n", "line 6: .* has 4.*Put quotes"),
-    "empty label": ("5,,cat\n", "line 6: column 'y_true' has no value.*--skip-missing"),
+    "empty label": ("5,,cat\n", "line 6: column 'y_true' has no value.*skip_missing="),
     "no labels": ("5,,\n", "line 6: column 'y_true' has no value"),
     "blank prediction": ('"5\n5",cat,cat\n\n6,cat, \n', "line 9: column 'y_pred' has no value"),
     "unclosed quote": ('"5,cat,cat\n', "line 6: .*Close the quote"),

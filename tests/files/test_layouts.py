@@ -273,6 +273,14 @@ def test_models_on_independent_rows(save):
         assert (first.counts, first.paired, second.counts, second.paired) == (expected.a, None, expected.b, expected)
 
 
+def test_models_that_give_scores(save):
+    path = save({"label": HOT[:, 0], "a": SCORES[:, 0], "b": SCORES[:, 1]})
+    expected = streamf1.PairedAccumulator().update(HOT[:, 0], *HOT_PRED.T[:2])
+    assert compare_files(Options(path, pred=["a", "b"], threshold=0.5))[1].paired == expected
+    binned = streamf1.ThresholdAccumulator(scale="logit").update(HOT[:, 0], SCORES[:, 1])
+    assert compare_files(Options(path, pred=["a", "b"], scale="logit"))[1].counts.total() == binned
+
+
 def test_plain_labels_can_be_clustered_by_row(save):
     models = compare_files(Options(save({"label": TRUE, "a": PRED, "b": OTHER}), pred=["a", "b"]), by_row=True)
     expected = streamf1.ClusteredAccumulator(streamf1.ConfusionAccumulator())

@@ -22,7 +22,9 @@ SIDES = TRUTH + PREDICTIONS
 
 def holds_labels(role: str) -> bool:
     """Whether a role has few distinct values, so that it is best read as dictionary codes."""
-    return family(role) in ("true", "pred", "group")
+    if family(role) in ("true", "pred"):
+        return columns.part_name(role) is None  # A label's own column holds the numbers 0 and 1.
+    return family(role) == "group"
 
 
 def wants_scores(options: Options) -> bool:
