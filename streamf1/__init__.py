@@ -7,6 +7,7 @@ from streamf1._accumulators.dice import DiceAccumulator
 from streamf1._accumulators.grouped import GroupedAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
 from streamf1._accumulators.paired import Comparison, PairedAccumulator
+from streamf1._accumulators.sets import SetAccumulator
 from streamf1._accumulators.spans import SpanAccumulator
 from streamf1._accumulators.threshold import BestThreshold, ThresholdAccumulator
 from streamf1._accumulators.window import SlidingWindow
@@ -35,6 +36,7 @@ __all__ = [
     "OperatingPoint",
     "PairedAccumulator",
     "Report",
+    "SetAccumulator",
     "SlidingWindow",
     "SpanAccumulator",
     "ThresholdAccumulator",

@@ -9,6 +9,7 @@ from streamf1 import (
     GroupedAccumulator,
     MultilabelAccumulator,
     PairedAccumulator,
+    SpanAccumulator,
     ThresholdAccumulator,
 )
 from streamf1._inputs import device
@@ -122,3 +123,13 @@ def test_nan_raises_unless_its_row_is_dropped(check, move):
             call()
     with pytest.raises(ValueError, match=r"y_true\[1\] is 9"):
         ConfusionAccumulator(2).update_scores(move(true * 9), move(torch.eye(2)), top_k=2)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_only_tags_leave_the_device(check, dtype):
+    def make():
+        return SpanAccumulator(tags=["O", "B-A", "I-A"], ignore_index=3)
+
+    true, mask = integers(4, 16, 9), integers(5, 16, 9) > 0
+    assert check(make, "update_scores", true, tied_scores(dtype, 16, 9, 3), mask=mask) == 16 * 9 * (8 + 1 + 1)
+    check(make, "update", true, integers(3, 16, 9), mask=mask)

@@ -15,6 +15,7 @@ from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.ragged import as_list, place_in_rows
 from streamf1._inputs.schemes import Tagset
 from streamf1._inputs.sentences import Sentences, check_same_count, read_sentences, read_spans
+from streamf1._inputs.settings import one_flag
 from streamf1._lock import lazy
 from streamf1._report import Report, Section
 from streamf1._report.section import amount_text
@@ -218,9 +219,7 @@ class SpanAccumulator(Mergeable, kind=SpanKind):
     def __init__(
         self, *, scheme: str = "IOB2", strict: bool = False, tags: ArrayLike = None, ignore_index: Label | None = None
     ) -> None:
-        if not isinstance(strict, bool | np.bool_):
-            raise TypeError(f"strict is {quote(strict)}, but it must be True or False.")
-        super().__init__(SpanKind(Tagset.of(scheme, tags, ignore_index), bool(strict)))
+        super().__init__(SpanKind(Tagset.of(scheme, tags, ignore_index), one_flag("strict", strict)))
 
     def update(
         self, y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None

@@ -23,6 +23,12 @@ def whole_number(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def one_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {quote(value)}, but it must be True or False.")
+    return bool(value)
+
+
 def one_label(name: str, value: Any) -> Label:
     if (label := as_label(value)) is None:
         raise ValueError(f"{name} is {quote(value)}, but a label is a string or an integer that fits in int64.")

@@ -12,6 +12,7 @@ from streamf1 import (
     GroupedAccumulator,
     MultilabelAccumulator,
     PairedAccumulator,
+    SetAccumulator,
     SlidingWindow,
     SpanAccumulator,
     ThresholdAccumulator,
@@ -46,6 +47,11 @@ def sentences(rng, n):
 
 def tag_ids(rng, n):
     return {"y_true": rng.choice([-100, 0, 1, 2, 3], (n, 3)), "y_pred": rng.integers(0, 4, (n, 3))}
+
+
+def answers(rng, n):
+    rows = sets(rng, n)
+    return {**rows, "y_pred": np.array([" ".join(words) for words in rows["y_pred"]], object)}
 
 
 def scores(*shape):
@@ -111,6 +117,10 @@ KINDS = {
     "span-ids": Kind(lambda: SpanAccumulator(strict=True, tags=TAGS, ignore_index=-100), tag_ids),
     "grouped-spans": Kind(
         lambda: GroupedAccumulator(ClusteredAccumulator(SpanAccumulator())), grouped(clustered(sentences))
+    ),
+    "sets": Kind(SetAccumulator, sets),
+    "grouped-answers": Kind(
+        lambda: GroupedAccumulator(SetAccumulator(repeats=True)), grouped(answers), "update_answers"
     ),
     "grouped": Kind(lambda: GroupedAccumulator(ConfusionAccumulator()), grouped(SMALL)),
     "grouped-totals": Kind(lambda: GroupedAccumulator(ConfusionAccumulator(matrix=False)), grouped(SMALL, [1, 2])),

@@ -90,7 +90,7 @@ def test_a_failed_update_changes_nothing(kind):
     faults += [{**rows, name: _spoiled(column, -1)} for name, column in rows.items()]
     faults += [{**rows, name: column[:-1]} for name, column in rows.items()]
     for fault in faults:
-        with pytest.raises((ValueError, TypeError), match=r"y_\w+|groups|clusters|sample_weight"):
+        with pytest.raises((ValueError, TypeError), match=r"y_\w+|references|answers|groups|clusters|sample_weight"):
             kind.feed(acc, fault)
         assert acc == twin
 
@@ -270,7 +270,7 @@ def test_a_bad_batch_in_a_stream_raises_in_its_own_call(kind):
         with pytest.raises(ValueError, match="sample_weight"):
             kind.feed(acc, {**rows, "sample_weight": np.full(40, weight, float)})
     for name, column in rows.items():
-        with pytest.raises(ValueError, match=r"y_\w+|groups|clusters|sample_weight"):
+        with pytest.raises(ValueError, match=r"y_\w+|references|answers|groups|clusters|sample_weight"):
             kind.feed(acc, {**rows, name: column[:-1]})
     assert acc == sum([kind.feed(kind.make(), rows)] * 4)
 
