@@ -100,12 +100,10 @@ def match_answers(references: Sequence[Any], answers: Sequence[Any], rows: list[
 
 def _texts(given: Any, row: int) -> Collection[str]:
     """A row's references, each once. A question with none has no answer, which is the empty one."""
-    texts = given.get("text") if isinstance(given, Mapping) else given
+    texts: Any = given.get("text") if isinstance(given, Mapping) else given
     if isinstance(texts, str):
         return (texts,)
-    if not (type(texts) is list or is_collection(type(texts), ordered=False)) or not all(
-        isinstance(text, str) for text in texts
-    ):
+    if not is_collection(type(texts), ordered=False) or not all(isinstance(text, str) for text in texts):
         raise TypeError(f"references[{row}] is {quote(given)}, but it must be a string or a list of strings.")
     return set(texts) or ("",)
 

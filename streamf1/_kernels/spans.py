@@ -117,6 +117,6 @@ def match(
 
 def _frozen(array: Array, dtype: type) -> Array:
     """Read-only arrays are a type of their own to numba. With all made so, one compiled kernel serves."""
-    view: Array = np.require(array, dtype, "CA").view()
+    view: Array = np.require(array, dtype, ["C", "A"]).view()
     view.flags.writeable = False
     return view
