@@ -97,6 +97,8 @@ def test_partition_folders_are_columns(write, tmp_path):
     assert read(tmp_path / "out", group_by="city") == [("a", "b", "New York"), ("c", "d", "own"), ("e", "f", "")]
     assert read(tmp_path / "out/day=1/city=New%20York/a.csv", group_by="day") == [("a", "b", "1")]
     assert read(write("pred\nb\n", "by/label=a/a.csv"), true="label") == [("a", "b")]
+    with pytest.raises(ValueError, match="a folder's key: 'label'"):
+        read(write("id,pred\n1,b\n", "by/label=a/b.csv"))
     assert read(write("label,pred\nb,c\n", "by/gold=a/a.csv")) == [("b", "c")]
 
 

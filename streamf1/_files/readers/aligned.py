@@ -172,8 +172,8 @@ def _headed(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]:
     if None in lengths or array_lengths:
         return named
     later = {value for text in texts for value in text.sample[1:]}
-    # pandas heads a column that has no name with 0.
-    others_fit = all(text.sample[0] == "0" or text.sample[0] not in later for text in texts if text not in headed)
+    firsts = {text.sample[0] for text in texts if text not in headed} - {"0"}  # pandas writes 0 for no name.
+    others_fit = firsts.isdisjoint(later) and not any(map(_is_number, firsts))
     return texts if others_fit and (named or texts[0] in headed) else named
 
 

@@ -11,7 +11,7 @@ from streamf1._files.batch import Chunk
 from streamf1._files.columns import family
 from streamf1._files.options import FLAGS, Options, flag
 from streamf1._files.readers.paths import Shape, Steps, inner_paths
-from streamf1._files.sources import Source, log
+from streamf1._files.sources import FileError, Source, log
 from streamf1._text import quote
 
 ID = "id"  # The role of the column that joins two tables.
@@ -76,7 +76,12 @@ class Request:
         paths = inner_paths(shape, self._given())
         folders = self._folders([*names, *paths])
         offered = [*names, *paths, *folders]
-        found = self._choose(offered)
+        try:
+            found = self._choose(offered)
+        except FileError as error:
+            if unused := sorted(self.source.partitions.keys() - folders.keys()):
+                raise FileError(f"{error} An option may also name a folder's key: {columns.listing(unused)}.") from None
+            raise
         self.chosen.update({role: offered[at] for role, at in found.items()})
         constants = {role: folders[offered[at]] for role, at in found.items() if at >= len(names) + len(paths)}
         positions = {role: at for role, at in found.items() if role not in constants}
