@@ -120,7 +120,7 @@ def thresholds(**flags: Any) -> None:
 )
 @click.argument("paths", nargs=-1, metavar="FILE...")
 @option("Comparing", "--metric", type=score_name, metavar="NAME", help="By default f1_macro, or f1_micro for spans.")
-@reading_flags(repeatable=("pred",), hidden=("pred_file", "matrix"))
+@reading_flags(repeatable=("pred", "score"), hidden=("pred_file", "matrix"))
 @option("Gates", "--fail-if-worse", is_flag=True, help="Exit with 1 if a model's whole interval is below 0.")
 @option("Gates", "--margin", type=share, metavar="D", help="Fail only if that interval is below -D.")
 @gate_flag
@@ -128,10 +128,11 @@ def thresholds(**flags: Any) -> None:
 def compare(
     metric: str | None, fail_if_worse: bool, margin: float | None, gates: tuple[Gate, ...], **flags: Any
 ) -> None:
-    """Rank models on the same rows, and say which differences are real.
+    """Rank models, and say which differences are real.
 
-    Repeat --pred for each model's column, or give a FILE for each model: its predictions, or a state that score saved
-    with --cluster-by. The first model is the baseline. The others are tested against it, and must pass the gates.
+    All are scored on the same rows. Repeat --pred or --score for each model's column, or give a FILE for
+    each model: its predictions, or a state that score saved with --cluster-by. The first model is the
+    baseline. The others are tested against it, and must pass the gates.
     """
     with terminal.session() as logged:
         if margin is not None and not fail_if_worse:

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 def count(flags: Mapping[str, Any], interval: bool, scores: Iterable[str]) -> Any:
     """The accumulator of one model's files. `scores` are the names that will be asked of it."""
-    check_names(scores)
+    for path in filter(_is_state, flags["paths"]):
+        raise ValueError(f"{path}: this holds saved counts, not predictions. Read it with streamf1 report.")
+    check_names(scores, are_binned=flags["scale"] is not None)
     require("pyarrow", "files")
     from streamf1._files.counting import count_files
 
@@ -37,10 +39,22 @@ def count_models(flags: Mapping[str, Any], metric: str | None, scores: Iterable[
 
     if any(map(_is_state, flags["paths"])):
         return [Model(path, state, None) for path, state in zip(flags["paths"], _saved_models(flags), strict=True)]
-    check_names([*scores, metric] if metric else scores)
+    check_names([*scores, metric] if metric else scores, are_binned=flags["scale"] is not None)
     has_formula = metric is None or metric in FORMULAS or metric.startswith("f1/")
     with terminal.progress_bar() as progress:
-        return compare_files(Options(**flags, progress=progress), by_row=not has_formula)
+        return compare_files(Options(**_with_model_columns(flags), progress=progress), by_row=not has_formula)
+
+
+def _with_model_columns(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The reader takes every model's column as `pred`, and reads them as scores under a threshold or a scale."""
+    scores = flags["score"]
+    if len(scores) < 2:
+        return {**flags, "score": scores[0] if scores else None}
+    if flags["pred"]:
+        raise ValueError("Give --score or --pred, not both.")
+    if flags["threshold"] is None and flags["scale"] is None:
+        raise ValueError("Several --score columns need --threshold, or --scale to compare them over all thresholds.")
+    return {**flags, "pred": scores, "score": None}
 
 
 def _is_state(path: str) -> bool:

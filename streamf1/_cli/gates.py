@@ -22,9 +22,16 @@ def score_name(typed: str) -> str:
     return f"f1_{name}" if f"f1_{name}" in _TABLE else name
 
 
-def check_names(names: Iterable[str]) -> None:
-    """Refuse a misspelled score before any file is read."""
+def check_names(names: Iterable[str], *, are_binned: bool) -> None:
+    """Refuse a misspelled score, or one of another command, before any file is read."""
     for name in names:
+        if are_binned and name not in RANKING_SCORES:
+            raise ValueError(
+                f"With --scale there is no score named {quote(name)}. Try roc_auc, average_precision or best_f1. "
+                "For the scores at one threshold, run score with --threshold."
+            )
+        if name in RANKING_SCORES and not are_binned:
+            raise ValueError(f"{name} needs the model's scores. Give --score and --scale, as thresholds takes them.")
         if name not in _TABLE and not name.startswith("f1/"):
             similar = difflib.get_close_matches(name, _TABLE, 3, 0.7) or ["f1_macro", "recall_binary", "accuracy"]
             raise ValueError(f"No score is named {quote(name)}. Try {', '.join(similar)} or f1/LABEL.")

@@ -130,8 +130,9 @@ class Leaderboard:
 
     def _ranking(self) -> Section:
         ranked = sorted(self.entries, key=lambda entry: math.inf if math.isnan(entry.score) else -entry.score)
+        digits = max(_digits(entry.comparison) for entry in ranked)
         rows: list[tuple[str, ...]] = [
-            (entry.shown, entry.verdict, score_text(entry.score), *_comparison_cells(entry.comparison))
+            (entry.shown, entry.verdict, score_text(entry.score, digits), *_comparison_cells(entry.comparison, digits))
             for entry in ranked
         ]
         header = "model", "verdict", self._title, "difference", f"{LEVEL:.0%} interval", "p"
@@ -194,13 +195,20 @@ def _groups(counts: list[Any], metric: str, view: View) -> dict[Any, Group] | No
     return {name: Group(own.n_samples, [scores[name] for scores in by_model]) for name, own in counts[0].items()}
 
 
-def _comparison_cells(comparison: Comparison | None) -> tuple[str, str, str]:
+def _digits(comparison: Comparison | None) -> int:
+    """Three decimals, or up to six where there are so many rows that three would hide the interval."""
+    _, low, high, _ = comparison or NO_COMPARISON
+    return min(max(3, 1 + math.ceil(-math.log10(high - low))), 6) if high > low else 3
+
+
+def _comparison_cells(comparison: Comparison | None, digits: int) -> tuple[str, str, str]:
     if comparison is None:
         return "", "", ""
     difference, low, high, p_value = comparison
     if math.isnan(p_value):
         return "-", "-", "-"
-    return f"{difference:+z.3f}", f"{low:+.3f} to {high:+.3f}", "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+    p_text = "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+    return f"{difference:+z.{digits}f}", f"{low:+.{digits}f} to {high:+.{digits}f}", p_text
 
 
 def _or_none(value: float) -> float | None:

@@ -48,6 +48,7 @@ def test_only_small_groups_are_warned_of(run, ask):
     ("line", "message"),
     [
         ("report scores.f1 --interval", "Save them again with --interval"),
+        ("score labels.f1", "streamf1 report"),
         ("report scores.f1 --pos-label 1", "Leave --pos-label out"),
         ("report scores.f1 --labels 0,1", "--labels"),
         ("report labels.f1 --precision 0.9", "--precision chooses a threshold"),

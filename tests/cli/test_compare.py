@@ -47,6 +47,12 @@ def test_the_text_is_ranked_and_says_what_is_real(run, ask):
     assert "new is not clearly different from old" in text
 
 
+def test_a_tiny_real_difference_has_enough_digits(run):
+    Path("a.csv").write_text("label,a,b,n\n0,0,0,5000000\n1,1,1,4999000\n1,0,1,1000\n")
+    line = "compare a.csv --pred a --pred b --count n --metric accuracy"
+    assert "+0.000100 " in run(*line.split()).stdout
+
+
 def test_refusals_are_warned_of_without_labels(run, ask):
     text = run(*ALL.split()[:-1], "--skip-missing").stdout
     assert "! llm: 5 classes" in text
@@ -130,6 +136,17 @@ def test_scores_at_every_threshold(ask):
     payments.assign(risk=1 - payments.risk).to_csv("backwards.csv")
     board = ask("compare payments.csv backwards.csv --score risk --scale probability")
     assert (board["metric"], board["models"][1]["verdict"]) == ("average_precision", "worse")
+
+
+def test_columns_of_scores(run, ask):
+    payments = pd.read_csv("payments.csv")
+    payments.assign(backwards=1 - payments.risk).to_csv("a.csv")
+    line, area = "compare a.csv --score risk --score backwards", metrics.roc_auc_score(payments.label, payments.risk)
+    board = ask(f"{line} --scale probability --metric roc_auc")
+    assert [model["score"] for model in board["models"]] == pytest.approx([area, 1 - area], abs=1e-3)
+    board = ask(f"{line} --threshold 0.5 --metric binary")
+    assert board["models"][0]["score"] == pytest.approx(metrics.f1_score(payments.label, payments.risk >= 0.5))
+    assert "need --threshold" in run(*line.split(), status=2).stderr
 
 
 def test_groups(run, ask):
