@@ -241,5 +241,12 @@ class _Dense:
 
 
 def _by_sorting(chunk: Chunk) -> Table:
+    """The table of rows that are all kept, and lie too far apart for a dense one."""
+    parts = []
+    if len(chunk.columns) == 2:  # Among many classes most rows are hits, which need only one axis and no sorting.
+        is_hit = chunk.columns[0] == chunk.columns[1]
+        hits = count_rows(chunk.columns[:1], is_hit, chunk.weights, None, 0, [None]).cells()
+        parts.append(Cells(hits.columns * 2, hits.counts))
+        chunk = Chunk(chunk.columns, ~is_hit, chunk.weights).kept()
     columns = [Column(column.astype(np.int64, copy=False)) for column in chunk.columns]
-    return add_up([Cells.of(columns, None if chunk.weights is None else chunk.weights.astype(np.float64))])
+    return add_up([*parts, Cells.of(columns, None if chunk.weights is None else chunk.weights.astype(np.float64))])

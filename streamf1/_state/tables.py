@@ -149,6 +149,11 @@ def _add_densely(parts: list[Table], lows: tuple[int, ...], shape: tuple[int, ..
 
 def _add_by_key(parts: list[Cells], lows: tuple[int, ...], shape: tuple[int, ...]) -> Cells:
     keys = np.concatenate([_pack(part, lows, shape) for part in parts])
+    if len(parts) == 1 and (each := parts[0].counts).strides == (0,) and each.dtype == np.int64:
+        # Rows that all count the same need no order to carry their counts by, and a plain sort is far quicker.
+        keys.sort()
+        firsts = _run_starts([keys])
+        return _unpack(keys[firsts], np.diff(firsts, append=len(keys)) * each[0], lows, shape)
     order = np.argsort(keys)
     keys = keys[order]
     counts = _counts(parts)[order]
