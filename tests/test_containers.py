@@ -10,7 +10,14 @@ import pyarrow as pa
 import pytest
 import torch
 
-from streamf1 import ConfusionAccumulator, GroupedAccumulator, InputWarning, MultilabelAccumulator, ThresholdAccumulator
+from streamf1 import (
+    ConfusionAccumulator,
+    DiceAccumulator,
+    GroupedAccumulator,
+    InputWarning,
+    MultilabelAccumulator,
+    ThresholdAccumulator,
+)
 from tests.core.kinds import KINDS
 from tests.core.test_inputs import cells, peak_bytes
 
@@ -277,3 +284,13 @@ def test_packed_booleans_count_as_plain_ones(convert, settings):
         ConfusionAccumulator(1).update(convert(true), convert(pred))
     with pytest.raises(ValueError, match="shape"):
         ConfusionAccumulator().update(convert(true), convert(pred)[:1])
+
+
+@pytest.mark.parametrize("wrap", [lambda cases: cases, list], ids=["stacked", "listed"])
+def test_cases_as_tensors(wrap):
+    logits = torch.randn(3, 4, 5, 6, generator=torch.manual_seed(0)).bfloat16().requires_grad_()
+    true, pred = torch.arange(90.0).reshape(3, 1, 5, 6) % 4, logits.argmax(1)
+    expected = DiceAccumulator(4).update(true[1:, 0].int().tolist(), pred[1:].tolist())
+    mask = torch.tensor([False, True, True])
+    assert DiceAccumulator(4).update(wrap(true), wrap(pred), mask=mask) == expected
+    assert DiceAccumulator(4).update_scores(wrap(true), wrap(logits), class_axis=1, mask=mask) == expected

@@ -111,7 +111,8 @@ class CaseReader(NamedTuple):
             )
             batch.refuse_unknown(self.classes, self.ignore, why)
         if self.doubts:
-            _check_channels(self.doubts, columns[lead].reshape(batch.shape), lead, len(self.classes))
+            labels = [side.reshape(batch.shape) for side in columns[lead:]]
+            _check_channels(self.doubts, labels, lead, len(self.classes))
         return table
 
     def _batch(self, sides: Sides, kept: Array | None) -> Batch:
@@ -194,15 +195,16 @@ def _are_alike(a: Shape, b: Shape) -> bool:
     return a == b or not forms(a).isdisjoint(forms(b))
 
 
-def _check_channels(doubts: Doubts, true: Array, lead: int, classes: int) -> None:
+def _check_channels(doubts: Doubts, sides: list[Array], lead: int, classes: int) -> None:
     """Warn if the first or last axis of a case seems to hold a channel for each class."""
+    true, pred = sides
     case_axes = true.ndim - lead
     for axis in {lead, true.ndim - 1}:
         width = true.shape[axis]
         if width < 2 or width not in (classes, classes - 1) or true.min() < 0 or true.max() != 1:
             continue
-        is_sure = true.size >= SURE_PIXELS * width or (case_axes > 1 and width == classes > 2)
-        # Channels may overlap, or lack the background. An image so thin is otherwise rare.
+        is_sure = true.size >= SURE_PIXELS * width or (case_axes > 1 and width > 2 and (pred.sum(axis) == 1).all())
+        # Channels that overlap, or lack the background, are not one-hot. They look like a very thin volume.
         is_thin = classes > 2 and case_axes > 2 and width < min(np.delete(true.shape, axis)[lead:])
         if is_thin or (is_sure and (true.sum(axis) == 1).all()):
             doubts.warn(

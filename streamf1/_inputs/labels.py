@@ -17,6 +17,7 @@ from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
 from streamf1._warnings import warn
 
 MANY_STRINGS = 2**14
+MANY_FLOATS = 2**16
 NOT_A_COUNT = ", but a count is a whole number from 0 that fits in int64. For weights, use sample_weight."
 
 
@@ -99,6 +100,8 @@ def checked(column: Column) -> Column | None:
             return column
         if codes.dtype == np.uint64:
             return Column(codes.view(np.int64)) if codes.max(initial=0) <= np.uint64(INT64_MAX) else None
+        if len(codes) >= MANY_FLOATS and (small := _as_bytes(codes)) is not None:
+            return Column(small)
         return Column(codes.astype(np.int64)) if _whole(codes).all() else None
     if set(map(type, names)) == {str}:
         return column
@@ -107,6 +110,18 @@ def checked(column: Column) -> Column | None:
     if kinds == {str}:
         return Column(codes, objects(labels))
     return Column(codes, np.array(labels, np.int64)) if kinds <= {int} else None
+
+
+def _as_bytes(floats: Array) -> Array | None:
+    """The floats as uint8, if they all are such. Masks often come so, and this is the quickest way to check them."""
+    small = np.empty(len(floats), np.uint8)
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(floats), MANY_FLOATS):  # A piece is compared while it is still in the cache.
+            piece = slice(start, start + MANY_FLOATS)
+            small[piece] = floats[piece]
+            if not (small[piece] == floats[piece]).all():
+                return None
+    return small
 
 
 def _whole(values: Array) -> Array:

@@ -113,6 +113,13 @@ def test_arrays_count_as_their_cases_do_one_by_one(shape):
     assert acc == DiceAccumulator(3).update(true.astype(np.float32), pred.astype(np.uint8))
 
 
+@pytest.mark.parametrize("value", [0.5, 256.0, -1.0, math.nan, math.inf])
+def test_one_bad_float_in_a_large_mask_is_found(value):
+    true, pred = volumes((3, 260, 260))
+    with pytest.raises(ValueError, match=r"case 2, y_true\[259, 259\]"):
+        DiceAccumulator(3).update(spoiled(true, value), pred)
+
+
 def test_every_layout_counts_alike():
     true, pred = volumes()
     logits = np.eye(3, dtype=np.float32)[pred]
@@ -233,6 +240,7 @@ def test_channels_that_overlap_warn_and_binary_masks_do_not():
     with pytest.warns(InputWarning, match="overlap"):
         DiceAccumulator(4).update(*volumes((2, 3, 8, 8), 2))
     with warnings.catch_warnings(action="error"):
+        DiceAccumulator(3).update([np.eye(3)], [np.ones((3, 3))])
         DiceAccumulator(2).update(*volumes((9, 2, 8, 8), 2))
         DiceAccumulator(8).update(*volumes((9, 8, 8, 8), 2))
         DiceAccumulator(3).update(*volumes((9, 3, 8, 8), 3))
