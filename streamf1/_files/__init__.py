@@ -24,14 +24,16 @@ def _with_arguments_of(declared: Callable[P, Options]) -> Callable[[Callable[[Op
     """Give a function of `Options` the signature of that class, and a line of docstring for each option."""
     types = get_type_hints(declared)
     parameters = [each.replace(annotation=types[name]) for name, each in inspect.signature(declared).parameters.items()]
+    signature = inspect.Signature(parameters, return_annotation=Any)
     entries = "\n".join(f"{name}\n    {option.help}" for name, option in FLAGS.items())
 
     def decorate(function: Callable[[Options], Any]) -> Callable[P, Any]:
         @functools.wraps(function)
         def public(*arguments: P.args, **keywords: P.kwargs) -> Any:
+            signature.bind(*arguments, **keywords)  # So that a TypeError does not name a private class.
             return function(declared(*arguments, **keywords))
 
-        vars(public)["__signature__"] = inspect.Signature(parameters, return_annotation=Any)
+        vars(public)["__signature__"] = signature
         public.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("{options}", entries)
         return public
 

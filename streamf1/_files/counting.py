@@ -124,7 +124,7 @@ class _Counting:
         self._layout.review(found)
         self._columns.review(isinstance(self._layout, SingleLabels), counts)
         strays: set[str] = set()
-        if isinstance(self._layout, SingleLabels) and options.labels is None:
+        if self._layout.has_classes and options.labels is None:
             strays = self._strays.warn(counts.labels[0], counts.labels[1], found.files, self._columns.header)
         return settle(counts, found, self._layout, numbering, self._names, strays)
 
@@ -190,9 +190,8 @@ class _Counting:
             raise samples.chunk.error(row, list(samples.sides)[error.side], error.cause) from None
         repeats = None if samples.repeats is None else samples.repeats[rows]
         labels = [_label_rows(side, repeats) for side in sides]
-        if isinstance(layout, SingleLabels) and counts is self._counts:
-            numbers = list(numbered.single_labels().values())
-            self._strays.see(samples, numbers[0], numbers[1], rows, labels[0])
+        if layout.has_classes and counts is self._counts:
+            self._strays.see(samples, rows, sides[0], sides[1], labels[0])
         keywords = self._keywords(numbered, rows)
         inputs: list[tuple[Any, ...]] = [(true, pred) for pred in models]
         if "clusters" not in keywords:

@@ -17,7 +17,7 @@ from streamf1._files.cells import Coded, Numeric
 from streamf1._files.checks import Found
 from streamf1._files.columns import family, listing, part_name
 from streamf1._files.display import display_names, names_in
-from streamf1._files.labels import Spellings, Verdict, as_integer, spelling, typed
+from streamf1._files.labels import MISSING, Spellings, Verdict, as_integer, spelling, typed
 from streamf1._files.options import Options, flag
 from streamf1._files.sources import FileError, log
 from streamf1._text import quote
@@ -33,6 +33,12 @@ class Lists(NamedTuple):
     def owners(self) -> Array:
         """The row of each item."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def only_items(self) -> Array:
+        """Each row's item if it has exactly one, and otherwise MISSING."""
+        found = np.full(len(self.lengths), MISSING)
+        found[self.lengths == 1] = self.items[np.cumsum(self.lengths)[self.lengths == 1] - 1]
+        return found
 
     def keeping(self, wanted: Array) -> "Lists":
         """The same rows, with only the items that are wanted."""
@@ -178,6 +184,8 @@ class LabelSets(Layout):
         elif self.options.split is None and (self._has_repeats or (found.rows == 1 and self._is_always_paired)):
             log.warning("Each list is counted as the set of labels of one sample, without its order or repeats.")
         checks.review_labels(found, self.options)
+        if self.options.split is not None and all(max(widths) <= 1 for widths in self._widths):
+            checks.warn_of_other_layouts(found, self.options)  # No cell had the separator.
 
 
 class Indicators(Layout):
@@ -195,6 +203,10 @@ class Indicators(Layout):
     @staticmethod
     def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
         matrix = _matrix(chunk, roles, options)
+        is_bare = not matrix.names and not cells.holds_lists(chunk, roles[0])
+        if is_bare and matrix.values.shape[1] == 1 and not (missing := matrix.missing()).all():
+            fix = "Give a vector such as [0, 1, 0], or a column for each label."
+            raise chunk.error(int(missing.argmin()), roles[0], f"holds one value. {fix}")
         if family(roles[0]) == "score" and options.scale is None:
             if options.threshold is None:
                 raise chunk.error(0, roles[0], f"holds scores for several labels, so {_needs_threshold()}")

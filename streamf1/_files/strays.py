@@ -9,8 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from streamf1._files.columns import is_usual_name
 from streamf1._files.labels import Spellings, as_integer
+from streamf1._files.layouts import Kept, Lists
 from streamf1._files.samples import Samples
 from streamf1._files.sources import log
 from streamf1._text import quote
@@ -42,18 +45,23 @@ class Strays:
         self._watched: dict[int, _Row] = {}
         self._met: set[int] = set()
 
-    def see(self, samples: Samples, true: Array, pred: Array, kept: Array, rows: dict[int, int]) -> None:
-        """Look at a chunk, whose kept rows have each true label as many times as `rows` says."""
+    def see(self, samples: Samples, kept: Array, true: Kept, pred: Kept, rows: dict[int, int]) -> None:
+        """Look at the kept rows of a chunk, which have each true label as many times as `rows` says."""
         for label in self._watched.keys() & rows.keys():
             if not self._is_no_class(label):  # Each file may have its own total.
                 del self._watched[label]
         single = [label for label in rows.keys() - self._met if rows[label] == 1]
         self._met.update(rows)
-        if len(self._watched) + len(single) > _MOST_WATCHED:
+        are_lists = isinstance(true, Lists)  # Among lists a rare label is usual, so only its look counts.
+        if are_lists or len(self._watched) + len(single) > _MOST_WATCHED:
             single = list(filter(self._is_no_class, single))[: _MOST_WATCHED - len(self._watched)]
+        if single and are_lists:
+            true, pred = true.only_items(), pred.only_items()
         for label in single:
-            flags = kept & (true == label)
-            self._watched[label] = _Row(partial(_place, samples, flags), int(pred[flags.argmax()]))
+            if (own := true == label).any():
+                flags = np.zeros_like(kept)
+                flags[kept] = own
+                self._watched[label] = _Row(partial(_place, samples, flags), int(pred[own.argmax()]))
 
     def warn(self, true: Counter[int], pred: Counter[int], files: int, header: str | None) -> set[str]:
         """Warn of the stray rows, and return their labels. `header` is a place that the reader has judged."""

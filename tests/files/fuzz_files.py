@@ -63,6 +63,16 @@ COUNTS = ["0", "1", "7", "1,234", "0.5", "-1", "a", "b", "Total", "Predicted", "
 IDS = ["1", "2", "3", "007", "1.0", "x", " ", "\n", ",a\n", ",b\n", ",1\n", ",\n", "id,label\n"]
 ANY_TABLE = [{}, {"weight": "w"}, {"group_by": "w"}, {"score": "pred", "threshold": 0.5}, {"ignore_label": "a"}]
 PATHS = [{"pred": "pred.x"}, {"pred": "pred.0"}, {"pred": "pred.-1.0"}]
+LISTS = ["a", "b", "0", "1", "0.5", "O", "B-A", "|", " ", "[", "]", "'", '"', ",", ",", "\n", "0 1,1 1,1\n", ",,1\n"]
+TIMES = ["a,a,", "a,b,", "2024-01-31", "T23:30", "+02:00", "Z", " ", "NA", "7", "/", "\n", "\n"]
+CELL_LAYOUTS = [{"split": "|"}, {"split": ","}, {"multi_hot": True}, {"spans": True}]
+COLUMN_LAYOUTS = [
+    {"count": "w"},
+    {"cluster_by": "w"},
+    {"group_by": "w,pred"},
+    {"labels_from_truth": True},
+    {"score": "pred", "scale": "logit"},
+]
 # A name, how the file starts, the pieces of the rest, and the options to choose from. A file named true has a twin.
 FORMS = [
     ("a.csv", "label,pred,w\n", CSV, ANY_TABLE),
@@ -72,6 +82,12 @@ FORMS = [
     ("a.json", "[", [row + "," for row in ROWS[::5]] + JSON[-30:], ANY_TABLE + PATHS),
     ("true.txt", "", CELLS + MARKS, [{}, {"header": True}, {"header": False}]),
     ("true.csv", "id,label\n", IDS, [{"id": "id"}]),
+    ("a.csv", "label,pred,w\n", LISTS, CELL_LAYOUTS),
+    ("a.csv", "label,pred,w\n", CSV, COLUMN_LAYOUTS),
+    ("a.csv", "label,a,b\n", CSV, [{"score": "*"}, {"true": "label", "score": "a,b", "threshold": 0.5, "split": " "}]),
+    ("a.csv", "t_a,p_a,w\n", CSV, [{"true": "t_*", "pred": "p_*"}]),
+    ("a.csv", "label,pred,w\n", TIMES, [{"time": "w", "every": "week"}]),
+    ("a.jsonl", "", JSON, CELL_LAYOUTS + COLUMN_LAYOUTS),
     ("a.conll", "", TAGS, [{"spans": True}, {}]),
     ("true.conll", "", TAGS, [{"spans": True}]),
     ("a.csv", "", COUNTS, [{"matrix": True}]),

@@ -47,6 +47,16 @@ def test_a_row_that_is_no_sample(lines, line, block, warnings, monkeypatch):
     assert "occurs only here" in message
 
 
+def test_a_rule_above_joined_labels(warnings):
+    (message,) = warnings("---,---", "a|b,a", "b,b", "a|rare,a", split="|")
+    assert "line 2: '---' occurs only here" in message
+
+
+def test_a_separator_that_no_cell_has(warnings):
+    (message,) = warnings("a|b,a", "b,b", "a,a", split=";")
+    assert "split='|'" in message
+
+
 def test_a_total_in_every_shard(write, caplog):
     score_files([write("\n".join(["label,pred", *FEW, "TOTAL,TOTAL"]), name) for name in ("a.csv", "b.csv")])
     assert "a.csv, line 6: 'TOTAL' occurs only here" in caplog.text

@@ -316,6 +316,7 @@ PAIRS = {"true": "t_*", "pred": "p_*"}
         ("label,pred / 0 1,0 1 / 0 1,0 0.7", {"multi_hot": True}, "line 3: column 'pred' has 0.7 .*threshold="),
         ("label,pred / 0 1,0 1 / 0 x,0 1", {"multi_hot": True}, "line 3: column 'label' holds 'x'"),
         ("label,pred / 0 1,0 1 / 0 1,", {"multi_hot": True}, "line 3: column 'pred' has no value"),
+        ("label,pred / 01,01", {"multi_hot": True}, "line 2: column 'label' holds one value"),
         ("t_a,t_b,p_a,p_c / 1,0,1,0", PAIRS, "do not pair up: 'b', 'c'"),
         ("t_a,t_b,p_a,p_b / 1,0,1,0 / 1,2,1,0", PAIRS, "line 3: .*has 2 among"),
         ("label,pred / O O,O O / O O,O", {"spans": True}, "line 3: column 'pred' has 1 tags, but the truth has 2"),
