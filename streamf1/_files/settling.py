@@ -1,7 +1,7 @@
 """The last step, on the final counts: what NA means, whether labels are integers or text, and what to warn of.
 
-Nothing is decided earlier, so no boundary between blocks or files can change a result. Saved shards go through
-the same step when they are merged.
+Nothing is decided earlier, so no boundary between blocks or files can change a result. When saved shards are
+merged, their types are settled here again, and their labels go through the same checks.
 """
 
 from collections import Counter
@@ -121,3 +121,11 @@ def final_labels(spellings: Mapping[Any, str]) -> dict[Any, Label]:
     """The label for each key, from its spelling."""
     labels = typed(spellings.values())
     return {key: labels[text] for key, text in spellings.items()}
+
+
+def in_one_type(labels: Collection[Label]) -> dict[Label, Label]:
+    """The final label for each label of several shards, if some settled on integers and some on text."""
+    if len(set(map(type, labels))) < 2:
+        return {}
+    words = {as_integer(label): label for label in labels if isinstance(label, str)}  # 1 may be spelled true.
+    return {label: words.get(label, str(label)) if isinstance(label, int) else label for label in labels}

@@ -8,9 +8,8 @@ from typing import Any
 
 import streamf1
 from streamf1._files import checks
-from streamf1._files.labels import as_integer
 from streamf1._files.options import PathLike
-from streamf1._files.settling import innermost
+from streamf1._files.settling import in_one_type, innermost
 from streamf1._files.sources import FileError, log, warn_of_repeats
 from streamf1._text import printable
 from streamf1._types import Label
@@ -55,7 +54,7 @@ def load_alike(paths: Iterable[PathLike]) -> list[Any]:
     """Several models' states, with labels of one type: one that met only 1 and 2 beside one that also refused."""
     states = [streamf1.load(path) for path in paths]
     states = [state.total() if isinstance(state, streamf1.SlidingWindow) else state for state in states]
-    labels = _in_one_type([label for state in states for label in _labels(state)])
+    labels = in_one_type([label for state in states for label in _labels(state)])
     return [state.renamed(labels) for state in states] if labels else states
 
 
@@ -71,8 +70,8 @@ def _merge(total: Any, state: Any) -> Any:
         return total.merge(state)
     except (ValueError, TypeError):
         # A shard that met only 1 and 2 has integers, where one that also met "other" has text.
-        labels = _in_one_type(_labels(total) + _labels(state))
-        groups = _in_one_type(_groups(total) + _groups(state))
+        labels = in_one_type(_labels(total) + _labels(state))
+        groups = in_one_type(_groups(total) + _groups(state))
         if not (labels or groups):
             raise
         return total.renamed(labels, groups).merge(state.renamed(labels, groups))
@@ -93,11 +92,3 @@ def _labels(state: Any) -> list[Label]:
 
 def _groups(state: Any) -> list[Label]:
     return list(state) if isinstance(state, streamf1.GroupedAccumulator) else []
-
-
-def _in_one_type(labels: list[Label]) -> dict[Label, Label]:
-    """The text for each label, if some are integers and some are text."""
-    if len(set(map(type, labels))) < 2:
-        return {}
-    words = {as_integer(label): label for label in labels if isinstance(label, str)}  # 1 may be spelled true.
-    return {label: words.get(label, str(label)) if isinstance(label, int) else label for label in labels}
