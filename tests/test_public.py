@@ -14,6 +14,8 @@ from streamf1._cli.commands import cli
 SNAPSHOT = Path(__file__).with_name("public.txt")
 MODULES = ["plot", *(f"integrations.{name}" for name in ("torch", "lightning", "transformers", "dask", "spark"))]
 PROTOCOLS = {"__init__", "__call__", "__add__", "__radd__", "__eq__", "__getitem__", "__iter__", "__len__"}
+# What a report keeps for its own layout. Programs read its `to_dict()`.
+DRAWN_FROM = set(streamf1.Report.__annotations__) - {"groups"}
 
 
 def is_ours(value):
@@ -38,6 +40,8 @@ def describe(name, value):
         yield f"{name} is ({', '.join(value._fields)})"
     elif inspect.isclass(value):
         for member in {member for base in filter(is_ours, value.__mro__) for member in vars(base)}:
+            if member in DRAWN_FROM and value is streamf1.Report:
+                continue
             if not member.startswith("_") or (member in PROTOCOLS and value is not streamf1.Report):
                 yield from describe(f"{name}.{member}", getattr(value, member))
 
