@@ -23,7 +23,7 @@ from streamf1._scores.averaging import PosLabel
 from streamf1._scores.classes import Classes
 from streamf1._scores.counts import ClassCounts
 from streamf1._scores.table import SCORES, Scope, Score
-from streamf1._state.column import Column
+from streamf1._state.column import Column, objects
 from streamf1._state.outcomes import FN, FP, TP, by_label
 from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
 from streamf1._state.tags import ILL_FORMED_TRUE, INVALID
@@ -103,7 +103,7 @@ class SpanKind(Kind):
             raise ValueError(f"{where} is {quote(tag)}{self.tagset.why_not(tag)}") from None
         owners, type_codes, events, is_blank = found
         batch.drop(is_blank)
-        return self.batch_tally(batch, _tables(batch, owners, Column.of(types).take(type_codes), events))
+        return self.batch_tally(batch, _tables(batch, owners, Column(type_codes, objects(types)), events))
 
     def _count_spans(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike) -> Tally:
         extras, (y_true, y_pred) = extras.to_host(y_true, y_pred)
@@ -180,11 +180,12 @@ def _tables(batch: Batch, owners: Array, types: Column, events: Array) -> list[T
     """Both tables, from the sentence, the type and the event of each entity."""
     if not len(events):
         return [EMPTY, EMPTY]
-    cells = add_up([batch.cells(owners, [types, Column(events)])]).cells()
-    *leading, (events, _) = cells.columns
-    is_outcome = events < ILL_FORMED_TRUE
-    sides = Cells((*leading, Column(events - ILL_FORMED_TRUE)), cells.counts)
-    return [cells.take(is_outcome), sides.take(~is_outcome)]
+    # The types are counted by their codes, and named only once the table is small.
+    cells = add_up([batch.cells(owners, [Column(types.codes), Column(events)])]).cells()
+    *keys, (codes, _), (events, _) = cells.columns
+    leading = *keys, Column(codes, types.names)
+    outcomes, sides = (Cells((*leading, Column(last)), cells.counts) for last in (events, events - ILL_FORMED_TRUE))
+    return [outcomes.take(events < ILL_FORMED_TRUE), sides.take(events >= ILL_FORMED_TRUE)]
 
 
 class SpanAccumulator(Mergeable, kind=SpanKind):

@@ -3,11 +3,12 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from itertools import chain
 from numbers import Number
 from typing import Any, TypeAlias
 
+from streamf1._inputs.arrays import are_tags
 from streamf1._inputs.device import is_tensor
 from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.ragged import is_collection
@@ -17,6 +18,7 @@ Overlap: TypeAlias = tuple[int, int, int]  # TP, FP and FN.
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+_FIRST_ROWS = 100  # So many show what a batch looks like.
 _SORTS = {"strings": str, "bytes": bytes, "numbers": Number, "tuples": tuple}
 
 
@@ -41,12 +43,27 @@ def match_items(
     if doubts and true_sorts and pred_sorts and not true_sorts & pred_sorts and None not in true_sorts | pred_sorts:
         ours, theirs = (" and ".join(sorted(map(str, sorts))) for sorts in (true_sorts, pred_sorts))
         doubts.warn("items", f"y_true holds {ours}, but y_pred holds {theirs}, so none can match. Convert one side.")
+    if doubts and (advice := _advice_for_sequences(true[:_FIRST_ROWS], pred[:_FIRST_ROWS])):
+        doubts.warn("sequences", f"Each row is read without its order, but these look like {advice}.")
     try:
         return [overlap(t, p, repeats) for t, p in zip(true, pred, strict=True)]
     except TypeError:
         for name, side in ("y_true", true), ("y_pred", pred):
             _check_items(name, side, rows)
         raise
+
+
+def _advice_for_sequences(true: list[Any], pred: list[Any]) -> str | None:
+    """What these rows are, and where they belong, if their meaning seems to lie in their order."""
+    lengths = list(map(len, true))
+    if lengths != list(map(len, pred)) or max(lengths, default=0) < 3 or isinstance(true[0], Set):
+        return None
+    items = list(chain(*true, *pred))
+    if are_tags(items) and max(map(len, items)) > 2:
+        return "sentences of tags. For entity F1, use SpanAccumulator"
+    if len(lengths) > 1 and len(set(lengths)) == 1 and all(item in (0, 1) for item in items):
+        return "indicator rows. For those, use MultilabelAccumulator"
+    return None
 
 
 def _read_items(name: str, values: Sequence[Any], rows: list[int]) -> tuple[list[Any], set[str | None]]:

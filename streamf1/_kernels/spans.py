@@ -1,4 +1,4 @@
-"""A kernel that finds the entities of both sides, and matches them, in one pass over the tokens.
+"""Kernels that find the entities of both sides, and match them. The first passes over the many tokens that are O.
 
 An entity goes on while the type stays the same and no mark says otherwise. That is conlleval's rule, and it
 serves every scheme. An entity is ill-formed if it lacks a mark that its scheme asks for, or has one too many.
@@ -44,36 +44,44 @@ def _note(events: Array, count: int, happened: bool, tag: int, event: int) -> in
 
 
 @kernel
-def _match(
-    true: Side,
-    pred: Side,
-    keep: Array,
-    lengths: Array,
-    begins: int,
-    ends: int,
-    strict: bool,
-    events: Array,
-    event_counts: Array,
-    is_blank: Array,
-) -> tuple[int, int]:
+def _gather(true: Side, pred: Side, keep: Array, lengths: Array, pairs: Array, sizes: Array) -> tuple[int, int]:
+    """Write the pairs of tags that matter: of a run of O on both sides, only the first. One more ends each sentence.
+
+    `sizes` gets each sentence's number of pairs, which is 0 if all its tokens are removed. The result is the
+    token and the side of the first invalid tag, or -1 and -1.
+    """
     count = stop = 0
     for sentence in range(len(lengths)):
         start, stop, earlier = stop, stop + lengths[sentence], count
-        true_before = pred_before = OUTSIDE
-        true_is_sound = pred_is_sound = are_in_step = False
-        blank = stop > start
-        for token in range(start, stop + 1):
-            t = p = OUTSIDE  # One more O ends each sentence.
-            if token < stop:
-                t = _tag(true, token)
-                if t == IGNORED or (len(keep) and not keep[np.uint64(token)]):
-                    continue
-                p = _tag(pred, token)
-                if t == INVALID or p == INVALID:
-                    return token, 0 if t == INVALID else 1
-                p, blank = max(p, OUTSIDE), False
-            if t & p & true_before & pred_before == OUTSIDE:
+        was_outside = False
+        for token in range(start, stop):
+            t = _tag(true, token)
+            if t == IGNORED or (len(keep) and not keep[np.uint64(token)]):
                 continue
+            p = _tag(pred, token)
+            if min(t, p) == INVALID:
+                return token, 0 if t == INVALID else 1
+            p = max(p, OUTSIDE)
+            is_outside = t & p == OUTSIDE
+            pairs[np.uint64(count), 0], pairs[np.uint64(count), 1] = t, p
+            count += not (is_outside & was_outside)
+            was_outside = is_outside
+        pairs[np.uint64(count), 0] = pairs[np.uint64(count), 1] = OUTSIDE
+        count += (not was_outside) & ((count > earlier) | (start == stop))
+        sizes[sentence] = count - earlier
+    return -1, -1
+
+
+@kernel
+def _match(pairs: Array, sizes: Array, begins: int, ends: int, strict: bool, events: Array, counts: Array) -> None:
+    """Write an event as each entity ends, and in `counts` the number of events of each sentence."""
+    count = stop = 0
+    true_before = pred_before = OUTSIDE
+    true_is_sound = pred_is_sound = are_in_step = False
+    for sentence in range(len(sizes)):
+        start, stop, earlier = stop, stop + sizes[sentence], count
+        for at in range(start, stop):
+            t, p = pairs[np.uint64(at), 0], pairs[np.uint64(at), 1]
             true_goes_on, true_ends_well, true_begins_well = _boundary(true_before, t, begins, ends)
             pred_goes_on, pred_ends_well, pred_begins_well = _boundary(pred_before, p, begins, ends)
             true_ends = (true_before != OUTSIDE) & (not true_goes_on)
@@ -93,8 +101,7 @@ def _match(
             true_is_sound = true_is_sound if true_goes_on else true_begins_well
             pred_is_sound = pred_is_sound if pred_goes_on else pred_begins_well
             true_before, pred_before = t, p
-        event_counts[sentence], is_blank[sentence] = count - earlier, blank
-    return count, -1
+        counts[sentence] = count - earlier
 
 
 class InvalidTagError(Exception):
@@ -107,12 +114,15 @@ def match(
     """The sentence, type and event of each entity, and which sentences had all their tokens removed."""
     true, pred = ((_frozen(side[0], np.int64), _frozen(side[1], np.int64), side[2], side[3]) for side in sides)
     flags = _frozen(np.zeros(0) if keep is None else keep, bool)
-    events = np.empty(4 * len(true[0]) + 1, np.int32)  # Memory that is never written to is never taken.
-    event_counts, is_blank = np.empty(len(lengths), np.int64), np.empty(len(lengths), bool)
-    count, side = _match(true, pred, flags, lengths, begins, ends, strict, events, event_counts, is_blank)
-    if side >= 0:
-        raise InvalidTagError(count, side)
-    return np.repeat(np.arange(len(lengths)), event_counts), events[:count] >> 3, events[:count] & 7, is_blank
+    pairs = np.empty((len(true[0]) + len(lengths) + 1, 2), np.int32)
+    sizes, counts = np.empty((2, len(lengths)), np.int64)
+    token, side = _gather(true, pred, flags, lengths, pairs, sizes)
+    if token >= 0:
+        raise InvalidTagError(token, side)
+    events = np.empty(4 * sizes.sum() + 1, np.int32)
+    _match(pairs, sizes, begins, ends, strict, events, counts)
+    events = events[: counts.sum()]
+    return np.repeat(np.arange(len(lengths)), counts), events >> 3, events & 7, sizes == 0
 
 
 def _frozen(array: Array, dtype: type) -> Array:

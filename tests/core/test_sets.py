@@ -129,6 +129,14 @@ def test_sides_that_can_never_match_warn_once():
     assert len(caught) == 1
 
 
+@pytest.mark.parametrize(
+    ("rows", "advice"), [([["B-PER", "I-PER", "O"]], "SpanAccumulator"), (np.eye(3), "MultilabelAccumulator")]
+)
+def test_rows_whose_order_matters_warn(rows, advice):
+    with pytest.warns(InputWarning, match=advice):
+        SetAccumulator().update(rows, rows)
+
+
 def test_the_report_and_the_wrappers():
     acc = SetAccumulator().update(TRUE, PRED)
     found = acc.report().to_dict()
