@@ -62,7 +62,7 @@ class ConfusionKind(Kind):
 
     @lazy
     def by_labels(self) -> Update:
-        return Update(self._count_labels, self.label_bounds, itemwise=True, unchecked=self._count_valid_labels)
+        return Update(self._count_labels, self.label_bounds, itemwise=True, of_buffered=self._count_valid_labels)
 
     @lazy
     def by_scores(self) -> Update:

@@ -163,8 +163,8 @@ class Buffer:
     def count(self, start: int, stop: int) -> Tally:
         """The tally of these rows."""
         form, columns = self.form, [column[start:stop] for column in self._columns]
-        if form.update.unchecked and not self._has_extras:
-            return form.update.unchecked(*columns, *form.options)
+        if form.update.of_buffered and not self._has_extras:
+            return form.update.of_buffered(*columns, *form.options)
         keys = tuple((key, columns.pop()) for key in form.keys[::-1])[::-1] if form.keys else ()
         mask = None if form.absent[1] else columns.pop().view(bool)
         weights = None if form.absent[0] else columns.pop()

@@ -57,7 +57,7 @@ class Update(NamedTuple):
     bounds: Callable[..., Sequence[Bounds] | None] | None = None
     itemwise: bool = False  # Whether each item is a sample, so that arrays of one shape may be flattened.
     # Optional, and only for speed: `tally` without its checks, for buffered arrays that came with no extras.
-    unchecked: Callable[..., Tally] | None = None
+    of_buffered: Callable[..., Tally] | None = None
 
 
 class Kind(ABC):
