@@ -65,8 +65,12 @@ class ThresholdKind(Kind):
         score = Bounds(0, 1, whole=False) if self.ruler.scale == "probability" else ANY_SCORE
         return Update(self._count, lambda *_: [BINARY, score], itemwise=self.labels is None)
 
-    def _count(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> Tally:
-        binned = BinnedBatch(self.ruler, self.labels, extras, y_true, y_score)
+    @lazy
+    def by_counts(self) -> Update:
+        return Update(self._count)
+
+    def _count(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, counts: ArrayLike = None) -> Tally:
+        binned = BinnedBatch(self.ruler, self.labels, extras, y_true, y_score, counts)
         return self.batch_tally(binned.batch, [binned.table()])
 
     def is_valid(self, tally: Tally) -> bool:
@@ -156,6 +160,15 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
     ) -> Self:
         """Bin a batch of scores for true labels of 0 and 1, and return this accumulator."""
         self._store.update(self._kind.by_scores, (y_true, y_score), sample_weight, mask)
+        return self
+
+    def add_counts(
+        self, y_true: ArrayLike, y_score: ArrayLike, counts: ArrayLike, *, sample_weight: ArrayLike = None
+    ) -> Self:
+        """Bin rows that are already grouped: each stands for `counts` rows, whose total weight is `sample_weight`."""
+        if counts is None:
+            raise TypeError("counts is None. Pass the number of rows for each score, or use update.")
+        self._store.update(self._kind.by_counts, (y_true, y_score, counts), sample_weight)
         return self
 
     def best_threshold(self, beta: float = 1.0) -> BestThreshold[Value]:

@@ -11,6 +11,7 @@ from streamf1._inputs.batch import Batch, Extras, with_names
 from streamf1._inputs.floats import read_scores, rounded_values
 from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import matrix_shape
+from streamf1._inputs.labels import read_labels
 from streamf1._inputs.ruler import Ruler
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Table
@@ -23,7 +24,15 @@ CHUNK_CELLS = 2**19
 class BinnedBatch:
     """True labels and scores as matrices (row, label); a binary problem has one label."""
 
-    def __init__(self, ruler: Ruler, labels: int | None, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> None:
+    def __init__(
+        self,
+        ruler: Ruler,
+        labels: int | None,
+        extras: Extras,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        counts: ArrayLike = None,
+    ) -> None:
         check_column_order("y_score", y_score, column_names(y_true))
         if labels and labels > 1 and extras.doubts:
             extras.doubts.check_columns(None, y_true=y_true, y_score=y_score)
@@ -42,7 +51,8 @@ class BinnedBatch:
         shape, hidden = true.shape, [true_hidden, score_hidden]
         if labels:
             shape, hidden = matrix_shape("y_true", shape, labels)[:1], [any_along(cells, -1) for cells in hidden]
-        self.batch = Batch(shape, extras, hidden=hidden)
+        repeats = None if counts is None else read_labels("counts", counts)
+        self.batch = Batch(shape, extras, hidden=hidden, counts=repeats)
         self._ruler, self._shape = ruler, true.shape
         self._true, self._scores = (array.reshape(self.batch.size, labels or 1) for array in (true, scores))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamf1 import ClusteredAccumulator, ConfusionAccumulator, GroupedAccumulator
+from streamf1 import ClusteredAccumulator, ConfusionAccumulator, GroupedAccumulator, ThresholdAccumulator
 
 TRUE, PRED, IDS = np.array([[0, 0, 1, 1, 1], [0, 1, 1, 0, 1], [5, 5, 6, 7, 8]])
 COUNTS, WEIGHTS = np.array([3, 1, 2, 0, 4]), np.array([0.5, 2, 0.25, 1, 0])
@@ -11,7 +11,14 @@ COUNTS, WEIGHTS = np.array([3, 1, 2, 0, 4]), np.array([0.5, 2, 0.25, 1, 0])
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("is_wrapped", [False, True])
-@pytest.mark.parametrize("prototype", [ConfusionAccumulator(), ConfusionAccumulator(2, ignore_index=0, matrix=False)])
+@pytest.mark.parametrize(
+    "prototype",
+    [
+        ConfusionAccumulator(),
+        ConfusionAccumulator(2, ignore_index=0, matrix=False),
+        ThresholdAccumulator(scale="logit"),
+    ],
+)
 def test_grouped_rows_equal_the_rows(prototype, is_wrapped, is_weighted):
     empty = GroupedAccumulator(ClusteredAccumulator(prototype)) if is_wrapped else prototype
     ids = {"groups": IDS, "clusters": IDS} if is_wrapped else {}
