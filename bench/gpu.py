@@ -7,6 +7,8 @@ import torch
 from torchmetrics.classification import MulticlassF1Score
 
 from streamf1 import ConfusionAccumulator
+from streamf1.integrations.lightning import F1Metric
+from streamf1.integrations.torch import DeviceCounter
 
 
 def microseconds(contenders, calls=30, rounds=9):
@@ -19,7 +21,7 @@ def microseconds(contenders, calls=30, rounds=9):
                 work()
             torch.cuda.synchronize()
             times[name].append((time.perf_counter() - start) / calls * 1e6)
-    return "; ".join(f"{name} {statistics.median(each[1:]):,.0f} µs" for name, each in times.items())
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
 
 
 def race(rows, classes, dtype, step):
@@ -42,11 +44,20 @@ def race(rows, classes, dtype, step):
 
     ours, theirs = ConfusionAccumulator(classes), MulticlassF1Score(classes, average="macro").cuda()
     assert abs(ours.update_scores(true, fixed).f1("macro") - theirs(fixed, true).item()) < 1e-5
-    contenders = {"no metric": logits} if step else {}
-    contenders["streamf1"] = lambda: ours.update_scores(true, logits())
+    counter = DeviceCounter(classes, matrix=classes <= 1000).cuda()
+    metric = F1Metric(average="macro", prototype=counter.read(), on_device=True).cuda()
+    assert counter.update_scores(true, fixed).read().f1("macro") == ours.f1("macro")
+    contenders = {"no metric": logits}
+    contenders["ConfusionAccumulator"] = lambda: ours.update_scores(true, logits())
+    contenders["DeviceCounter"] = lambda: counter.update_scores(true, logits())
+    contenders["F1Metric(on_device=True)"] = lambda: metric.update(logits(), true)
     contenders["TorchMetrics"] = lambda: theirs.update(logits(), true)
     work = f"{'a training step' if step else 'an update'}, {rows:,} x {classes:,} {str(dtype).removeprefix('torch.')}"
-    print(f"| {work} | {microseconds(contenders)} |")
+    times = microseconds(contenders)
+    share = (times["DeviceCounter"] - times["no metric"]) / (times["TorchMetrics"] - times["no metric"])
+    target = f" (target 0.33{'' if share <= 1 / 3 else ', MISSED'})" if step else ""
+    each = "; ".join(f"{name} {time:,.0f} µs" for name, time in times.items())
+    print(f"| {work} | {each} | DeviceCounter adds {share:.2f} of what TorchMetrics adds{target} |")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def test_metric(race, call, given):
     race(
         f"F1Metric.{call}, 256 rows of {given}, K=10",
         {name: step(metric) for name, metric in metrics.items()},
-        {"TorchMetrics": 5} if call == "update" else None,
+        {"TorchMetrics": 5 if call == "update" else 3},
         rounds=21,
         answers={name: lambda metric=metric: metric.compute().item() for name, metric in metrics.items()},
     )

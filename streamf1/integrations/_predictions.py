@@ -1,21 +1,57 @@
 """What a model hands a metric: labels or scores. Shape and dtype tell them apart, never values."""
 
+import inspect
 from typing import Any
 
-from streamf1 import ConfusionAccumulator
+import numpy as np
+
+from streamf1 import ConfusionAccumulator, MultilabelAccumulator
+from streamf1._core.accumulator import Mergeable
 from streamf1._inputs.arrays import same_shape
 from streamf1._inputs.floats import read_thresholds
 from streamf1._inputs.predictions import Rule
 from streamf1._inputs.settings import whole_number
+from streamf1._text import quote
 
 
-def checked_rule(threshold: float | None, class_axis: int | None, top_k: int) -> Rule:
+def is_wrapper(acc: object) -> bool:
+    return hasattr(type(acc), "prototype")
+
+
+def innermost(acc: Any) -> Any:
+    """The accumulator inside any wrappers, which decides what an update takes."""
+    return innermost(acc.prototype) if is_wrapper(acc) else acc
+
+
+def takes(acc: Any, call: str, argument: str) -> bool:
+    """Whether the accumulator has this call, with this argument."""
+    method = getattr(innermost(acc), call, None)
+    return method is not None and argument in inspect.signature(method).parameters
+
+
+def empty_accumulator(prototype: Any, num_classes: int | None, ignore_index: int | None) -> Any:
+    """What a metric counts with: an empty copy of the prototype, or without one a `ConfusionAccumulator`."""
+    if prototype is None:
+        return ConfusionAccumulator(num_classes, ignore_index=ignore_index)
+    if not isinstance(prototype, Mergeable):
+        raise TypeError(f"prototype is {quote(prototype)}. Pass an accumulator that merges: MultilabelAccumulator().")
+    for name, value in (("num_classes", num_classes), ("ignore_index", ignore_index)):
+        if value is not None:
+            raise ValueError(f"{name} is given beside prototype. Leave it out, and give it to the prototype.")
+    return prototype.copy().reset()
+
+
+def checked_rule(acc: Any, threshold: Any, class_axis: int | None, top_k: int) -> Rule:
     """The rule as plain values, refused when the metric is made rather than an epoch later."""
-    return Rule(
-        None if threshold is None else read_thresholds(threshold).item(),
-        None if class_axis is None else whole_number("class_axis", class_axis, -64, 63),
-        whole_number("top_k", top_k, 1, 2**31),
-    )
+    if threshold is not None:
+        labels = np.size(threshold) if isinstance(innermost(acc), MultilabelAccumulator) else 1
+        threshold = read_thresholds(threshold, labels).squeeze().tolist()
+    axis = None if class_axis is None else whole_number("class_axis", class_axis, -64, 63)
+    rule = Rule(threshold, axis, whole_number("top_k", top_k, 1, 2**31))
+    for name in _given(threshold=rule.threshold, class_axis=axis, top_k=None if top_k == 1 else top_k):
+        if not takes(acc, "update_scores", name):
+            raise ValueError(f"{name} is given, but a {type(innermost(acc)).__name__} has no use for it. Leave it out.")
+    return rule
 
 
 def shape_of(name: str, values: Any) -> tuple[int, ...]:
@@ -30,18 +66,35 @@ def is_floating(values: Any) -> bool:
     return dtype.is_floating_point if hasattr(dtype, "is_floating_point") else "float" in str(dtype).lower()
 
 
-def count(
-    acc: ConfusionAccumulator, true: Any, pred: Any, rule: Rule, sample_weight: Any = None, mask: Any = None
-) -> None:
-    """Floats are scores, and so is anything with one more axis than `true`. The rest are labels."""
-    one_a_row = same_shape(shape_of("y_true", true), shape_of("y_pred", pred))
-    if is_floating(pred) or not (one_a_row or pred.ndim <= true.ndim):
-        threshold, axis, top_k = rule
-        axis = None if one_a_row else axis
-        acc.update_scores(
-            true, pred, threshold=threshold, class_axis=axis, top_k=top_k, sample_weight=sample_weight, mask=mask
-        )
-    elif rule.top_k > 1:
-        raise ValueError(f"top_k is {rule.top_k}, but the predictions are labels. Pass a score for each class.")
+def count(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
+    """Add a batch by `update` or by `update_scores`. Extras that are None are left out, as not every kind has them."""
+    are_scores, one_a_row = _read_as(acc, true, pred)
+    threshold, axis, top_k = rule
+    if are_scores and hasattr(innermost(acc), "update_scores"):
+        extras.update(threshold=threshold, class_axis=None if one_a_row else axis, top_k=None if top_k == 1 else top_k)
+        if threshold is None and isinstance(innermost(acc), MultilabelAccumulator):
+            raise ValueError("The predictions are scores. Set threshold: 0 for logits, 0.5 for probabilities.")
+        acc.update_scores(true, pred, **_given(**extras))
+    elif top_k > 1:
+        raise ValueError(f"top_k is {top_k}, but the predictions are labels. Pass a score for each class.")
     else:
-        acc.update(true, pred, sample_weight=sample_weight, mask=mask)
+        acc.update(true, pred, **_given(**extras))
+
+
+def _read_as(acc: Any, true: Any, pred: Any) -> tuple[bool, bool]:
+    """Whether the predictions are scores (floats, or with one more axis), and whether there is one for each label."""
+    if isinstance(pred, list | tuple) and _has_ragged_rows(acc):
+        if not (len(true) and pred and hasattr(true[0], "shape") and hasattr(pred[0], "shape")):
+            return False, True  # Plain lists of tags or items.
+        true, pred = true[0], pred[0]
+    one_a_row = same_shape(shape_of("y_true", true), shape_of("y_pred", pred))
+    return is_floating(pred) or not (one_a_row or pred.ndim <= true.ndim), one_a_row
+
+
+def _has_ragged_rows(acc: Any) -> bool:
+    """Sentences, cases and sets differ in size, so they may come as lists."""
+    return not isinstance(innermost(acc), ConfusionAccumulator | MultilabelAccumulator)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -3,16 +3,17 @@
 # ruff: noqa: E402  (require comes before the imports, to name the extra that a missing one is in)
 
 import functools
-import inspect
 import json
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import streamf1
-from streamf1 import ConfusionAccumulator
+from streamf1 import Accumulator, ConfusionAccumulator
 from streamf1._extras import require
 from streamf1._inputs.predictions import Rule
-from streamf1.integrations._predictions import checked_rule, count
+from streamf1.integrations import _trainers
+from streamf1.integrations._predictions import checked_rule, count, empty_accumulator, innermost, is_wrapper
 
 require("torchmetrics", "lightning")
 
@@ -20,8 +21,13 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities.exceptions import TorchMetricsUserError
+from torchmetrics.utilities.plot import plot_single_or_multi_val
+
+from streamf1.integrations.torch import DeviceCounter
 
 __all__ = ["F1Metric"]
+
+_NO_EPOCH = -1  # The epoch of counts that no Trainer saved.
 
 
 class F1Metric(Metric):
@@ -29,14 +35,20 @@ class F1Metric(Metric):
 
     Parameters
     ----------
-    num_classes : int or None
-        The labels are 0 to `num_classes - 1`. With None they are discovered.
-    average, labels, pos_label, zero_division
-        As in `ConfusionAccumulator.f1`. None gives a tensor of class scores, and "classwise" a dict.
+    num_classes : int, optional
+        The labels are 0 to `num_classes - 1`. Left out, they are discovered.
+    average, labels, pos_label, zero_division, empty
+        As in the accumulator's `f1`. None gives a tensor of class scores, and "classwise" a dict.
+    prototype : accumulator, optional
+        Count with an empty copy of this: multilabel, spans or Dice. It gives the classes and `ignore_index`.
     ignore_index : int, optional
         Rows with this target are dropped.
     threshold, class_axis, top_k
-        How scores become labels, as in `ConfusionAccumulator.update_scores`.
+        How scores become labels, as in the accumulator's `update_scores`.
+    on_device : bool
+        Count with a `DeviceCounter`, so that `update` never waits for a GPU. A bad batch then raises in `compute`.
+    persistent : bool
+        If false, the counts stay out of `state_dict()`, as in TorchMetrics.
     **kwargs
         Those of `torchmetrics.Metric`, such as `dist_sync_on_step` and `process_group`.
 
@@ -54,39 +66,52 @@ class F1Metric(Metric):
     full_state_update = False
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
-    __jit_unused_properties__ = [*Metric.__jit_unused_properties__, "accumulator", "counts"]  # noqa: RUF012
+    __jit_unused_properties__ = [*Metric.__jit_unused_properties__, "accumulator", "counts", "epoch"]  # noqa: RUF012
+
+    # A default here also serves a pickle that lacks the attribute.
+    _counter: DeviceCounter | None = None  # Its counts add to those of `_acc`.
+    _fault: str | None = None  # The error of a bad batch on a device, from loaded counts or another rank's.
+    _loaded_epoch: int | None = None
+    _batch: Any = None  # Where `forward` counts. It is kept, so that a warning comes once and not for each batch.
 
     def __init__(
         self,
-        num_classes: int | None,
+        num_classes: int | None = None,
         *,
         average: str | None,
-        labels: Sequence[int] | None = None,
+        prototype: Accumulator | None = None,
+        labels: Sequence[int | str] | None = None,
         pos_label: int | None = None,
         zero_division: float = 0.0,
+        empty: str | None = None,
         ignore_index: int | None = None,
-        threshold: float | None = None,
+        threshold: float | Sequence[float] | None = None,
         class_axis: int | None = None,
         top_k: int = 1,
+        on_device: bool = False,
+        persistent: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.average = average
-        self._options: dict[str, Any] = {"labels": labels, "pos_label": pos_label, "zero_division": zero_division}
-        self._rule = checked_rule(threshold, class_axis, top_k)
-        self._empty = ConfusionAccumulator(num_classes, ignore_index=ignore_index)
-        self._empty.f1(average, **self._options)  # A bad argument raises now rather than an epoch later.
-        self._acc = self._empty.copy()
-        self._loaded_epoch: int | None = None
+        self.average, self.compute_on_cpu = average, False  # The counts are read on the host in any case.
+        options = {"labels": labels, "pos_label": pos_label, "zero_division": zero_division or None, "empty": empty}
+        self._options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        self._acc = empty_accumulator(prototype, num_classes, ignore_index)
+        self._rule = checked_rule(self._acc, threshold, class_axis, top_k)
+        if not hasattr(innermost(self._acc), "f1"):
+            raise TypeError(f"prototype is a {type(innermost(self._acc)).__name__}, which has no f1.")
+        self._score(self._acc)  # A bad argument raises now rather than an epoch later.
         # A MetricCollection groups metrics whose states are equal, and NaN equals nothing. Passing the
         # counts on within a group would cost more than counting the batch again.
         self.add_state("ungrouped", torch.tensor(torch.nan), dist_reduce_fx="sum")
-        self.add_state("counts", [], dist_reduce_fx=None, persistent=True)
+        self.add_state("counts", [], dist_reduce_fx=None, persistent=persistent)
+        if on_device:
+            vars(self)["_counter"] = _device_counter(self._acc)  # As a submodule, it would be saved a second time.
 
     @property
-    def accumulator(self) -> ConfusionAccumulator:
+    def accumulator(self) -> Any:
         """A copy of this rank's counts, for the report and other scores; within `sync_context()`, of all ranks'."""
-        return self._acc.copy()
+        return self._checked_total().copy()
 
     @property
     def counts(self) -> list[Tensor]:
@@ -95,22 +120,36 @@ class F1Metric(Metric):
         It is made only when asked for, so an update serialises nothing. TorchMetrics syncs and merges a
         list by joining it to others and assigning the result, and the setter adds that up.
         """
-        data = bytearray(json.dumps(self._rule).encode() + b"\n" + self._acc.to_bytes())
-        return [torch.frombuffer(data, dtype=torch.uint8).to(self.device)]
+        return [_State(self._rule, *self._total()).to_tensor().to(self.device)]
 
     @counts.setter
-    def counts(self, states: list[Tensor]) -> None:
-        total = self._empty.copy()
-        for rule, acc in map(_read_state, states):
+    def counts(self, tensors: list[Tensor]) -> None:
+        states = [_State.from_tensor(tensor) for tensor in tensors]
+        for rule, _, _ in states:
             if rule != self._rule:
                 raise ValueError(f"This F1Metric reads scores by {self._rule}, and cannot take counts made by {rule}.")
-            total.merge(acc)
-        self._acc, self._computed = total, None
-        self._update_count = max(self._update_count, int(total.n_samples > 0))
+        self._acc = self._acc.copy().reset().merge(*(state.acc for state in states))
+        self._fault = next((state.fault for state in states if state.fault), None)
+        if self._counter is not None:
+            self._counter._forget_counts()
+        self._computed = None
+        self._update_count = max(self._update_count, int(self._acc.n_samples > 0))
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    @property
+    def epoch(self) -> Tensor:
+        """The epoch in which a Trainer is saving this metric, or else -1. It is saved beside the counts."""
+        trainer = _trainers.saving_trainer()
+        return torch.tensor(_NO_EPOCH if trainer is None else trainer.current_epoch)
+
     def update(
-        self, preds: Tensor, target: Tensor, *, sample_weight: Tensor | None = None, mask: Tensor | None = None
+        self,
+        preds: Any,
+        target: Any,
+        *,
+        sample_weight: Tensor | None = None,
+        mask: Tensor | None = None,
+        groups: Any = None,
+        clusters: Any = None,
     ) -> None:
         """Count a batch. If it raises, the counts are as before.
 
@@ -118,88 +157,133 @@ class F1Metric(Metric):
         ----------
         preds : Tensor
             Labels, if they are integers in the shape of `target`. Floats are scores, and so is a tensor
-            with one more axis.
+            with one more axis. Sentences and cases of different sizes may be lists.
         target : Tensor
         sample_weight, mask : Tensor, optional
-            As in `ConfusionAccumulator.update`.
+            As in the accumulator's `update`.
+        groups, clusters : optional
+            For a prototype that is grouped or clustered. The score is that of all rows in any case.
         """
         if self._is_synced:
             raise TorchMetricsUserError("The metric is synced, and unsync() would lose this batch. Call it first.")
-        self._resume()
-        try:
-            count(self._acc, target, preds, self._rule, sample_weight, mask)
-        except (TypeError, ValueError) as error:
-            error.add_note("In F1Metric's (preds, target), target is y_true, and preds is y_pred or y_score.")
-            raise
+        if self._loaded_epoch is not None:
+            self._resume()
+        if self._counter is None:
+            ids = {"groups": groups, "clusters": clusters} if is_wrapper(self._acc) else {}
+            _count_on_host(self._acc, target, preds, self._rule, sample_weight=sample_weight, mask=mask, **ids)
+        elif sample_weight is None:
+            count(self._counter, target, preds, self._rule, mask=mask)
+        else:
+            raise ValueError("sample_weight is given, but on_device=True counts whole rows. Leave one of them out.")
 
     @torch.jit.unused
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Count a batch as `update` does, and return that batch's own score."""
+        """Count a batch as `update` does, and return that batch's own score. This always waits for the device."""
         # The inherited one resets the state before it reads the batch, so a bad batch would lose the counts.
-        self._resume()
-        total, self._acc = self._acc, self._empty.copy()
+        if self._loaded_epoch is not None:
+            self._resume()
+        attributes = vars(self)  # A Module takes microseconds to set each attribute.
+        kept = {"_acc": self._acc, "_counter": self._counter, "_fault": self._fault, "_computed": None}
+        batch = (self._acc.copy() if self._batch is None else self._batch).reset()
+        attributes.update(_acc=batch, _batch=batch, _counter=None, _fault=None)
         try:
             self.update(*args, **kwargs)
-            total.merge(self._acc)
-            self._to_sync = self.dist_sync_on_step
-            self._forward_cache = self.compute()
+            kept["_acc"].merge(batch)
+            if self.dist_sync_on_step:
+                with self.sync_context(self.dist_sync_fn):
+                    score = type(self).compute(self)
+            else:
+                score = type(self).compute(self)  # The instance's own is wrapped, to sync and to cache.
         finally:
-            self._acc, self._to_sync, self._computed = total, self.sync_on_compute, None
-        return self._forward_cache
+            attributes.update(kept)
+        attributes["_forward_cache"] = score  # Lightning logs this for on_step=True.
+        return score
 
     def compute(self) -> Any:
         """The score of all rows on all ranks since the last reset, in float64 where the device has it."""
-        score = self._acc.f1(self.average, **self._options)
-        dtype = torch.float32 if self.device.type == "mps" else torch.float64
+        score, device = self._score(self._checked_total()), self.device
+        dtype = torch.float32 if device.type == "mps" else torch.float64
         if isinstance(score, dict):
-            return {f"f1/{label}": torch.tensor(f1, dtype=dtype, device=self.device) for label, f1 in score.items()}
-        return torch.tensor(score, dtype=dtype, device=self.device)
+            return {f"f1/{label}": torch.tensor(f1, dtype=dtype, device=device) for label, f1 in score.items()}
+        return torch.tensor(score, dtype=dtype, device=device)
 
     def reset(self) -> None:
         """Forget the counts."""
+        self._forget()
         super().reset()
-        self._acc, self._loaded_epoch = self._empty.copy(), None
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         """Plot one score or a sequence of them, as every TorchMetrics metric does."""
-        return self._plot(val, ax)
+        scores = self.compute() if val is None else val
+        return plot_single_or_multi_val(scores, ax, True, lower_bound=0.0, upper_bound=1.0, name=type(self).__name__)
 
     def state_dict(  # type: ignore[override]
         self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """This rank's counts as one tensor of bytes. A Trainer's checkpoint gets all ranks' counts."""
-        # A Trainer saves on all ranks and writes only the first's. Any other caller may be alone, so cannot sync.
-        trainer = _calling_trainer("save_checkpoint") if self._persistent["counts"] else None
-        sync = trainer is not None and self.sync_on_compute and not self._is_synced
-        with self.sync_context(self.dist_sync_fn, should_sync=sync, should_unsync=sync):
-            state = super().state_dict(destination, prefix, keep_vars)
-        if self._persistent["counts"]:
-            (state[prefix + "counts"],) = state[prefix + "counts"]
-            state[prefix + "epoch"] = torch.tensor(-1 if trainer is None else trainer.current_epoch)
+        state = super().state_dict(destination, prefix, keep_vars)
+        if (counts := state.get(prefix + "counts")) is not None:
+            # A Trainer saves on all ranks and writes only the first's. Any other caller may be alone, so cannot sync.
+            if _trainers.saving_trainer() is not None and self.sync_on_compute and not self._is_synced:
+                with self.sync_context(self.dist_sync_fn):
+                    counts = self.counts
+            state[prefix + "counts"], state[prefix + "epoch"] = counts[0], self.epoch
         return state
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        epoch = int(state_dict.pop(prefix + "epoch", -1))
-        if (saved := state_dict.pop(prefix + "counts", None)) is not None:
-            # Without rows the settings do not matter, and must not keep a model's weights from loading.
-            self.counts = [saved] if _read_state(saved)[1].n_samples else []
-            self._loaded_epoch = epoch
-        super()._load_from_state_dict(state_dict, prefix, *args)
+    def _score(self, acc: Any) -> Any:
+        while is_wrapper(acc):
+            acc = acc.total()
+        return acc.f1(self.average, **self._options)
 
+    def _total(self) -> tuple[Any, str | None]:
+        """The counts, and the error of any bad batch. Raising it on one rank alone would leave the others waiting."""
+        if self._counter is None or self.device.type == "meta":
+            return self._acc, self._fault
+        return self._acc + self._counter.read(check=False), self._fault or self._counter._fault()
+
+    def _checked_total(self) -> Any:
+        total, fault = self._total()
+        if fault:
+            raise ValueError(fault)
+        return total
+
+    def _forget(self) -> None:
+        self._acc.reset()
+        self._fault = self._loaded_epoch = None
+        if self._counter is not None:
+            self._counter.reset()
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _resume(self) -> None:
         """Under a Trainer, loaded counts go on only in the training epoch they were saved in, and on one rank.
 
         Lightning writes a checkpoint before it resets the metrics, and loads it on every rank. Kept, those
         counts would leak into the next epoch or test run, once for each rank.
         """
-        if self._loaded_epoch is None:
-            return
         epoch, self._loaded_epoch = self._loaded_epoch, None
-        if (trainer := _calling_trainer("_run")) is not None:
+        if (trainer := _trainers.running_trainer()) is not None:
             within = trainer.training and trainer.current_epoch == epoch and trainer.fit_loop.batch_idx > 0
             if not (within and trainer.is_global_zero):
-                self._acc = self._empty.copy()
+                self._forget()
+        elif _trainers.lacks_entry_point():
+            warnings.warn(
+                "F1Metric is adding to counts that it loaded. Under a Trainer they may be of an earlier epoch, but "
+                "Lightning cannot say, as streamf1 is not installed. Install it with pip, or reset() after loading.",
+                stacklevel=2,
+            )
+
+    # TorchMetrics and torch have no public way to do what these three overrides do.
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        epoch = int(state_dict.pop(prefix + "epoch", _NO_EPOCH))
+        if (saved := state_dict.pop(prefix + "counts", None)) is not None:
+            # Without rows the settings do not matter, and must not keep a model's weights from loading.
+            _, acc, fault = _State.from_tensor(saved)
+            self.counts, self._loaded_epoch = ([saved], epoch) if acc.n_samples or fault else ([], None)
+            if self._counter is not None:
+                self._counter.reset()
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
         """The inherited wrapper costs more than the counting, which needs no gradient mode set."""
@@ -209,35 +293,64 @@ class F1Metric(Metric):
         @functools.wraps(update)
         def counted(*args: Any, **kwargs: Any) -> None:
             update(*args, **kwargs)
-            self.__dict__.update(_computed=None, _update_count=self._update_count + 1)
+            if torch.compiler.is_compiling():  # Each new number would compile the step again.
+                self._computed, self._update_count = None, self._update_count or 1
+            else:
+                vars(self).update(_computed=None, _update_count=self._update_count + 1)
 
         return counted
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = ()) -> torch.nn.Module:
-        """The counts stay on the host whatever the device and dtype, and a cached score is never rounded."""
+        """The counts are never cast, and a cached score is never rounded."""
         self._computed = None
-        return super()._apply(fn, (*exclude_state, "counts"))
-
-    def _move_list_states_to_cpu(self) -> None:
-        """The counts are there already."""
+        super()._apply(fn, (*exclude_state, "counts"))
+        if self._counter is not None:
+            self._counter.to(self.device)
+        return self
 
     def __hash__(self) -> int:
         """The inherited one hashes the state's tensors, which are new at each look."""
         return id(self)
 
 
-def _read_state(state: Tensor) -> tuple[Rule, ConfusionAccumulator]:
-    if not isinstance(state, Tensor):
-        raise TypeError(f"An F1Metric's counts are tensors of bytes, but this is a {type(state).__name__}.")
-    rule, _, saved = state.to("cpu", torch.uint8).numpy().tobytes().partition(b"\n")
-    acc = streamf1.from_bytes(saved)
-    return Rule(*json.loads(rule)), acc
+class _State(NamedTuple):
+    """What the tensor of counts holds: a line of JSON, then an accumulator in the saved format."""
+
+    rule: Rule
+    acc: Any
+    fault: str | None
+
+    def to_tensor(self) -> Tensor:
+        line = json.dumps([*self.rule, self.fault] if self.fault else self.rule)
+        return torch.frombuffer(bytearray(line.encode() + b"\n" + self.acc.to_bytes()), dtype=torch.uint8)
+
+    @classmethod
+    def from_tensor(cls, tensor: Tensor) -> "_State":
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"An F1Metric's counts are tensors of bytes, but this is a {type(tensor).__name__}.")
+        line, _, saved = tensor.to("cpu", torch.uint8).numpy().tobytes().partition(b"\n")
+        acc = streamf1.from_bytes(saved)
+        threshold, class_axis, top_k, *fault = json.loads(line)
+        return cls(Rule(threshold, class_axis, top_k), acc, fault[0] if fault else None)
 
 
-def _calling_trainer(method: str) -> Any:
-    """The Trainer whose method led to this call, if any. Lightning gives a metric no other way to it."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name == method and hasattr(trainer := frame.f_locals.get("self"), "fit_loop"):
-            return trainer
-    return None
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _count_on_host(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
+    try:
+        count(acc, true, pred, rule, **extras)
+    except (TypeError, ValueError) as error:
+        error.add_note("In F1Metric's (preds, target), target is y_true, and preds is y_pred or y_score.")
+        raise
+
+
+def _device_counter(acc: Any) -> DeviceCounter:
+    settings = acc.settings
+    if not isinstance(acc, ConfusionAccumulator) or settings["num_classes"] is None:
+        raise ValueError(
+            "on_device=True counts one label a row, of a known number of classes. "
+            "Pass num_classes, or prototype=ConfusionAccumulator(num_classes, matrix=False)."
+        )
+    return DeviceCounter(settings["num_classes"], ignore_index=settings["ignore_index"], matrix=settings["matrix"])
+
+
+_trainers.serve(F1Metric)

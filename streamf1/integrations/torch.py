@@ -1,7 +1,8 @@
-"""PyTorch: adding up the counts of all ranks, and leaving out the rows that a sampler repeats."""
+"""PyTorch: counting on a GPU, adding up the counts of all ranks, and leaving out the rows that a sampler repeats."""
 
 # ruff: noqa: E402  (require comes before the imports, to name the extra that a missing one is in)
 
+import copy
 import os
 from typing import Any
 
@@ -11,7 +12,7 @@ import streamf1
 from streamf1._core.accumulator import Inner, Mergeable
 from streamf1._extras import require
 from streamf1._inputs.settings import whole_number
-from streamf1._types import INT64_MAX
+from streamf1._types import INT64_MAX, Array
 
 require("torch", "torch")
 
@@ -19,7 +20,11 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
-__all__ = ["all_reduce", "padding_mask"]
+from streamf1.integrations._device_counter import DeviceCounter
+
+__all__ = ["DeviceCounter", "all_reduce", "padding_mask"]
+
+DeviceCounter.__module__ = __name__  # Pickles name the public module.
 
 
 def all_reduce(acc: Inner, *, group: "dist.ProcessGroup | None" = None, expected_n: int | None = None) -> Inner:
@@ -50,7 +55,7 @@ def all_reduce(acc: Inner, *, group: "dist.ProcessGroup | None" = None, expected
         what = "something" if isinstance(acc, Mergeable) else f"a {type(acc).__name__}"
         raise TypeError(
             f"acc on rank {states.index(b'')} is {what} that does not merge. "
-            "Pass an accumulator; for a SlidingWindow, pass its total()."
+            "Pass an accumulator; for a SlidingWindow, pass its total(), and for a DeviceCounter its read()."
         )
     # One order on every rank makes even weighted sums identical.
     total: Inner = streamf1.from_bytes(states[0])
@@ -72,8 +77,9 @@ def all_reduce(acc: Inner, *, group: "dist.ProcessGroup | None" = None, expected
 def padding_mask(sampler: DistributedSampler[Any]) -> torch.Tensor:
     """True for each of this rank's rows, in the sampler's order, that is not a repeat added as padding.
 
-    The padding comes last whatever the shuffle, so one mask serves every epoch. `mask.split(batch_size)`
-    gives each batch's part, for `update(..., mask=...)`.
+    `mask.split(batch_size)` gives each batch's part, for `update(..., mask=...)`. A `DistributedSampler` pads at
+    the end whatever the shuffle, so one mask serves every epoch. A subclass with its own order is run once for
+    each rank to find the repeats, so make its mask once an epoch, after `set_epoch`.
 
     Examples
     --------
@@ -82,8 +88,36 @@ def padding_mask(sampler: DistributedSampler[Any]) -> torch.Tensor:
     """
     if not isinstance(sampler, DistributedSampler):
         raise TypeError(f"sampler is a {type(sampler).__name__}. Pass a DistributedSampler, such as loader.sampler.")
-    places = sampler.rank + sampler.num_replicas * np.arange(len(sampler))
-    return torch.from_numpy(places < len(sampler.dataset))  # type: ignore[arg-type]
+    # Lightning's wrapper deals out places in another sampler, whose own repeats are meant.
+    is_wrapper = any(base.__name__.endswith("DistributedSamplerWrapper") for base in type(sampler).__mro__)
+    if is_wrapper or type(sampler).__iter__ is DistributedSampler.__iter__:
+        places = sampler.rank + sampler.num_replicas * np.arange(len(sampler))
+        return torch.from_numpy(places < len(sampler.dataset))  # type: ignore[arg-type]
+    return torch.from_numpy(_first_visits(sampler))
+
+
+def _first_visits(sampler: DistributedSampler[Any]) -> Array:
+    """A subclass pads in its own way, so play every rank, and keep each row at the earliest step that has it."""
+
+    def rows_of(rank: int) -> Array:
+        twin = copy.copy(sampler)
+        twin.rank = rank
+        return np.fromiter(twin, np.int64)
+
+    dealt = [rows_of(rank) for rank in range(sampler.num_replicas)]
+    own = dealt[sampler.rank]
+    ignores_rank = len(dealt) > 1 and len(set(own)) > 1 and np.array_equal(dealt[0], dealt[1])
+    if ignores_rank or not np.array_equal(own, rows_of(sampler.rank)):
+        raise TypeError(
+            f"The rows of a {type(sampler).__name__} do not follow from its rank and epoch, so its repeats cannot be "
+            "found. Evaluate with a plain DistributedSampler."
+        )
+    steps = np.concatenate([np.arange(len(rows)) for rows in dealt])
+    in_time = np.argsort(steps, kind="stable")
+    is_first = np.zeros(len(steps), bool)
+    is_first[in_time[np.unique(np.concatenate(dealt)[in_time], return_index=True)[1]]] = True
+    start = sum(map(len, dealt[: sampler.rank]))
+    return is_first[start : start + len(own)]
 
 
 def _gather(state: bytes, group: "dist.ProcessGroup | None") -> list[bytes]:

@@ -25,3 +25,8 @@ def nccl(tmp_path, monkeypatch):
     yield
     if dist.is_initialized():
         dist.destroy_process_group()
+
+
+@pytest.fixture(params=[1, 2], ids=["one process", "ddp"])
+def on_each_rank(request, ranks):
+    return lambda work: [work(0)] if request.param == 1 else ranks(2, work)

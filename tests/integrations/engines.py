@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "B-ORG", "I-ORG"]
+
 
 def predictions(rows, classes, seed=0):
     """Imbalanced true labels, and logits that find about two in three."""
@@ -43,7 +45,7 @@ def require_java():
         pytest.skip(f"Spark needs Java 17 or later, and `{java} -version` says: {said.strip()}")
 
 
-def spark_session(folder):
+def spark_session(folder, java_options=""):
     from pyspark.sql import SparkSession
 
     require_java()
@@ -51,6 +53,7 @@ def spark_session(folder):
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": java_options,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "2",

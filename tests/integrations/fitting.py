@@ -1,9 +1,12 @@
 """A LightningModule whose inputs are its logits, so that the right scores are known beforehand."""
 
 import lightning
+import numpy as np
+import pytest
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from sklearn.metrics import f1_score
 from torch import distributed as dist
 from torch.utils.data import DataLoader, TensorDataset
 from torchmetrics import MetricCollection
@@ -20,14 +23,25 @@ def loader(rows, seed=0):
     return DataLoader(TensorDataset(torch.tensor(logits), torch.tensor(true)), BATCH)
 
 
+def close(true, pred, average="macro", **options):
+    return pytest.approx(f1_score(true, pred, average=average, **options), abs=1e-12)
+
+
+def epoch_score(rows, seed, epoch, average="macro"):
+    true, logits = predictions(rows, 5, seed)
+    return close(true, np.roll(logits, epoch, 1).argmax(1), average)
+
+
 class Model(lightning.LightningModule):
     """Each epoch rolls the logits by one more class, so that no two epochs score alike."""
 
-    def __init__(self):
+    def __init__(self, on_device=False):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.ones(()))
-        self.train_f1 = F1Metric(5, average="macro")
-        self.val = MetricCollection({name: F1Metric(5, average=name) for name in ("macro", "weighted")})
+        self.train_f1 = F1Metric(5, average="macro", on_device=on_device)
+        self.val = MetricCollection(
+            {name: F1Metric(5, average=name, on_device=on_device) for name in ("macro", "weighted")}
+        )
         self.history, self.seen = [], []
 
     def training_step(self, batch, index):

@@ -9,11 +9,15 @@ import uuid
 import cloudpickle
 
 PATIENCE = 240
+FRAMEWORKS = ["lightning", "transformers.trainer", "sklearn.metrics", "numba"]  # Imported once, for all ranks.
 
 
 def _serve(pipe):
     os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    import torch
     import torch.distributed as dist
+
+    torch.set_num_threads(1)
 
     while job := cloudpickle.loads(pipe.recv_bytes()):
         work, address, rank, size = job
@@ -35,7 +39,8 @@ class Ranks:
 
     def __call__(self, size, work):
         """What `work(rank)` returns on each rank of a new default group."""
-        context = multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(FRAMEWORKS)
         while len(self.pipes) < size:
             ours, theirs = context.Pipe()
             self.pipes.append(ours)

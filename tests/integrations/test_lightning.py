@@ -1,6 +1,8 @@
 import copy
 import io
 import pickle
+import runpy
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -8,16 +10,16 @@ import pytest
 import torch
 import torch.distributed as dist
 from lightning.pytorch.callbacks import ModelCheckpoint
-from sklearn.metrics import f1_score
+from torch.utils.data import DataLoader
 from torchmetrics import MetricCollection
 from torchmetrics.classification import MulticlassAccuracy
 from torchmetrics.utilities.exceptions import TorchMetricsUserError
 from torchmetrics.wrappers import ClasswiseWrapper, MetricTracker, Running
 
-from streamf1 import ConfusionAccumulator
+from streamf1 import ClusteredAccumulator, ConfusionAccumulator, GroupedAccumulator, InputWarning
 from streamf1.integrations.lightning import F1Metric
 from tests.integrations.engines import predictions
-from tests.integrations.fitting import Model, loader, trainer
+from tests.integrations.fitting import BATCH, Model, close, epoch_score, loader, trainer
 from tests.integrations.ranks import refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore::FutureWarning")
@@ -25,10 +27,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore::FutureWar
 TRUE, LOGITS = map(torch.tensor, predictions(120, 5))
 PRED = LOGITS.argmax(1)
 A, B, ALL = slice(40), slice(40, None), slice(None)
-
-
-def close(true, pred, average="macro", **options):
-    return pytest.approx(f1_score(true, pred, average=average, **options), abs=1e-12)
 
 
 def right(rows, average="macro", **options):
@@ -39,11 +37,6 @@ def fed(rows, **options):
     metric = F1Metric(5, **{"average": "macro", **options})
     metric.update(LOGITS[rows], TRUE[rows])
     return metric
-
-
-def epoch_score(rows, seed, epoch, average="macro"):
-    true, logits = predictions(rows, 5, seed)
-    return close(true, np.roll(logits, epoch, 1).argmax(1), average)
 
 
 @pytest.mark.parametrize("average", ["micro", "macro", "weighted", None])
@@ -103,6 +96,29 @@ def test_a_bad_batch_changes_nothing(call, options, preds, target, message):
 def test_bad_arguments_raise_at_once(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         F1Metric(5, **{"average": "macro", **options})
+
+
+@pytest.mark.parametrize("call", ["update", "forward"])
+def test_one_hot_input_is_warned_of_once(call):
+    metric, hot = F1Metric(5, average="macro"), torch.eye(5).long()
+
+    def run_epochs():
+        for _ in range(3):
+            getattr(metric, call)(hot[PRED], hot[TRUE])
+            getattr(metric, call)(hot[PRED], hot[TRUE])
+            metric.merge_state(fed(A))
+            metric.reset()
+
+    with pytest.warns(InputWarning, match="one-hot") as caught:
+        run_epochs()
+    assert len(caught) == 1
+
+
+def test_a_wrapper_as_the_prototype():
+    prototype, ids = GroupedAccumulator(ClusteredAccumulator(ConfusionAccumulator(5))), torch.arange(120)
+    metric = F1Metric(average="macro", prototype=prototype)
+    assert metric(LOGITS, TRUE, groups=ids % 2, clusters=ids).item() == metric.compute().item() == right(ALL)
+    assert metric.accumulator == prototype.update(TRUE, PRED, groups=ids % 2, clusters=ids)
 
 
 def test_forward_cache_and_reset():
@@ -253,13 +269,8 @@ def test_sync_across_ranks(ranks):
         assert "ignore_index" in str(error)
 
 
-@pytest.fixture(params=[1, 2], ids=["one process", "ddp"])
-def on_each_rank(request, ranks):
-    return lambda work: [work(0)] if request.param == 1 else ranks(2, work)
-
-
-def fit_two_epochs(**options):
-    model = Model()
+def fit_two_epochs(on_device=False, **options):
+    model = Model(on_device)
     trainer(max_epochs=2, **options).fit(model, loader(60), loader(45, seed=1))
     return model.history
 
@@ -272,9 +283,23 @@ def check_two_epochs(history):
         assert logged["weighted"] == epoch_score(45, 1, epoch, "weighted")
 
 
-def test_trainer_logs_each_epoch_alone(on_each_rank):
-    for history in on_each_rank(lambda rank: fit_two_epochs()):
+@pytest.mark.parametrize("on_device", [False, True])
+def test_trainer_logs_each_epoch_alone(on_each_rank, on_device):
+    for history in on_each_rank(lambda rank: fit_two_epochs(on_device)):
         check_two_epochs(history)
+
+
+def test_the_recipe_for_several_loaders(on_each_rank):
+    example = Path(__file__).parents[2] / "docs" / "examples" / "lightning_loaders.py"
+
+    def work(rank):
+        model = runpy.run_path(str(example))["Evaluator"](torch.nn.Identity(), 5, loaders=2)
+        loaders = [loader(45, seed=1), DataLoader(loader(33, seed=2).dataset, BATCH - 3)]
+        return trainer().validate(model, loaders, verbose=False), trainer().validate(model, loaders[1], verbose=False)
+
+    for (first, second), (alone,) in on_each_rank(work):
+        assert first["val_f1/dataloader_idx_0"] == pytest.approx(epoch_score(45, 1, 0).expected)
+        assert second["val_f1/dataloader_idx_1"] == alone["val_f1"] == pytest.approx(epoch_score(33, 2, 0).expected)
 
 
 def test_trainer_in_half_precision():
@@ -284,48 +309,11 @@ def test_trainer_in_half_precision():
     assert model.history[0]["train_epoch"] == close(true, pred)
 
 
-@pytest.mark.parametrize("when", ["epoch end", "validation end", "last batch", "mid-epoch"])
-def test_resuming_counts_each_row_of_an_epoch_once(on_each_rank, tmp_path, when):
-    def work(rank):
-        steps = 8 // (dist.get_world_size() if dist.is_initialized() else 1)
-        options = {
-            "epoch end": {},
-            "validation end": {"save_on_train_epoch_end": False},
-            "last batch": {"every_n_train_steps": steps},
-            "mid-epoch": {"every_n_train_steps": steps - 1},
-        }[when]
-        before, after, saver = Model(), Model(), ModelCheckpoint(tmp_path, "saved", **options)
-        trainer(max_epochs=1, callbacks=[saver]).fit(before, loader(80), loader(45, seed=1))
-        trainer(max_epochs=2).fit(after, loader(80), loader(45, seed=1), ckpt_path=tmp_path / "saved.ckpt")
-        return before.seen[: options.get("every_n_train_steps")] + after.seen, after.history
-
-    results = on_each_rank(work)
-    steps = [step for seen, _ in results for step in seen if step[0] == 0]
-    for _, history in results:
-        if when == "mid-epoch":
-            true, pred = (np.concatenate([step[i] for step in steps]) for i in (1, 2))
-            assert (len(true), history[0]["train_epoch"]) == (80, close(true, pred))
-        assert history[-1]["train_epoch"] == epoch_score(80, 0, 1)
-        assert history[-1]["macro"] == epoch_score(45, 1, 1)
-
-
-def test_a_checkpoint_holds_all_ranks_counts_and_they_stay_out_of_a_later_run(on_each_rank, tmp_path):
-    def work(rank):
-        saver = ModelCheckpoint(tmp_path, "saved", save_on_train_epoch_end=False)
-        trainer(max_epochs=1, callbacks=[saver]).fit(Model(), loader(60), loader(45, seed=1))
-        model = Model.load_from_checkpoint(tmp_path / "saved.ckpt")
-        saved = model.train_f1.accumulator
-        return saved, trainer().validate(model, loader(33, seed=2), verbose=False)[0]
-
-    for saved, logged in on_each_rank(work):
-        assert (saved.n_samples, saved.f1("macro")) == (60, epoch_score(60, 0, 0))
-        assert logged["macro"] == epoch_score(33, 2, 0)
-
-
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_trainer_on_a_gpu():
-    check_two_epochs(fit_two_epochs(accelerator="cuda"))
+@pytest.mark.parametrize("on_device", [False, True])
+def test_trainer_on_a_gpu(on_device):
+    check_two_epochs(fit_two_epochs(on_device, accelerator="cuda"))
 
 
 @pytest.mark.gpu

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 from torch.utils.data import DataLoader, DistributedSampler, SequentialSampler, TensorDataset
 
 from streamf1 import (
+    ClusteredAccumulator,
     ConfusionAccumulator,
     GroupedAccumulator,
     MultilabelAccumulator,
@@ -34,6 +35,7 @@ COUNTERS = {
     "threshold": lambda s: ThresholdAccumulator(scale="logit").update(HOT[s, 0], LOGITS[s, 0]),
     "paired": lambda s: PairedAccumulator().update(TRUE[s], PRED[s], PRED[::-1][s]),
     "grouped": lambda s: GroupedAccumulator(ConfusionAccumulator()).update(TRUE[s], PRED[s], groups=TRUE[s] // 2),
+    "clustered": lambda s: ClusteredAccumulator(ConfusionAccumulator()).update(TRUE[s], PRED[s], clusters=PRED[s]),
 }
 
 
@@ -134,6 +136,51 @@ def test_padding_mask_keeps_each_row_once(drop_last):
             samplers = [DistributedSampler(range(rows), size, rank, drop_last=drop_last) for rank in range(size)]
             kept = [row for s in samplers for row, keep in zip(s, padding_mask(s), strict=True) if keep]
             assert len(kept) == len(set(kept)) == (rows - rows % size if drop_last else rows)
+
+
+def subclasses(name):
+    """A function from the rank and the number of ranks to a sampler, and the rows that the ranks share."""
+    if name == "elastic":
+        from torch.distributed.elastic.utils.data import ElasticDistributedSampler
+
+        return lambda size, rank: ElasticDistributedSampler(range(13), size, rank, start_index=3), range(3, 13)
+    if name == "lightning":
+        from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
+
+        rows = [0, 0, 1, 2, 2, 2, 5]  # Its own repeats are meant.
+        return lambda size, rank: DistributedSamplerWrapper(rows, size, rank), rows
+    if name == "blocks":
+        return lambda size, rank: InBlocks(range(10), size, rank), range(10)
+    from transformers.trainer_pt_utils import DistributedLengthGroupedSampler, DistributedSamplerWithLoop
+
+    if name == "by length":
+        return lambda size, rank: DistributedLengthGroupedSampler(2, None, size, rank, lengths=[*range(11)]), range(11)
+    return lambda size, rank: DistributedSamplerWithLoop(range(23), 3, num_replicas=size, rank=rank), range(23)
+
+
+class InBlocks(DistributedSampler):
+    """Gives each rank a run of rows, and pads with the last."""
+
+    def __iter__(self):
+        return (min(self.rank * self.num_samples + step, len(self.dataset) - 1) for step in range(self.num_samples))
+
+
+@pytest.mark.parametrize("name", ["elastic", "lightning", "blocks", "by length", "with loop"])
+def test_padding_mask_of_a_subclass(name):
+    make, rows = subclasses(name)
+    for size in range(1, 6):
+        samplers = [make(size, rank) for rank in range(size)]
+        for sampler in samplers:
+            sampler.set_epoch(size)
+        kept = [row for s in samplers for row, keep in zip(s, padding_mask(s), strict=True) if keep]
+        assert sorted(kept) == list(rows)
+
+
+@pytest.mark.parametrize("rows_of", [lambda: iter([0, 1, 2]), lambda: iter(torch.randperm(50).tolist())])
+def test_padding_mask_refuses_a_subclass_that_it_cannot_play(rows_of):
+    unknowable = type("Unknowable", (DistributedSampler,), {"__iter__": lambda self: rows_of()})
+    with pytest.raises(TypeError, match="Unknowable"):
+        padding_mask(unknowable(range(100), 2, 1))
 
 
 def test_padding_mask_refuses_other_samplers():

@@ -1,4 +1,6 @@
 import os
+import pickle
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -14,6 +16,8 @@ from transformers import (
     TrainingArguments,
 )
 
+from streamf1 import InputWarning
+from streamf1._warnings import collected
 from streamf1.integrations.transformers import ComputeF1
 from tests.integrations.engines import predictions
 
@@ -104,25 +108,87 @@ def test_training_keeps_the_best_model_by_f1(tmp_path):
     assert trainer.state.best_metric == close(*labelled(model.eval(), rows))
 
 
-@pytest.mark.parametrize("mode", ["at the end", "each batch"])
-def test_two_ranks_count_each_row_once(ranks, tmp_path, mode):
-    model, rows = model_for("token"), rows_for("token", 0)
-    rows = [*rows[:16], *rows[:4], *rows[:3]]  # The row that pads the last batch must be as long as its own.
+def evaluate_on_two_ranks(ranks, folder, model, rows, **options):
+    """Each rank's macro F1, number of rows and warnings."""
 
     def work(rank):
         from accelerate.state import AcceleratorState
 
         place = {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-        with mock.patch.dict(os.environ, place, MASTER_ADDR="127.0.0.1"):
+        with mock.patch.dict(os.environ, place, MASTER_ADDR="127.0.0.1"), collected() as warnings:
             try:
                 metrics = ComputeF1()
-                trainer = trainer_for(model, tmp_path, metrics, **MODES[mode])
-                return trainer.args.world_size, trainer.evaluate(rows)["eval_f1_macro"], metrics.accumulator.n_samples
+                trainer = trainer_for(model, folder, metrics, **options)
+                assert trainer.args.world_size == 2
+                return trainer.evaluate(rows)["eval_f1_macro"], metrics.accumulator.n_samples, len(warnings)
             finally:
                 AcceleratorState._reset_state(reset_partial_state=True)
 
+    return ranks(2, work)
+
+
+@pytest.mark.parametrize(
+    ("task", "mode", "as_objects"),
+    [
+        ("token", "at the end", False),
+        ("token", "each batch", False),
+        *((task, mode, True) for task in ("sequence", "token") for mode in ("each batch", "lists of batches")),
+    ],
+)
+def test_two_ranks_count_each_row_once(ranks, tmp_path, task, mode, as_objects):
+    model, rows = model_for(task), rows_for(task, 0)
+    rows = [*rows[:16], *rows[:4], *rows[:3]]  # The row that pads the last batch must be as long as its own.
     true, pred = labelled(model, rows)
-    assert ranks(2, work) == [(2, close(true, pred), len(true))] * 2
+    results = evaluate_on_two_ranks(ranks, tmp_path, model, rows, eval_use_gather_object=as_objects, **MODES[mode])
+    assert results == [(close(true, pred), len(true), 0)] * 2
+
+
+@pytest.mark.parametrize(("task", "size", "warnings"), [("sequence", 16, 1), ("token", 16, 0)])
+def test_rows_that_trainer_has_gathered_as_objects_and_joined(ranks, tmp_path, task, size, warnings):
+    model, rows = model_for(task), rows_for(task, 0)[:size]
+    true, pred = labelled(model, rows)
+    results = evaluate_on_two_ranks(ranks, tmp_path, model, rows, eval_use_gather_object=True)
+    assert results == [(close(true, pred), len(true), warnings)] * 2
+
+
+@pytest.mark.parametrize("convert", [torch.tensor, np.array])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("ignore_index", [255, -100])
+def test_padding_is_never_a_class_of_a_narrow_type(convert, dtype, ignore_index):
+    metrics, labels = ComputeF1(ignore_index=ignore_index), np.array([156, 156, 3, 255])
+    metrics(EvalPrediction(convert(labels), convert(labels.astype(dtype))))
+    assert metrics.accumulator.labels == ((3, 156) if ignore_index == 255 else (3, 156, 255))
+
+
+def test_one_hot_labels_are_warned_of_once():
+    metrics, hot = ComputeF1(), np.eye(4, dtype=int)[TRUE]
+    with pytest.warns(InputWarning, match="one-hot") as caught:
+        assert [metrics(EvalPrediction(hot, hot))["accuracy"] for _ in range(3)] == [1] * 3
+    assert len(caught) == 1
+
+
+def test_float_labels_that_may_be_tokens_are_still_scored():
+    pred = np.array([[0, 1, 1], [1, 0, 0]])
+    assert ComputeF1()(EvalPrediction(pred, np.array([[0.0, 1, 2], [1, 0, -100]])))["accuracy"] == 0.8
+    with pytest.warns(InputWarning, match="MultilabelAccumulator"):
+        assert ComputeF1()(EvalPrediction(pred, np.array([[0.0, 1, 0], [1, 0, -100]])))["accuracy"] == 0.8
+
+
+def test_names():
+    metrics = ComputeF1(names={"0": "cat", "1": "crane", "2": "crane"}, classwise=True)
+    scores = metrics(EvalPrediction(LOGITS, TRUE))
+    assert [key for key in scores if "/" in key] == ["f1/cat", "f1/crane (1)", "f1/crane (2)", "f1/3"]
+    assert scores["f1/cat"] == close(TRUE, LOGITS.argmax(1), labels=[0])
+    assert "cat" in str(metrics.report())
+    with pytest.raises(TypeError, match="id2label"):
+        ComputeF1(names={"cat": 0})
+
+
+def test_a_released_pickle_still_loads():
+    metrics = pickle.loads((Path(__file__).with_name("saved") / "compute_f1.pickle").read_bytes())
+    true, logits = predictions(120, 5)  # Version 0.1.0 had counted the first 40.
+    scores = metrics(EvalPrediction(logits[40:], true[40:]))
+    assert scores["f1/2"] == close(true[true > 0], logits.argmax(1)[true > 0], labels=[2])
 
 
 def test_options():
@@ -144,6 +210,9 @@ def test_options():
         (LOGITS * np.nan, TRUE, "NaN"),
         (LOGITS, (TRUE, TRUE), "label_names"),
         (LOGITS, np.eye(4)[TRUE], "MultilabelAccumulator"),
+        (LOGITS > 0, np.eye(4)[TRUE], "MultilabelAccumulator"),
+        (torch.tensor(LOGITS > 0).long(), torch.eye(4)[TRUE], "MultilabelAccumulator"),
+        ([LOGITS, LOGITS], list(torch.tensor(TRUE)), "logits alone"),
         (LOGITS, None, "label_ids is a NoneType"),
     ],
 )
