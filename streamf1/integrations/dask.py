@@ -1,12 +1,17 @@
 """Dask: each block is counted where it lies, and only counts travel."""
 
-from typing import Any, TypeVar, overload
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
 import streamf1
-from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from streamf1 import Accumulator, ConfusionAccumulator, PairedAccumulator
+from streamf1._core.accumulator import Mergeable
 from streamf1._extras import require
+from streamf1._warnings import collected, warn
+from streamf1.integrations._into import checked_into
+from streamf1.integrations._predictions import innermost, takes
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -14,51 +19,85 @@ da = require("dask.array", "dask")
 __all__ = ["accumulate"]
 
 _FAN_IN = 8
-_Into = TypeVar("_Into", ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator[Any])
+_Into = TypeVar("_Into", bound=Accumulator)
+
+# Dask's names for the steps that move rows between partitions. After the first kind, rows are in the order
+# in which they arrived. After the second, their order depends on how the frame was read.
+_RACING_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
+_SHUFFLES = (*_RACING_SHUFFLES, "taskshuffle-", "simpleshuffle-", "broadcastjoin-")
+_SORT = "set_partitions_pre"
+
+
+class _Counted(NamedTuple):
+    """What tasks pass on. It cannot change, so a task that is run again adds nothing twice."""
+
+    state: bytes
+    warning: str | None  # A worker's own warnings would reach nobody, or else come once for each block.
 
 
 @overload
-def accumulate(y_true: Any, y_pred: Any, *, into: None = None) -> ConfusionAccumulator: ...
+def accumulate(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    into: None = None,
+    sample_weight: Any = None,
+    groups: None = None,
+    clusters: None = None,
+) -> ConfusionAccumulator: ...
 @overload
-def accumulate(y_true: Any, y_pred: Any, *, into: _Into) -> _Into: ...
-def accumulate(y_true: Any, y_pred: Any, *, into: Any = None) -> Any:
-    """Count two Dask arrays or series on the current scheduler, and merge the blocks' counts as a tree.
+def accumulate(
+    y_true: Any, y_pred: Any, *, into: _Into, sample_weight: Any = None, groups: Any = None, clusters: Any = None
+) -> _Into: ...
+@overload
+def accumulate(
+    y_true: Any, y_pred: Any, *, into: None = None, sample_weight: Any = None, groups: Any = None, clusters: Any = None
+) -> Any: ...
+def accumulate(
+    y_true: Any, y_pred: Any, *, into: Any = None, sample_weight: Any = None, groups: Any = None, clusters: Any = None
+) -> Any:
+    """Count Dask arrays or series on the current scheduler, and merge the blocks' counts as a tree.
 
     Parameters
     ----------
     y_true, y_pred : dask.array.Array or dask.dataframe.Series
-        Arrays pair up by position, whatever their chunks. Two series must have the same index. A null
-        label raises.
-    into : ConfusionAccumulator, MultilabelAccumulator or ThresholdAccumulator, optional
+        What the `update` of `into` takes, so scores for a `ThresholdAccumulator`. Arrays pair up by position,
+        whatever their chunks. Series must have the same index. A null label raises.
+    into : accumulator, optional
         Gives the settings, gets the counts added, and is returned. If the call raises, it is unchanged.
+    sample_weight, groups, clusters : dask.array.Array or dask.dataframe.Series, optional
+        As in `update`.
 
     Returns
     -------
     accumulator
-        `into`, or else a new `ConfusionAccumulator`.
+        `into`, or else a new `ConfusionAccumulator`, grouped and clustered if such ids are given.
 
     Examples
     --------
     >>> accumulate(da.from_array([0, 0, 1, 1], chunks=3), da.from_array([0, 1, 1, 1], chunks=2)).f1("micro")
     0.75
     """
-    into = ConfusionAccumulator() if into is None else into
-    if not isinstance(into, ConfusionAccumulator | MultilabelAccumulator | ThresholdAccumulator):
-        raise TypeError(
-            f"into is a {type(into).__name__}. Pass a ConfusionAccumulator, a MultilabelAccumulator or a "
-            "ThresholdAccumulator."
-        )
-    # Tasks take and give bytes, so none can change another's result, and one that is run again adds nothing twice.
+    if into is not None and (not isinstance(into, Mergeable) or isinstance(innermost(into), PairedAccumulator)):
+        raise TypeError(f"into is a {type(into).__name__}. Pass an accumulator of one model whose counts merge.")
+    into = checked_into(into, {"clusters": clusters, "groups": groups})
+    if sample_weight is not None and not takes(into, "update", "sample_weight"):
+        raise ValueError(f"sample_weight is given, but a {type(innermost(into)).__name__} takes none. Leave it out.")
+    extras = {"sample_weight": sample_weight, "groups": groups, "clusters": clusters}
+    inputs = {"y_true": y_true, "y_pred": y_pred} | {name: each for name, each in extras.items() if each is not None}
+
     empty = into.copy().reset().to_bytes()
-    if all([_is_series("y_true", y_true), _is_series("y_pred", y_pred)]):
-        states = _count_series(y_true, y_pred, empty)
+    if all([_is_series(name, values) for name, values in inputs.items()]):  # noqa: C419  (each one is checked)
+        level = _count_series(inputs, empty)
     else:
-        arrays = (y if isinstance(y, da.Array) else y.to_dask_array(lengths=True) for y in (y_true, y_pred))
-        states = _count_arrays(*arrays, empty=empty, whole_rows=not isinstance(into, ConfusionAccumulator))
-    level = list(np.ravel(states.to_delayed()) if isinstance(states, da.Array) else states.to_delayed())
+        arrays = {name: y if isinstance(y, da.Array) else y.to_dask_array(lengths=True) for name, y in inputs.items()}
+        level = _count_arrays(arrays, empty, whole_rows=not isinstance(innermost(into), ConfusionAccumulator))
     while len(level) > 1:
         level = [dask.delayed(_merge)(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-    return into.merge(streamf1.from_bytes(level[0].compute().item()))
+    state, warning = level[0].compute().item()
+    if warning:
+        warn(warning)
+    return into.merge(streamf1.from_bytes(state))
 
 
 def _is_series(name: str, values: Any) -> bool:
@@ -72,55 +111,114 @@ def _is_series(name: str, values: Any) -> bool:
     )
 
 
-def _count_arrays(true: Any, pred: Any, *, empty: bytes, whole_rows: bool) -> Any:
-    shapes = true.shape, pred.shape
-    true, pred = (y[..., 0] if y.ndim > min(map(len, shapes)) and y.shape[-1] == 1 else y for y in (true, pred))
-    if true.ndim != pred.ndim or any(abs(a - b) > 0 for a, b in zip(true.shape, pred.shape, strict=True)):
-        raise ValueError(f"y_true has shape {shapes[0]}, but y_pred {shapes[1]}. Pass one prediction for each label.")
-    if whole_rows and true.ndim > 1:
-        true = true.rechunk({1: -1})
-    known = [axis for axis in range(true.ndim) if not np.isnan(true.shape[axis] + pred.shape[axis])]
-    pred = pred.rechunk({axis: true.chunks[axis] for axis in known})
-    if true.numblocks != pred.numblocks:
-        raise ValueError(
-            f"y_true has {true.numblocks} blocks and y_pred {pred.numblocks}, of unknown sizes. "
-            "Call compute_chunk_sizes() on both."
-        )
-    return da.map_blocks(_count, true, pred, empty, chunks=(1,) * true.ndim, meta=np.empty((0,) * true.ndim, object))
+def _check_row_order(inputs: dict[str, Any]) -> None:
+    """Each column that is taken from a joined or shuffled frame on its own gets a shuffle of its own."""
+    shuffles = {name: _shuffles(values) for name, values in inputs.items()}
+    for name, own in shuffles.items():
+        if apart := own ^ shuffles["y_true"]:
+            message = (
+                f"y_true and {name} are shuffled apart, by a merge, shuffle or sort, so their rows may come in "
+                "different orders. Pass columns of one frame as they are, or persist() it before taking arrays."
+            )
+            is_sorted = all(_sorts(inputs[side].__dask_graph__()) for side in ("y_true", name) if shuffles[side])
+            if not is_sorted and any(step.startswith(_RACING_SHUFFLES) for step in apart):
+                raise ValueError(message)
+            warn(message)  # They do pair up if, for one, both are sorted by a unique key.
+            return
 
 
-def _count_series(true: Any, pred: Any, empty: bytes) -> Any:
-    if true.known_divisions and pred.known_divisions and true.divisions != pred.divisions:
-        if (true.divisions[0], true.divisions[-1]) != (pred.divisions[0], pred.divisions[-1]):
-            raise _unpaired("indexes")
-        pred = pred.repartition(divisions=true.divisions)
-    if true.npartitions != pred.npartitions:
-        raise _unpaired("numbers of partitions")
-    return true.map_partitions(_count_partition, pred, empty, meta=(None, object), enforce_metadata=False)
+def _shuffles(collection: Any) -> set[str]:
+    steps = {str(key[0]) for key in collection.__dask_graph__() if isinstance(key, tuple)}
+    return {step for step in steps if step.startswith(_SHUFFLES)}
 
 
-def _unpaired(what: str) -> ValueError:
+def _sorts(graph: Mapping[Any, Any]) -> bool:
+    """Whether any step is part of a sort. A task that Dask has fused holds its steps as a graph of its own."""
+    inner = (each for task in graph.values() for each in getattr(task, "args", ()) if isinstance(each, dict))
+    return any(_SORT in str(key) for key in graph) or any(map(_sorts, inner))
+
+
+def _count_arrays(arrays: dict[str, Any], empty: bytes, *, whole_rows: bool) -> list[Any]:
+    _check_row_order(arrays)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    axes = min(len(shapes["y_true"]), len(shapes["y_pred"]))
+    arrays = {name: y[..., 0] if y.ndim > axes and y.shape[-1] == 1 else y for name, y in arrays.items()}
+    true = arrays["y_true"].rechunk(dict.fromkeys(range(1, axes), -1)) if whole_rows else arrays["y_true"]
+
+    operands = []
+    for name, array in (arrays | {"y_true": true}).items():
+        # An extra may have the first axes alone: one id for each image, or one weight for each row of labels.
+        has_axes = array.ndim == true.ndim if name == "y_pred" else array.ndim <= true.ndim
+        if not has_axes or any(abs(a - b) > 0 for a, b in zip(true.shape, array.shape, strict=False)):
+            raise ValueError(
+                f"y_true has shape {shapes['y_true']}, but {name} {shapes[name]}. Pass one for each label."
+            )
+        known = [axis for axis in range(array.ndim) if not np.isnan(true.shape[axis] + array.shape[axis])]
+        array = array.rechunk({axis: true.chunks[axis] for axis in known})
+        if array.numblocks != true.numblocks[: array.ndim]:
+            raise ValueError(
+                f"y_true has {true.numblocks} blocks and {name} {array.numblocks}, of unknown sizes. "
+                "Call compute_chunk_sizes() on both."
+            )
+        operands += [array, tuple(range(array.ndim))]
+    index, meta = tuple(range(true.ndim)), np.empty((0,) * true.ndim, object)
+    options = {"adjust_chunks": dict.fromkeys(index, 1), "align_arrays": False, "meta": meta}
+    states = da.blockwise(_count, index, *operands, names=tuple(arrays), empty=empty, **options)
+    return list(np.ravel(states.to_delayed()))
+
+
+def _count_series(series: dict[str, Any], empty: bytes) -> list[Any]:
+    if not all(values.known_divisions for values in series.values()):  # Otherwise their indexes pair them.
+        _check_row_order(series)
+    true, aligned = series["y_true"], []
+    for name, values in series.items():
+        if true.known_divisions and values.known_divisions and true.divisions != values.divisions:
+            if (true.divisions[0], true.divisions[-1]) != (values.divisions[0], values.divisions[-1]):
+                raise _unpaired(name, "indexes")
+            values = values.repartition(divisions=true.divisions)
+        if true.npartitions != values.npartitions:
+            raise _unpaired(name, "numbers of partitions")
+        aligned.append(values)
+    options = {"meta": (None, object), "enforce_metadata": False}
+    states = true.map_partitions(_count_partition, *aligned[1:], names=tuple(series), empty=empty, **options)
+    # To save columns, Dask's optimiser may split a shuffle that the series share into one for each.
+    tasks = states.to_delayed()
+    is_split = len(_shuffles(tasks[0])) > len(_shuffles(states))
+    return list(states.to_delayed(optimize_graph=False) if is_split else tasks)
+
+
+def _unpaired(name: str, what: str) -> ValueError:
     return ValueError(
-        f"y_true and y_pred have different {what}, so their rows may not pair up. Take both from one frame, "
-        "or to pair them by position pass each one's to_dask_array(lengths=True)."
+        f"y_true and {name} have different {what}, so their rows may not pair up. Take both from one frame, "
+        "or to pair them by position, persist() each and pass its to_dask_array(lengths=True)."
     )
 
 
-def _count_partition(true: Any, pred: Any, empty: bytes) -> Any:
-    if not true.index.equals(pred.index):
-        raise _unpaired("indexes")
-    return require("pandas", "dask").Series(_count(true, pred, empty), dtype=object)
+def _count_partition(*parts: Any, names: tuple[str, ...], empty: bytes) -> Any:
+    for name, part in zip(names, parts, strict=True):
+        if not part.index.equals(parts[0].index):
+            raise _unpaired(name, "indexes")
+    return require("pandas", "dask").Series(_count(*parts, names=names, empty=empty), dtype=object)
 
 
-def _count(true: Any, pred: Any, empty: bytes) -> Any:
-    """One block's state, as the single item of an array: a block is what Dask expects back."""
+def _count(true: Any, pred: Any, *extras: Any, names: tuple[str, ...], empty: bytes) -> Any:
     try:
-        return np.array(streamf1.from_bytes(empty).update(true, pred).to_bytes(), object, ndmin=true.ndim)
+        with collected() as warnings:
+            acc = streamf1.from_bytes(empty).update(true, pred, **dict(zip(names[2:], extras, strict=True)))
     except (TypeError, ValueError) as error:
         error.add_note("Positions count from the start of one Dask block.")
         raise
+    return _block(_Counted(acc.to_bytes(), warnings[0] if warnings else None), true.ndim)
 
 
 def _merge(*blocks: Any) -> Any:
-    first, *others = (streamf1.from_bytes(block.item()) for block in blocks)
-    return np.array(first.merge(*others).to_bytes(), object)
+    states, warnings = zip(*(block.item() for block in blocks), strict=True)
+    first, *others = map(streamf1.from_bytes, states)
+    return _block(_Counted(first.merge(*others).to_bytes(), next(filter(None, warnings), None)), 1)
+
+
+def _block(counted: _Counted, axes: int) -> Any:
+    """As the single item of an array, since a block is what Dask expects back."""
+    block = np.empty((1,) * axes, object)
+    block[(0,) * axes] = counted
+    return block

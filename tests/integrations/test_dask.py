@@ -10,9 +10,20 @@ import pytest
 from distributed import Client, Event, secede
 from sklearn.metrics import f1_score
 
-from streamf1 import ConfusionAccumulator, MultilabelAccumulator, PairedAccumulator, ThresholdAccumulator
+from streamf1 import (
+    ClusteredAccumulator,
+    ConfusionAccumulator,
+    DiceAccumulator,
+    GroupedAccumulator,
+    InputWarning,
+    MultilabelAccumulator,
+    PairedAccumulator,
+    SlidingWindow,
+    SpanAccumulator,
+    ThresholdAccumulator,
+)
 from streamf1.integrations.dask import accumulate
-from tests.integrations.engines import dask_cluster, predictions
+from tests.integrations.engines import TAGS, dask_cluster, predictions
 
 TRUE, LOGITS = predictions(6000, 7)
 PRED, NAMES = LOGITS.argmax(1), np.array(list("gfedcbé"))
@@ -162,3 +173,112 @@ def test_exact_when_a_worker_dies_with_counts(client):
             Event("go on").set()
         assert result.result() == ONE_PASS
     client.wait_for_workers(2)
+
+
+def joined():
+    """Perfect predictions, which a merge pairs with their labels."""
+    table = pd.DataFrame({"id": np.arange(600), "true": TRUE[:600], "pred": TRUE[:600], "weight": 1.0})
+    labels, preds = table[["id", "true", "weight"]], table[["id", "pred"]].sample(frac=1, random_state=0)
+    return dd.from_pandas(labels, npartitions=3).merge(dd.from_pandas(preds, npartitions=3, sort=False), on="id")
+
+
+def array_of(series):
+    return series.to_dask_array(lengths=True)
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+@pytest.mark.parametrize(
+    "inputs_of",
+    [
+        lambda df: {"y_true": array_of(df["true"]), "y_pred": array_of(df["pred"])},
+        lambda df: {"y_true": df["true"].values, "y_pred": df["pred"].values},
+        lambda df: {"y_true": df["true"], "y_pred": df["pred"].values},
+        lambda df: {"y_true": df["true"], "y_pred": df.shuffle("id", ignore_index=True)["pred"]},
+        lambda df: {"y_true": (y := df["true"].values), "y_pred": y, "sample_weight": df["weight"].values},
+    ],
+    ids=["arrays", "values", "mixed", "series", "weights"],
+)
+def test_columns_that_are_shuffled_apart_are_refused(method, inputs_of):
+    with shuffling_by(method), pytest.raises(ValueError, match=r"shuffled apart.*persist"):
+        accumulate(**inputs_of(joined()))
+
+
+def shuffling_by(method):
+    return dask.config.set({"dataframe.shuffle.method": method} | ({"scheduler": "threads"} if method != "p2p" else {}))
+
+
+@pytest.mark.filterwarnings("error::streamf1.InputWarning")
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+@pytest.mark.parametrize(
+    "inputs_of",
+    [
+        lambda df: (df["true"], df["pred"]),
+        lambda df: (df["true"].astype("int8"), df.assign(copy=df["pred"] * 1)["copy"]),
+        lambda df: (df[df["id"] >= 0]["true"], df[df["id"] >= 0]["pred"]),
+        lambda df: (df[["true", "id"]]["true"], df.rename(columns={"pred": "p"})["p"]),
+        lambda df: (array_of((held := df.persist())["true"]), array_of(held["pred"])),
+        lambda df: ((both := df[["true", "pred"]].to_dask_array(lengths=True))[:, 0], both[:, 1]),
+    ],
+    ids=["series", "derived", "filtered", "renamed", "persisted", "one array"],
+)
+def test_columns_that_are_shuffled_together_pair_up(method, inputs_of):
+    with shuffling_by(method):
+        assert accumulate(*inputs_of(joined())) == ConfusionAccumulator().update(TRUE[:600], TRUE[:600])
+
+
+@pytest.mark.parametrize(("method", "frame_of"), [("tasks", joined), ("disk", lambda: joined().sort_values("id"))])
+def test_shuffles_that_may_well_agree_are_warned_of(method, frame_of):
+    with shuffling_by(method), pytest.warns(InputWarning, match="persist"):
+        assert accumulate(*(array_of(frame_of()[name]) for name in ("true", "pred"))).accuracy() == 1
+
+
+@pytest.mark.parametrize("scheduler", [{}, {"scheduler": "threads"}], ids=["cluster", "threads"])
+def test_a_warning_from_the_workers_comes_once(scheduler):
+    hot = da.from_array(np.eye(7, dtype=int)[TRUE], (300, 7))
+    with dask.config.set(scheduler), pytest.warns(InputWarning, match="one-hot") as caught:
+        assert accumulate(hot, hot).n_samples == 42_000
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+EXTRAS = {"sample_weight": TRUE % 3 / 4, "groups": NAMES[PRED], "clusters": np.arange(6000) // 7}
+
+
+@pytest.mark.parametrize("form", ["arrays", "series"])
+@pytest.mark.parametrize("scores", [False, True])
+def test_weights_groups_and_clusters_equal_one_pass(form, scores):
+    columns = {"true": TRUE > 0, "pred": LOGITS[:, 0] if scores else PRED > 0, **EXTRAS}
+    frame = dd.from_pandas(pd.DataFrame(columns), npartitions=5)
+    lazy = [
+        da.from_array(columns[name], 900 + at) if form == "arrays" else frame[name] for at, name in enumerate(columns)
+    ]
+    into = GroupedAccumulator(
+        ClusteredAccumulator(ThresholdAccumulator(scale="logit") if scores else ConfusionAccumulator())
+    )
+    acc = accumulate(*lazy[:2], **dict(zip(EXTRAS, lazy[2:], strict=True)), into=into.copy() if scores else None)
+    assert acc == into.update(columns["true"], columns["pred"], **EXTRAS)
+
+
+@pytest.mark.parametrize("prototype", [ConfusionAccumulator(), DiceAccumulator(7), SpanAccumulator(tags=TAGS)])
+def test_one_id_serves_a_whole_image_or_sentence(prototype):
+    true, pred, ids = TRUE.reshape(60, 100), PRED.reshape(60, 100), np.arange(60) // 2
+    into = ClusteredAccumulator(prototype)
+    lazy = da.from_array(true, (25, 40)), da.from_array(pred, (60, 10))
+    assert accumulate(*lazy, clusters=da.from_array(ids, 7), into=into.copy()) == into.update(true, pred, clusters=ids)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sample_weight": TRUE}, "sample_weight is a ndarray"),
+        ({"sample_weight": da.ones(5999)}, r"sample_weight \(5999,\)"),
+        ({"sample_weight": -da.ones(6000)}, r"sample_weight\[0\]"),
+        ({"sample_weight": da.ones(6000), "into": DiceAccumulator(7)}, "takes none"),
+        ({"groups": frame_of()["true"].map_partitions(lambda part: part[::-1])}, "groups have different indexes"),
+        ({"groups": da.ones(6000), "into": ConfusionAccumulator()}, r"GroupedAccumulator\(into\)"),
+        ({"into": ClusteredAccumulator(ConfusionAccumulator())}, "Pass clusters="),
+        ({"into": SlidingWindow(ConfusionAccumulator(), batches=2)}, "into is a SlidingWindow"),
+    ],
+)
+def test_bad_weights_and_ids(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        accumulate(frame_of()["true"], frame_of()["pred"], **options)
