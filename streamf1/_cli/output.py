@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import os
+import shutil
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from streamf1._cli.targets import IMAGE, REPORT, STATE, Target, check_targets
 from streamf1._extras import require
 from streamf1._report import Section
 from streamf1._report.text import as_text
-from streamf1._text import shorten
+from streamf1._text import display_width, shorten
 from streamf1._warnings import collected
 
 
@@ -116,19 +117,33 @@ def _tables(sections: list[Section]) -> str:
     from rich.table import Table
     from rich.text import Text
 
-    # A narrow terminal may wrap a line, which loses nothing. Rich would squeeze out whole columns.
-    console = Console(highlight=False, width=10_000, height=100)
+    width = shutil.get_terminal_size().columns
+    console = Console(highlight=False, width=10_000, height=100)  # At the real width, Rich would cut cells short.
     with console.capture() as capture:
         for at, section in enumerate(sections):
             console.print(Text("\n" * bool(at) + section.title, "bold cyan"))
-            table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="none", border_style="dim")
-            for column, name in enumerate(section.header):
-                style = "bold" if name in ("F1", "F1 macro", "model") else "none"
-                table.add_column(Text(name), justify="left" if column < section.text_columns else "right", style=style)
-            for row in section.rows:
-                table.add_row(*map(Text, row))
-            if section.rows:
+            for part, columns in enumerate(_parts_that_fit(section, width) if section.rows else ()):
+                table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="none", border_style="dim")
+                for column in columns:
+                    name, is_text = section.header[column], column < section.text_columns
+                    style = "bold" if name in ("F1", "F1 macro", "model", "verdict") else "none"
+                    table.add_column(Text(name), justify="left" if is_text else "right", style=style)
+                for row in section.rows:
+                    table.add_row(*(Text(row[column]) for column in columns))
+                console.line(bool(part))
                 console.print(table)
             for note in section.notes:
-                console.print(Text(f" {note}", "dim") if section.header else Text(f"! {note}", "bold yellow"))
+                text = Text(f" {note}", "dim") if section.header else Text(f"! {note}", "bold yellow")
+                console.print(text, width=width, overflow="fold")
     return capture.get()
+
+
+def _parts_that_fit(section: Section, width: int) -> list[list[int]]:
+    """The columns of each part of a table that is too wide for the terminal. Every part repeats the first."""
+    widths = [max(map(display_width, column)) + 3 for column in zip(section.header, *section.rows, strict=True)]
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[at] for at in (*parts[-1], column)) > width + 1:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts

@@ -159,3 +159,12 @@ def test_output_replaces_no_other_file(name, text, run):
 def test_a_bad_question_still_saves_the_counts(run):
     run("score", "adverts.csv", "--save", "a.f1", "--pos-label", "nothing", status=2)
     assert streamf1.load("a.f1").n_samples == 100
+
+
+def test_gates_on_entities_cases_and_sets(run):
+    streamf1.SpanAccumulator().update([["O"]], [["O"]]).save("spans.f1")
+    assert "undefined" in run("report", "spans.f1", "--fail-under", "micro=0", status=1).stderr
+    streamf1.DiceAccumulator(2).update([[1, 0]], [[0, 1]]).save("dice.f1")
+    run("report", "dice.f1", "--fail-under", "macro=0", "--fail-under", "f1_pooled=0", "--labels", "1")
+    streamf1.SetAccumulator().update([["a"]], [["b"]]).save("sets.f1")
+    assert "is 0.0" in run("report", "sets.f1", "--fail-under", "samples=0.1", status=1).stderr

@@ -183,3 +183,12 @@ def test_an_undefined_comparison_fails_the_gate(metric, run, ask):
 def test_few_clusters_are_one_warning(run, ask):
     stderr = run(*ALL.split(), "--cluster-by", "label").stderr
     assert [line[:14] for line in stderr.splitlines()[1:]] == ["Warning: Fewer"]
+
+
+@pytest.mark.parametrize("prototype", [streamf1.DiceAccumulator(3), streamf1.SetAccumulator()])
+def test_states_saved_in_python(prototype, ask):
+    for name, pred in {"a": [1, 2], "b": [1, 0]}.items():
+        clustered = streamf1.ClusteredAccumulator(prototype)
+        clustered.update([[1, 2]] * 99, [pred] * 99, clusters=range(99)).save(f"{name}.f1")
+    a, b = ask("compare a.f1 b.f1 --fail-if-worse", status=1)["models"]
+    assert (a["score"], b["score"]) == (1, 0.5)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -51,6 +52,14 @@ def test_labels_stay_text_on_a_terminal():
     assert "\x1b[1" in shown
     assert "\x1b]" not in shown
     assert all(label in shown for label in ("[red]x[/red]", r"\x1b]0;t\x07", ":smile:", "<script>", "$x$"))
+
+
+def test_a_wide_table_is_split_to_fit_the_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "38")
+    lines = re.sub(r"\x1b\[[\d;]*m", "", on_terminal([*COMMAND, "score", "adverts.csv"], "stdout")).splitlines()
+    assert max(map(len, lines)) <= 38
+    realtor = [cell for line in lines if line.startswith(" Realtor ") for cell in line.split()[1:]]
+    assert realtor == ["0.900", "1.000", "0.947", "90"]
 
 
 def test_progress_only_on_a_terminal():
