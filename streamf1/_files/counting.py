@@ -27,6 +27,8 @@ from streamf1._text import printable, quote
 from streamf1._types import Array
 from streamf1._warnings import collected
 
+_ROLE_WORDS = {"true": "Truth", "pred": "prediction"}
+
 
 class Model(NamedTuple):
     """One of several models that were scored on the same rows."""
@@ -255,8 +257,6 @@ def _label_rows(side: Array | Lists | Numeric, repeats: Array | None) -> dict[in
 class _ColumnsRead:
     """Says which columns are read, and at the end warns of those that perhaps should have been."""
 
-    _WORDS = {"true": "Truth", "pred": "prediction"}  # noqa: RUF012
-
     def __init__(self, options: Options) -> None:
         self._options = options
         self.titles: list[str] = []  # Of the truth, and of each model.
@@ -278,7 +278,7 @@ class _ColumnsRead:
         by_family: dict[str, list[str]] = {}
         for role, title in chunk.titles.items():
             by_family.setdefault(family(role), []).append(title)
-        choice = ", ".join(f"{self._WORDS.get(name, name)}: {_several(titles)}" for name, titles in by_family.items())
+        choice = ", ".join(f"{_ROLE_WORDS.get(name, name)}: {_several(titles)}" for name, titles in by_family.items())
         if not is_aligned and choice not in self._stated:
             log.info("%s%s.", choice, f" (from {source.name})" if self._stated else "")
             self._stated.add(choice)

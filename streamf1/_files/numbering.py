@@ -7,7 +7,7 @@ import numpy as np
 from streamf1._files import limits
 from streamf1._files.batch import as_mask
 from streamf1._files.cells import Coded, Numeric
-from streamf1._files.columns import family, listing
+from streamf1._files.columns import by_side, family, listing
 from streamf1._files.keys import group_columns
 from streamf1._files.labels import MISSING, MISSING_WORDS, NO_ANSWER, Spellings, as_text, spelling
 from streamf1._files.layouts import Kept, Lists
@@ -135,7 +135,9 @@ class Numbering:
             parts = group_columns(samples.chunk, self._options.every).items()
             role = next(name for name, part in parts if not spelling(part.values[part.codes[row]]))
         else:  # A side may have several columns.
-            role = next(filter(lambda each: _is_blank(samples, each, role, row), samples.chunk.columns), role)
+            side = next((roles for roles in by_side(samples.chunk.columns) if role in roles), [])
+            cells = {each: as_text(samples.chunk.columns[each][row].as_py()).strip().lower() for each in side}
+            role = next((each for each, text in cells.items() if not text or text in MISSING_WORDS), role)
         fix = f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."
         if family(role) == "pred" and samples.layout.has_classes:
             fix += f" To count them as misses, give {flag('labels_from_truth', True)}."
@@ -147,13 +149,6 @@ def _lacking(side: Coded | Numeric) -> Array:
         return side.missing()
     flags = side.any_in_row(side.codes == MISSING)
     return flags if side.lengths is None else flags | (side.lengths < 0)
-
-
-def _is_blank(samples: Samples, role: str, first_role: str, row: int) -> bool:
-    if role.partition(":=")[0] != first_role.partition(":=")[0]:
-        return False
-    text = as_text(samples.chunk.columns[role][row].as_py()).strip()
-    return not text or text.lower() in MISSING_WORDS
 
 
 def _group_role(samples: Samples) -> str:
