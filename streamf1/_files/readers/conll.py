@@ -64,10 +64,9 @@ def _without_documents(data: bytes) -> bytes:
 def _cells(data: bytes, delimiter: str | None) -> tuple[Array, Array]:
     """The start and the end of each cell, by turns, and the number of cells on each line."""
     view = np.frombuffer(data, np.uint8)
-    is_gap = view == ord("\n")
-    for mark in delimiter or " \t":
-        is_gap |= view == ord(mark)
-    edges = np.flatnonzero(np.diff(is_gap, prepend=True))
+    is_gap = np.ones(len(view) + 1, bool)  # The text is taken to follow a gap.
+    is_gap[1:] = view <= ord(" ") if delimiter is None else (view == ord(delimiter)) | (view == ord("\n"))
+    edges = np.flatnonzero(is_gap[1:] != is_gap[:-1])
     edges_before = np.searchsorted(edges, positions(data, "\n"), "right")
     return edges, np.diff(edges_before // 2, prepend=0)
 

@@ -57,7 +57,7 @@ class Dialect:
         if self.escape is None or (escape := self.escape.encode()) not in data:
             return data
         data = self._doubled(data)
-        if _ESCAPED_ESCAPE not in data:
+        if _ESCAPED_ESCAPE[0] not in data:
             return data
         parts = data.split(b'"')
         parts[1::2] = [inside.replace(_ESCAPED_ESCAPE, escape) for inside in parts[1::2]]
@@ -107,8 +107,13 @@ class Dialect:
         """The first step of `standard`, which moves no byte."""
         if self.escape is None:
             return data
-        escape = self.escape.encode()
-        return data.replace(2 * escape, _ESCAPED_ESCAPE).replace(escape + b'"', b'""')
+        view, marks = np.frombuffer(data, np.uint8).copy(), positions(data[:-1], self.escape)
+        run_starts = np.maximum.accumulate(np.where(np.diff(marks, prepend=-2) > 1, marks, 0))
+        marks = marks[(marks - run_starts) % 2 == 0]  # In a run, every second one is itself escaped.
+        before_quotes, pairs = (marks[view[marks + 1] == ord(character)] for character in ('"', self.escape))
+        view[before_quotes] = ord('"')
+        view[pairs] = view[pairs + 1] = _ESCAPED_ESCAPE[0]
+        return view.tobytes()
 
     @lazy
     def _whole_rows(self) -> re.Pattern[bytes]:
