@@ -56,7 +56,7 @@ class Update(NamedTuple):
     tally: Callable[..., Tally]
     bounds: Callable[..., Sequence[Bounds] | None] | None = None
     itemwise: bool = False  # Whether each item is a sample, so that arrays of one shape may be flattened.
-    # Optional, and only for speed: `tally` without its checks, for buffered arrays that came with no extras.
+    # Optional, and only for speed: `tally` for arrays that the buffer has checked, and that came with no extras.
     of_buffered: Callable[..., Tally] | None = None
 
 

@@ -12,6 +12,7 @@ from streamf1._report.section import left_out, score_text
 from streamf1._scores.histograms import AREAS, Histograms
 from streamf1._scores.ranking import Bounded
 from streamf1._scores.thresholds import Goal, OperatingPoint
+from streamf1._text import label_text
 from streamf1._types import Array
 
 WIDE = 0.02  # Bounds that are further apart than this get a warning.
@@ -25,7 +26,7 @@ def with_thresholds(report: Report, totals: Histograms, goal: Goal | None) -> Re
     tables = [_bounds_table(areas, totals), _points_table(points, goal, totals)]
     if totals.labels:
         details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in enumerate(totals)]
-        tables.append(_label_table(details["labels"]))
+        tables.append(_label_table(details["labels"], report))
     warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
     if goal and math.isnan(points["chosen"].threshold):
         warnings += (f"No threshold on the grid gives {goal}.",)
@@ -94,7 +95,7 @@ def _points_table(points: dict[str, OperatingPoint[float]], goal: Goal | None, t
     return Section(title, ("goal", "threshold", "precision", "recall", "F1"), rows, [])
 
 
-def _label_table(labels: list[dict[str, Any]]) -> Section:
+def _label_table(labels: list[dict[str, Any]], report: Report) -> Section:
     title, notes = "By label, at its own best threshold", []
     if len(labels) > MAX_ROWS:
         title = f"The {MAX_ROWS} labels with the worst F1, at their own best thresholds"
@@ -102,7 +103,7 @@ def _label_table(labels: list[dict[str, Any]]) -> Section:
         labels = sorted(labels, key=lambda label: label["best"]["f1"])[:MAX_ROWS]
     rows = [
         (
-            str(label["label"]),
+            label_text(label["label"], report.names),
             *(score_text(label[name]["estimate"]) for name in AREAS),
             _threshold(label["best"]["threshold"]),
             score_text(label["best"]["f1"]),

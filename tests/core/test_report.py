@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 
-from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumulator
+from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumulator, ThresholdAccumulator
 
 
 def realtors():
@@ -110,6 +110,7 @@ def test_display_names_show_everywhere_and_change_no_label():
     assert "dog is never found" in str(report)
     assert ["dog", "cat", "1"] in map(str.split, str(report).splitlines())
     assert [(row["label"], row["name"]) for row in report.to_dict()["classes"]] == [(0, "cat"), (1, "dog")]
+    assert "cat" in str(ThresholdAccumulator(2, scale="logit").update([[0, 1]], [[0, 1]]).report(names={0: "cat"}))
 
 
 def test_weights_are_declared_and_amounts_are_readable():
