@@ -42,7 +42,7 @@ class Bounds(NamedTuple):
 
 BINARY = Bounds(0, 1)
 ANY_INTEGER = Bounds(-(2**63), 2**63 - 1)
-ANY_SCORE = Bounds(-(2**53), 2**53, whole=False)
+ANY_SCORE = Bounds(1 - 2**53, 2**53 - 1, whole=False)  # Integer scores beyond these are refused.
 
 
 class Update(NamedTuple):

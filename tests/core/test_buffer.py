@@ -112,3 +112,12 @@ def test_memory_stays_bounded():
     tracemalloc.stop()
     assert peak < 4 * 2**20
     assert acc.n_samples == 4600 * 256
+
+
+def test_an_integer_score_too_large_for_floats_raises_in_its_own_call():
+    acc, scores = ConfusionAccumulator(), BITS.astype(np.int64)
+    for _ in range(3):
+        acc.update_scores(LABELS, scores)
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        acc.update_scores(LABELS, with_last(scores, 2**53))
+    assert acc.n_samples == 36
