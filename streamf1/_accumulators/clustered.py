@@ -12,6 +12,7 @@ from streamf1._accumulators.uncertainty import score_name
 from streamf1._core.accumulator import Inner
 from streamf1._core.wrapper import Keyed, KeyedKind, Parts
 from streamf1._inputs.keys import CLUSTERS
+from streamf1._report import Report
 from streamf1._scores.differences import Comparison, macro_fall
 from streamf1._scores.distributions import check_level
 from streamf1._scores.intervals import Interval
@@ -24,6 +25,10 @@ from streamf1._types import ArrayLike, Label
 
 class ClusteredKind(KeyedKind):
     key = CLUSTERS
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        """Groups inside the clusters get no intervals, because theirs would take the rows as independent."""
+        return super().report(tally, scope._replace(level=None))
 
     def buckets(self, tally: Tally) -> Buckets:
         return Buckets(self.inner, Parts(self.inner, tally), self.total(tally))

@@ -207,3 +207,12 @@ def test_bad_requests():
         acc.interval(lambda rest: rest.f1(None))
     with pytest.raises(ValueError, match="pass them inside it"):
         acc.interval(lambda rest: rest.accuracy(), labels=[1])
+
+
+def test_groups_inside_clusters_get_no_intervals_that_ignore_the_clusters():
+    ids, true, pred, _ = patients(size=5)
+    acc = ClusteredAccumulator(GroupedAccumulator(ConfusionAccumulator()))
+    report = acc.update(true, pred, groups=ids % 2, clusters=ids).report(level=0.95)
+    assert report.intervals["f1_macro"] == acc.interval("f1_macro")[1:]
+    assert [group.intervals for group in report.groups.values()] == [None, None]
+    assert "By group" in str(report)
