@@ -51,6 +51,8 @@ class BinnedBatch:
         shape, hidden = true.shape, [true_hidden, score_hidden]
         if labels:
             shape, hidden = matrix_shape("y_true", shape, labels)[:1], [any_along(cells, -1) for cells in hidden]
+        elif extras.doubts and true.dtype.kind != "V":
+            extras.doubts.check_one_problem(true)
         repeats = None if counts is None else read_labels("counts", counts)
         self.batch = Batch(shape, extras, hidden=hidden, counts=repeats)
         self._ruler, self._shape = ruler, true.shape

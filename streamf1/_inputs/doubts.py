@@ -67,7 +67,7 @@ class Doubts:
             if width < 2 or not _is_one_hot(true, axis):
                 is_suspect = has_a_column_a_class and rows >= _SURE_ROWS and all(map(_is_binary, [true, *others]))
             elif rows >= _SURE_ROWS or has_a_column_a_class:
-                is_suspect = all(map(_is_binary, others))
+                is_suspect = all(other.min() >= 0 and other.max() <= 1 for other in others)
             else:
                 is_suspect = rows > 1 and all(_is_one_hot(other, axis) for other in others)
             if is_suspect:
@@ -77,6 +77,16 @@ class Doubts:
                     f"as a sample. For one class a row, pass argmax({axis}) of both sides; for several, use "
                     "MultilabelAccumulator. If each item is a sample, flatten the arrays.",
                 )
+
+    def check_one_problem(self, true: Array) -> None:
+        """Warn if the true labels of one binary problem look like one-hot rows."""
+        if true.ndim == 2 and len(true) >= _SURE_ROWS and true.shape[1] > 1 and _is_one_hot(true, 1):
+            self.warn(
+                "indicators",
+                f"y_true has shape {true.shape} and looks like one-hot rows, but each 0 and 1 is counted as a sample "
+                f"of one binary problem. Construct with num_labels={true.shape[1]}, or pass only the positive "
+                "class's column of both sides. If each item is a sample, flatten the arrays.",
+            )
 
 
 def _has_moved(names: list[Any], others: list[Any]) -> bool:

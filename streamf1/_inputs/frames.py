@@ -45,7 +45,10 @@ def matrix_labels(matrix: Any, labels: Any) -> Any:
     if labels is not None:
         check_column_order("matrix", matrix, list(labels))
     rows, columns = list(matrix.index), list(matrix.columns)
-    if rows != columns and (labels is None or set(rows) & set(columns)) and rows != list(range(len(rows))):
+    # A crosstab names its index, and the 0, 1, 2 of that one are labels, not the numbers of rows.
+    is_crosstab = matrix.index.name is not None and not any(isinstance(column, str) for column in columns)
+    has_row_labels = is_crosstab or rows != list(range(len(rows)))
+    if has_row_labels and rows != columns and (labels is None or set(rows) & set(columns)):
         raise ValueError(f"matrix has the rows {quote(rows)} but the columns {quote(columns)}. Reindex both alike.")
     return columns if labels is None else labels
 

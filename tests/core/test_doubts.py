@@ -13,6 +13,7 @@ from streamf1 import (
     MultilabelAccumulator,
     PairedAccumulator,
     SlidingWindow,
+    ThresholdAccumulator,
 )
 
 EYE, RNG = np.eye(10, dtype=int), np.random.default_rng(0)
@@ -25,6 +26,8 @@ DOUBTFUL = {
     "channels": (ConfusionAccumulator, lambda acc: acc.update(IMAGES, IMAGES[::-1]), r"argmax\(1\)"),
     "multi-hot": (lambda: ConfusionAccumulator(10), lambda acc: acc.update(EYE | WRONG, EYE), "multi-hot"),
     "scores": (ConfusionAccumulator, lambda acc: acc.update_scores(EYE, WRONG * 0.9, threshold=0.5), "one-hot"),
+    "nothing-predicted": (ConfusionAccumulator, lambda acc: acc.update(EYE, 0 * EYE), "one-hot"),
+    "bins": (lambda: ThresholdAccumulator(scale="logit"), lambda acc: acc.update(EYE, WRONG * 0.9), "num_labels=10"),
     "paired": (PairedAccumulator, lambda acc: acc.update(EYE, WRONG, EYE), "one-hot"),
     "grouped": (
         lambda: GroupedAccumulator(ConfusionAccumulator()),
@@ -110,3 +113,10 @@ def test_many_rows_of_many_labels_do_not_overflow():
     """Their flat positions pass 2**31, where numpy's default integer may have 32 bits."""
     rows = [[label] for label in range(50_000)]
     assert MultilabelAccumulator(50_000).update_sets(rows, rows[1:] + rows[-1:]).f1("micro") == 1 / 50_000
+
+
+def test_a_crosstab_whose_sides_have_other_integers_is_refused():
+    pandas = pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match=r"the rows \[0, 1\] but the columns \[1, 2\]"):
+        ConfusionAccumulator.from_matrix(pandas.crosstab(np.array([0, 1, 1]), np.array([1, 2, 2])))
+    assert ConfusionAccumulator.from_matrix(pandas.DataFrame([[1, 0], [0, 2]], columns=[1, 2])).labels == (1, 2)
