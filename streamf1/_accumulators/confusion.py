@@ -57,6 +57,9 @@ class ConfusionKind(Kind):
         label = Axis(self.declared, self.ignore)
         return [(label, label) if self.matrix else (label, index_axis(DROPPED))]
 
+    def keeps_pairs(self) -> bool:
+        return self.matrix
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         return self if self.declared else dataclasses.replace(self, ignore=labels.get(self.ignore, self.ignore))
 

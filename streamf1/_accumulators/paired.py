@@ -39,6 +39,9 @@ class PairedKind(Kind):
     def axes(self) -> Sequence[Sequence[Axis]]:
         return [[Axis(self.model.declared, self.model.ignore)] * 3]
 
+    def keeps_pairs(self) -> bool:
+        return True
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         return type(self)(self.model.renamed(labels))
 

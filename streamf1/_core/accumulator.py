@@ -12,6 +12,7 @@ from streamf1._atomic import write_atomically
 from streamf1._core.kind import Kind
 from streamf1._core.store import Store
 from streamf1._report import Report
+from streamf1._scores.classes import Classes
 from streamf1._scores.table import Scope
 from streamf1._state.tables import Cells
 from streamf1._state.tally import Tally
@@ -229,8 +230,18 @@ class Mergeable(Accumulator):
         return kind.report_with_intervals(tally, kind.checked_scope(tally, Scope(labels, pos_label, shown, level)))
 
     def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
-        """A new accumulator in which discovered labels and groups have other names. Those given one name add up."""
+        """A new accumulator in which discovered labels and groups have other names.
+
+        Groups that are given one name add up. So do labels, where there is a confusion matrix; otherwise it raises.
+        """
         tally, new_names, tables = self._store.read(), {"labels": labels, "groups": groups or {}}, []
+        if not self._kind.keeps_pairs() and isinstance(totals := self._kind.totals(tally), Classes):
+            seen = totals.seen.labels
+            if not totals.declared and len({labels.get(label, label) for label in seen}) < len(seen):
+                raise ValueError(
+                    "labels gives two labels one name, but these counts do not say which label was taken for which, "
+                    "so the scores would be wrong. Join the labels before they are counted."
+                )
         for table, axes in zip(tally.tables, self._kind.axes(), strict=True):
             cells = table.cells()
             columns = (

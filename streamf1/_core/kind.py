@@ -128,6 +128,10 @@ class Kind(ABC):
         """A bound on all sums of these counts, if they can overflow long before the rows do. Bounds are added up."""
         return 0
 
+    def keeps_pairs(self) -> bool:
+        """Whether the tables say which label was taken for which. Only then can two labels be joined into one."""
+        return False
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         """This kind with new names for any labels in its settings."""
         return self

@@ -73,6 +73,9 @@ class WrapperKind(Kind):
     def for_report(self, options: Mapping[str, Any]) -> Self:
         return dataclasses.replace(self, inner=self.inner.for_report(options))
 
+    def keeps_pairs(self) -> bool:
+        return self.inner.keeps_pairs()
+
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         return dataclasses.replace(self, inner=self.inner.renamed(labels))
 

@@ -333,12 +333,14 @@ def test_groups_clusters_and_windows_take_whole_sentences():
     assert window.f1("classwise") == {"A": 1}
 
 
-def test_renamed_types_add_up_and_later_ids_follow():
+def test_types_can_be_renamed_but_not_joined_and_later_ids_follow():
     acc = by_ids().update(TRUE, PRED)
-    joined = acc.renamed({"PER": "NAME", "LOC": "NAME"})
-    assert joined.f1("classwise") == {"NAME": acc.f1("micro")}
-    assert from_bytes(joined.to_bytes()).update([[3]], [[3]]).labels == ("NAME",)
-    assert joined.report().to_dict()["ill_formed"] == acc.report().to_dict()["ill_formed"]
+    renamed = acc.renamed({"PER": "WHO", "LOC": "WHERE"})
+    assert renamed.f1("classwise")["WHO"] == acc.f1("classwise")["PER"]
+    assert from_bytes(renamed.to_bytes()).update([[3]], [[3]]).labels == ("WHERE", "WHO")
+    assert renamed.report().to_dict()["ill_formed"] == acc.report().to_dict()["ill_formed"]
+    with pytest.raises(ValueError, match="two labels one name"):
+        acc.renamed({"PER": "NAME", "LOC": "NAME"})
 
 
 @pytest.mark.parametrize(("strict", "fate", "predicted"), [(False, "mended", 5), (True, "dropped", 4)])

@@ -193,3 +193,13 @@ def test_a_large_batch_in_groups_counts_as_each_group_alone(ids):
         grouped = GroupedAccumulator(prototype).update(*arrays, groups=groups)
         for group in ids.tolist():
             assert grouped[group] == prototype.copy().update(*(array[groups == group] for array in arrays))
+
+
+def test_labels_are_joined_only_where_the_matrix_is_kept():
+    def joined(matrix):
+        acc = GroupedAccumulator(ConfusionAccumulator(matrix=matrix)).update([1, 2], [2, 1], groups=[7, 8])
+        return acc.renamed({1: 2}, {7: 8})
+
+    assert joined(True).accuracy() == {8: 1}
+    with pytest.raises(ValueError, match="two labels one name"):
+        joined(False)
