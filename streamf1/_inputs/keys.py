@@ -54,6 +54,8 @@ def as_id(value: Any) -> Any:
 
     Midnight is written as a date, because pandas keeps dates as midnights.
     """
+    if type(value).__name__ == "Period":  # Of pandas: a month is 2024-01, and any other is named by its start.
+        return str(value) if value.freqstr == "M" else as_id(value.start_time)
     if not isinstance(value, np.datetime64 | datetime.date):
         return value
     if value != value:  # NaT is a missing value.

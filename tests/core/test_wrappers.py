@@ -203,3 +203,11 @@ def test_labels_are_joined_only_where_the_matrix_is_kept():
     assert joined(True).accuracy() == {8: 1}
     with pytest.raises(ValueError, match="two labels one name"):
         joined(False)
+
+
+@pytest.mark.parametrize(("unit", "group"), [("M", "2024-01"), ("W", "2024-01-08"), ("D", "2024-01-10")])
+def test_pandas_periods_are_groups(unit, group):
+    periods = pytest.importorskip("pandas").to_datetime(["2024-01-10"]).to_period(unit)
+    acc = GroupedAccumulator(ConfusionAccumulator()).update([1], [1], groups=periods)
+    assert list(acc) == [group]
+    assert acc[periods[0]].n_samples == 1
