@@ -1,7 +1,7 @@
 """PairedAccumulator: two models on the same rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from streamf1._scores import differences
 from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.differences import NO_COMPARISON, Comparison
 from streamf1._scores.distributions import critical_value
-from streamf1._scores.table import Scope, Score
+from streamf1._scores.table import BINARY_SCORES, Scope, Score
 from streamf1._state.tables import project
 from streamf1._state.tally import Tally
 from streamf1._types import ArrayLike, Label
@@ -24,7 +24,7 @@ from streamf1._types import ArrayLike, Label
 __all__ = ["Comparison", "PairedAccumulator"]  # Old pickles look for Comparison here.
 
 A, B = 1, 2  # The axes of the two models.
-USUAL = "f1_micro", "f1_macro", "f1_weighted"
+USUAL = "f1_micro", "f1_macro", "f1_weighted", *BINARY_SCORES
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,24 +72,27 @@ class PairedKind(Kind):
 
     def scores(self) -> Mapping[str, Score]:
         """Each of a model's scores three times: "a/mcc", "b/mcc" and "difference/mcc"."""
-        scores = [score for score in self.model.scores().values() if score.needs != "binary"]
-        return {own.name: own for score in scores for own in _of_both(score)}
+        return {own.name: own for score in self.model.scores().values() for own in _of_both(score)}
 
     def computed(self) -> Sequence[str]:
         return [f"{side}/{name}" for name in USUAL for side in ("a", "b", "difference")]
 
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
         found = {}
-        for name in USUAL:
+        for name in [score.name for score in self.model.scores_among(USUAL, scope)]:
             for side, axis in {"a": A, "b": B}.items():
                 own = uncertainty.interval(self.model, self.side(tally, axis), name, scope, level, uncertainty.REPORT)
                 found[f"{side}/{name}"] = own[1:]
             found[f"difference/{name}"] = self.compare(tally, name, scope, level)[1:3]
         return found
 
-    def _check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
+    def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
         """The scores take `labels`, though there is no one table of classes to list."""
-        super()._check_scope(totals if classwise else totals[0], scope, classwise)
+        if classwise:
+            raise ValueError("A PairedAccumulator has no one list of classes. Ask its .a or .b for classwise scores.")
+
+    def checked_scope(self, tally: Tally, scope: Scope) -> Scope:
+        return self.model.checked_scope(self.side(tally, A), scope)
 
     def compare(self, tally: Tally, name: str, scope: Scope, level: float) -> Comparison:
         z = critical_value(level)
@@ -107,11 +110,14 @@ def _of_both(score: Score) -> list[Score]:
     def difference(totals: tuple[SingleLabel, SingleLabel], scope: Scope) -> float:
         return score.read(totals[1], scope) - score.read(totals[0], scope)
 
-    name, title, (least, most) = score.name, score.title, score.limits
+    def row(prefix: str, title: str, read: Callable[[Any, Scope], float]) -> Score:
+        return score._replace(name=f"{prefix}/{score.name}", title=f"{score.title}, {title}", read=read)
+
+    least, most = score.limits
     return [
-        Score(f"a/{name}", f"{title}, a", lambda totals, scope: score.read(totals[0], scope), limits=score.limits),
-        Score(f"b/{name}", f"{title}, b", lambda totals, scope: score.read(totals[1], scope), limits=score.limits),
-        Score(f"difference/{name}", f"{title}, b minus a", difference, limits=(least - most, most - least)),
+        row("a", "a", lambda totals, scope: score.read(totals[0], scope)),
+        row("b", "b", lambda totals, scope: score.read(totals[1], scope)),
+        row("difference", "b minus a", difference)._replace(limits=(least - most, most - least)),
     ]
 
 

@@ -95,7 +95,8 @@ class Kind(ABC):
 
     def report(self, tally: Tally, scope: Scope) -> Report:
         """The standard report. A kind with more to say extends it, with `dataclasses.replace`."""
-        return build_report(self.totals(tally), tally, self._among(self.reported(), scope), self.headline(scope), scope)
+        scores = self.scores_among(self.reported(), scope)
+        return build_report(self.totals(tally), tally, scores, self.headline(scope), scope)
 
     def headline(self, scope: Scope) -> str:
         """The name of the main score, which leads the page and ranks groups."""
@@ -104,8 +105,8 @@ class Kind(ABC):
 
     def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
         """One group's row in a table of groups: the title and the value of each column, by name."""
-        totals = self.totals(tally)
-        return {score.name: (score.title, score.read(totals, scope)) for score in self._among(self.reported(), scope)}
+        totals, scores = self.totals(tally), self.scores_among(self.reported(), scope)
+        return {score.name: (score.title, score.read(totals, scope)) for score in scores}
 
     def outcomes(self, tally: Tally) -> Table | None:
         """The table (..., label, outcome) behind `Classes`, with any keys. With it, all groups are scored at once."""
@@ -152,18 +153,19 @@ class Kind(ABC):
     def compute(self, tally: Tally, scope: Scope, classwise: bool) -> dict[str, float]:
         """The scores of `computed`, and with `classwise` each class's F1."""
         totals = self.totals(tally)
-        self._check_scope(totals, scope, classwise)
-        values = {score.name: score.read(totals, scope) for score in self._among(self.computed(), scope)}
+        self.check_scope(totals, scope, classwise)
+        values = {score.name: score.read(totals, scope) for score in self.scores_among(self.computed(), scope)}
         return values | class_scores(totals, scope) if classwise else values
 
     def usual_names(self, scope: Scope) -> list[str]:
         """The names of the scores that the report or `compute()` gives."""
-        return [score.name for score in self._among(list(dict.fromkeys([*self.reported(), *self.computed()])), scope)]
+        names = list(dict.fromkeys([*self.reported(), *self.computed()]))
+        return [score.name for score in self.scores_among(names, scope)]
 
     def checked_scope(self, tally: Tally, scope: Scope) -> Scope:
         """The scope with its positive label chosen by all rows, so that it also serves any part of them."""
         totals = self.totals(tally)
-        self._check_scope(totals, scope)
+        self.check_scope(totals, scope)
         if "f1_binary" not in self.scores():
             return scope
         return scope._replace(pos_label=totals.checked_positive(scope.pos_label))
@@ -216,11 +218,13 @@ class Kind(ABC):
             if axis.allowed is None
         ]
 
-    def _among(self, names: Sequence[str], scope: Scope) -> list[Score]:
+    def scores_among(self, names: Sequence[str], scope: Scope) -> list[Score]:
+        """The scores of these names, but the binary ones only if there is a positive label."""
         scores = self.scores()
         return [scores[name] for name in names if scores[name].needs != "binary" or scope.pos_label is not None]
 
-    def _check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
+    def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
+        """Raise if the caller asks about classes or a positive label that this kind does not have."""
         if scope.pos_label is not None and "f1_binary" not in self.scores():
             raise ValueError(f"A {self.name} has no positive label to choose. Leave pos_label out.")
         if (classwise or scope.labels is not None) and not isinstance(totals, Classes):

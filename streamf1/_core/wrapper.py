@@ -70,6 +70,12 @@ class WrapperKind(Kind):
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
         return self.inner.intervals(self.total(tally), scope, level)
 
+    def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
+        self.inner.check_scope(totals, scope, classwise)
+
+    def checked_scope(self, tally: Tally, scope: Scope) -> Scope:
+        return self.inner.checked_scope(self.total(tally), scope)
+
     def for_report(self, options: Mapping[str, Any]) -> Self:
         return dataclasses.replace(self, inner=self.inner.for_report(options))
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from streamf1 import Comparison, ConfusionAccumulator, PairedAccumulator
+from streamf1 import ClusteredAccumulator, Comparison, ConfusionAccumulator, PairedAccumulator
 from tests.core.test_intervals import NAMES
 
 AVERAGES = ["binary", "micro", "macro", "weighted"]
@@ -218,3 +218,15 @@ def test_the_report_has_both_models_and_their_difference():
 def test_grouped_rows_count_as_their_number():
     grouped = PairedAccumulator().add_counts([0, 1], [0, 0], [1, 1], [2, 1])
     assert grouped == PairedAccumulator().update([0, 0, 1], [0, 0, 0], [1, 1, 1])
+
+
+def test_binary_scores_and_labels_serve_a_pair_inside_wrappers_too():
+    true, a, b = sample(classes=2)
+    pair = PairedAccumulator().update(true, a, b)
+    difference = f1_score(true, b, pos_label=0) - f1_score(true, a, pos_label=0)
+    assert pair.compute(pos_label=0)["difference/f1_binary"] == pytest.approx(difference)
+    assert "a/f1_binary" not in pair.compute()
+    assert pair.report(level=0.95).intervals["difference/f1_binary"] == pair.compare("binary")[1:3]
+    clustered = ClusteredAccumulator(pair).update(true, a, b, clusters=np.arange(len(true)))
+    assert clustered.compute(labels=[0], pos_label=0) == pair.compute(labels=[0], pos_label=0)
+    assert clustered.interval("difference/f1_binary", pos_label=0).estimate == pytest.approx(difference)
