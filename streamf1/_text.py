@@ -1,7 +1,7 @@
 """Users' text, made safe to show."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 
 # Messages name flags on the command line, and keywords elsewhere.
@@ -38,6 +38,12 @@ def label_text(label: object, names: Mapping[str, str] | None = None, limit: int
 def quote(value: object) -> str:
     """A value as an error message shows it."""
     return shorten(repr(value), 100)
+
+
+def and_more(shown: Iterable[str], count: int) -> str:
+    """The first few of `count` things, for a message: "a, b and 7 more"."""
+    shown = list(shown)
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
 
 
 def display_width(text: str) -> int:

@@ -31,7 +31,7 @@ from streamf1._state.outcomes import DROPPED, FN, FP, TP, class_totals, outcomes
 from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
-from streamf1._text import quote
+from streamf1._text import and_more, quote
 from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, FloatArray, Label
 
 Empty: TypeAlias = Literal["skip_both", "skip_true", "one"]
@@ -285,8 +285,7 @@ def _class_table(rows: list[dict[str, Any]], notes: list[str], scope: Scope) -> 
 
 def _never_found(rows: list[dict[str, Any]], scope: Scope) -> Iterator[str]:
     if missed := [scope.show(row["label"]) for row in rows if row["support"] and not row["pooled"]]:
-        more = f" and {len(missed) - 3:,} more" if len(missed) > 3 else ""
-        yield f"Never found in any case: {', '.join(missed[:3])}{more}."
+        yield f"Never found in any case: {and_more(missed[:3], len(missed))}."
 
 
 class DiceAccumulator(Mergeable, kind=DiceKind):

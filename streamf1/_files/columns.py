@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from streamf1._files.labels import strip
 from streamf1._files.options import Names, Options, as_list, flag
 from streamf1._files.sources import Source
-from streamf1._text import quote
+from streamf1._text import and_more, quote
 
 USUAL_NAMES = {
     "true": ("y_true", "label", "target", "gold", "actual", "truth", "obs"),
@@ -147,8 +147,7 @@ def titles(names: Mapping[str, str]) -> dict[str, str]:
 
 
 def listing(values: Sequence[object], most: int = 5) -> str:
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(quote, values[:most])) + more or "none"
+    return and_more(map(quote, values[:most]), len(values)) or "none"
 
 
 def _asked(options: Options) -> dict[str, Names | None]:

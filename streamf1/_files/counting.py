@@ -23,7 +23,7 @@ from streamf1._files.samples import Samples, read_samples
 from streamf1._files.settling import Counts, settle, settle_missing_words
 from streamf1._files.sources import FileError, Source, log
 from streamf1._files.strays import Strays
-from streamf1._text import printable, quote
+from streamf1._text import and_more, printable, quote
 from streamf1._types import Array
 from streamf1._warnings import collected
 
@@ -297,4 +297,4 @@ class _ColumnsRead:
 
 
 def _several(titles: list[str]) -> str:
-    return " and ".join(titles) if len(titles) < 3 else f"{titles[0]} and {len(titles) - 1:,} more"
+    return " and ".join(titles) if len(titles) < 3 else and_more(titles[:1], len(titles))

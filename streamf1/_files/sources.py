@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from streamf1._files.options import PathLike
-from streamf1._text import printable
+from streamf1._text import and_more, printable
 
 log = logging.getLogger("streamf1")
 
@@ -140,7 +140,7 @@ def find_sources(paths: Iterable[PathLike]) -> list[Source]:
 
 def name_of(sources: list[Source]) -> str:
     """What a message calls all of these files."""
-    return sources[0].name + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
+    return and_more([sources[0].name], len(sources))
 
 
 def warn_of_repeats(paths: Iterable[PathLike]) -> None:

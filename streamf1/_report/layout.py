@@ -7,7 +7,7 @@ import numpy as np
 
 from streamf1._report.section import MAX_ROWS, Section, amount_text, counted, interval_text, left_out, score_text
 from streamf1._report.segments import Segments
-from streamf1._text import label_text
+from streamf1._text import and_more, label_text
 
 if TYPE_CHECKING:
     from streamf1._report.report import Report
@@ -57,12 +57,11 @@ def _warnings(report: "Report") -> Iterator[str]:
     classes = report.classes
     missed = np.flatnonzero((classes.recall == 0) & (classes.support > 0))
     missed = missed[np.argsort(-classes.support[missed], kind="stable")]
-    names = ", ".join(map(report._shown, classes.label[missed[:3]].tolist()))
+    names = and_more(map(report._shown, classes.label[missed[:3]].tolist()), len(missed))
     if len(missed) == 1:
         yield f"{names} is never found: 0 of {amount_text(classes.support[missed[0]].item())}."
     elif len(missed) and report.nouns:
-        more = f" and {len(missed) - 3:,} more" if len(missed) > 3 else ""
-        yield f"{len(missed):,} {report.nouns[1]} are never found: {names}{more}."
+        yield f"{len(missed):,} {report.nouns[1]} are never found: {names}."
 
 
 def class_table(report: "Report", limit: int = MAX_ROWS) -> Section | None:

@@ -7,7 +7,7 @@ import numpy as np
 from streamf1._lock import lazy
 from streamf1._state.column import Column
 from streamf1._state.tables import Grid, Table
-from streamf1._text import quote
+from streamf1._text import and_more, quote
 from streamf1._types import Array, Label
 
 
@@ -82,8 +82,7 @@ class Vocabulary:
     def __str__(self) -> str:
         if self.span and len(self) > 2:
             return f"{self.span[0]} to {self.span[-1]}"
-        first = ", ".join(map(quote, self.at(np.arange(min(len(self), 8))).values().tolist()))
-        return first + (f" and {len(self) - 8:,} more" if len(self) > 8 else "")
+        return and_more(map(quote, self.at(np.arange(min(len(self), 8))).values().tolist()), len(self))
 
     @lazy
     def _positions(self) -> dict[Label, int]:

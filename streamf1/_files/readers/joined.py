@@ -26,7 +26,7 @@ from streamf1._files.readers.parallel import Meter, thread_count
 from streamf1._files.readers.request import ID, Choice, holds_labels
 from streamf1._files.readers.staging import Staged, literal
 from streamf1._files.sources import FileError, Source, log
-from streamf1._text import printable, quote, shorten
+from streamf1._text import and_more, printable, quote, shorten
 
 _MEMORY = "400MB"  # DuckDB's own. Python, Arrow and the blocks in flight come on top.
 _EXAMPLES = 3
@@ -204,5 +204,4 @@ def _counted(count: int, noun: str, which: str = "") -> str:
 
 
 def _listed(examples: list[tuple[Any, ...]], count: int) -> str:
-    ids = ", ".join(quote(as_text(example[0])) for example in examples)
-    return f"{ids} and {count - len(examples):,} more" if count > len(examples) else ids
+    return and_more((quote(as_text(example[0])) for example in examples), count)
