@@ -27,7 +27,7 @@ from streamf1._scores.classes import Classes, Selection
 from streamf1._scores.counts import ClassCounts, divide
 from streamf1._scores.table import Scope, Score
 from streamf1._state.column import Column
-from streamf1._state.outcomes import DROPPED, FN, FP, TP, class_totals, outcomes_of
+from streamf1._state.outcomes import by_keys, class_totals, outcomes_of
 from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
@@ -258,12 +258,8 @@ class DiceKind(Kind):
 def _by_case_and_class(pixels: Cells, ignore: int | None) -> tuple[Array, Array, ClassCounts]:
     """The case, the class and the counts of each class that a case has on either side."""
     outcomes = outcomes_of(add_up([pixels])).cells()
-    outcomes = outcomes.take(~outcomes.columns[1].equals(ignore))
-    case, label, outcome = (column.codes for column in outcomes.columns)
-    is_first = np.append(True, (case[1:] != case[:-1]) | (label[1:] != label[:-1]))
-    counts = np.zeros((4, np.count_nonzero(is_first)), np.int64)
-    counts[outcome, np.cumsum(is_first) - 1] = outcomes.counts
-    return case[is_first], label[is_first], ClassCounts(counts[TP], counts[FP], counts[FN], counts[DROPPED])
+    (case, label), counts = by_keys(outcomes.take(~outcomes.columns[1].equals(ignore)))
+    return case.codes, label.codes, ClassCounts(*counts)
 
 
 def _digits(scores: FloatArray) -> tuple[Array, Array]:

@@ -15,8 +15,8 @@ from streamf1._scores.counts import ClassCounts, divide
 from streamf1._scores.decisions import Multilabel
 from streamf1._scores.table import Scope
 from streamf1._state.column import Column
-from streamf1._state.outcomes import OUTCOMES
-from streamf1._state.tables import Table, project
+from streamf1._state.outcomes import by_keys
+from streamf1._state.tables import Cells, Table, project
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array
 
@@ -77,9 +77,5 @@ def by_group(outcomes: Table, groups: Vocabulary, whole: Classes, average: str, 
 def _per_class(outcomes: Table, groups: Vocabulary) -> tuple[Array, Column, ClassCounts]:
     """For each class in each group: the group's position, the label, and its counts."""
     cells = project(outcomes, 0, -2, -1).cells()
-    group, label, outcome = cells.columns or [Column.of([])] * 3
-    starts = np.ones(len(cells.counts), bool)
-    starts[1:] = (group.codes[1:] != group.codes[:-1]) | (label.codes[1:] != label.codes[:-1])
-    counts = np.zeros((len(OUTCOMES), np.count_nonzero(starts)))
-    counts[outcome.codes, np.cumsum(starts) - 1] = cells.counts
-    return groups.find(group.take(starts)), label.take(starts), ClassCounts(*counts)
+    (group, label), counts = by_keys(cells if cells.columns else Cells.of([Column.of([])] * 3))
+    return groups.find(group), label, ClassCounts(*counts.astype(np.float64))

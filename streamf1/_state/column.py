@@ -84,9 +84,16 @@ def share_names(columns: Iterable[Column]) -> list[Column]:
 def distinct(values: Array) -> Array:
     """As `np.unique`, which hashes and is several times slower on many integers."""
     values = np.sort(values)
-    first = np.ones(len(values), bool)
-    first[1:] = values[1:] != values[:-1]
-    return values[first]
+    return values[first_of_runs([values])]
+
+
+def first_of_runs(columns: Sequence[Array]) -> Array:
+    """Which rows of these columns differ from the row before. The first always does."""
+    is_first = np.zeros(len(columns[0]), bool)
+    is_first[:1] = True
+    for column in columns:
+        is_first[1:] |= column[1:] != column[:-1]
+    return is_first
 
 
 def union(columns: Iterable[Column]) -> Column:

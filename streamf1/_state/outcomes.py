@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamf1._state.column import Column
+from streamf1._state.column import Column, first_of_runs
 from streamf1._state.tables import EMPTY, Cells, Grid, Table, add_up
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array
@@ -63,8 +63,14 @@ def by_label(outcomes: Table) -> tuple[Vocabulary, Array]:
         return Vocabulary(Column(used + low)), counts
     if not len(outcomes.counts):
         return Vocabulary(range(0)), np.zeros((len(OUTCOMES), 0), np.int64)
-    labels, outcome = outcomes.columns
-    new = np.append(True, labels.codes[1:] != labels.codes[:-1])
-    counts = np.zeros((len(OUTCOMES), np.count_nonzero(new)), outcomes.counts.dtype)
-    counts[outcome.codes, np.cumsum(new) - 1] = outcomes.counts
-    return Vocabulary(Column(labels.codes[new].astype(np.int64), labels.names)), counts
+    (labels,), counts = by_keys(outcomes)
+    return Vocabulary(Column(labels.codes.astype(np.int64), labels.names)), counts
+
+
+def by_keys(outcomes: Cells) -> tuple[list[Column], Array]:
+    """The distinct keys of an added-up table (*keys, outcome), and their counts as an array (outcome, key)."""
+    *keys, outcome = outcomes.columns
+    is_first = first_of_runs([key.codes for key in keys])
+    counts = np.zeros((len(OUTCOMES), np.count_nonzero(is_first)), outcomes.counts.dtype)
+    counts[outcome.codes, np.cumsum(is_first) - 1] = outcomes.counts
+    return [key.take(is_first) for key in keys], counts

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamf1._state.column import Column, share_names
+from streamf1._state.column import Column, first_of_runs, share_names
 from streamf1._types import INT64_MAX, Array
 
 
@@ -152,13 +152,13 @@ def _add_by_key(parts: list[Cells], lows: tuple[int, ...], shape: tuple[int, ...
     if len(parts) == 1 and (each := parts[0].counts).strides == (0,) and each.dtype == np.int64:
         # Rows that all count the same need no order to carry their counts by, and a plain sort is far quicker.
         keys.sort()
-        firsts = _run_starts([keys])
+        firsts = np.flatnonzero(first_of_runs([keys]))
         return _unpack(keys[firsts], np.diff(firsts, append=len(keys)) * each[0], lows, shape)
     order = np.argsort(keys)
     keys = keys[order]
     counts = _counts(parts)[order]
     del order
-    firsts = _run_starts([keys])
+    firsts = np.flatnonzero(first_of_runs([keys]))
     keys = keys[firsts]
     counts = np.add.reduceat(counts, firsts)
     del firsts
@@ -171,7 +171,7 @@ def _add_by_column(parts: list[Cells]) -> Cells:
     columns = [np.concatenate([column.codes for column in axis], dtype=np.int64) for axis in axes]
     order = np.lexsort(columns[::-1])
     columns = [column[order] for column in columns]
-    firsts = _run_starts(columns)
+    firsts = np.flatnonzero(first_of_runs(columns))
     counts = np.add.reduceat(_counts(parts)[order], firsts)
     return Cells(tuple(Column(column[firsts]) for column in columns), counts)
 
@@ -182,14 +182,6 @@ def _count_type(parts: Sequence[Table]) -> type:
 
 def _counts(parts: list[Cells]) -> Array:
     return np.concatenate([part.counts for part in parts], dtype=_count_type(parts))
-
-
-def _run_starts(columns: list[Array]) -> Array:
-    new = np.zeros(len(columns[0]), bool)
-    new[:1] = True
-    for column in columns:
-        new[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(new)
 
 
 def _pack(cells: Cells, lows: Sequence[int], shape: Sequence[int]) -> Array:
