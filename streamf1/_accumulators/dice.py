@@ -125,7 +125,7 @@ class Cases(Classes):
 def _rows_of(table: Table) -> tuple[Array, Array, Array]:
     """The two columns and the counts of a table."""
     cells = table.cells()
-    first, second = (column.codes for column in cells.columns) if cells.columns else (cells.counts, cells.counts)
+    first, second = cells.integers(2)
     return first, second, cells.counts
 
 

@@ -39,7 +39,7 @@ class Overlaps(Totals):
     averages: ClassVar[tuple[str, ...]] = ("micro", "samples")
 
     def __init__(self, cells: Cells, rows: int) -> None:
-        tp, fp, fn = [column.codes.astype(np.int64) for column in cells.columns] or [cells.counts] * 3
+        tp, fp, fn = (column.astype(np.int64) for column in cells.integers(3))
         self.counts, self.amounts, self.rows = ClassCounts(tp, fp, fn, np.zeros_like(tp)), cells.counts, rows
 
     def terms(self, average: str, labels: ArrayLike, pos_label: PosLabel) -> tuple[ClassCounts, Array | None]:

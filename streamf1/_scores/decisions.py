@@ -171,7 +171,7 @@ class Multilabel(Decisions):
                 "how whole rows fare. Count the rows with MultilabelAccumulator.update_scores at this threshold."
             )
         cells = self._by_row
-        tp, fp, fn, dropped = [column.codes.astype(np.int64) for column in cells.columns] or [cells.counts] * 4
+        tp, fp, fn, dropped = (column.astype(np.int64) for column in cells.integers(4))
         return ClassCounts.among(len(self.vocabulary), tp, fp, fn, dropped), cells.counts
 
     def _with_negatives(self, outcomes: Array) -> ClassCounts:

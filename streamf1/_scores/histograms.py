@@ -27,9 +27,7 @@ class Histograms:
 
     def __init__(self, cells: Cells, labels: int | None, edges: FloatArray, scale: str) -> None:
         self.labels, self.edges, self.scale, self._counts = labels, edges, scale, cells.counts
-        no_rows: list[Array] = [np.zeros(0, np.int64)] * 3
-        columns: list[Array] = [column.codes for column in cells.columns] or no_rows
-        self._label, self._bin, self._truth = columns
+        self._label, self._bin, self._truth = cells.integers(3)
 
     def __iter__(self) -> Iterator[Array]:
         starts = np.searchsorted(self._label, np.arange((self.labels or 1) + 1))

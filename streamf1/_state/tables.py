@@ -34,6 +34,10 @@ class Cells:
     def take(self, rows: Array | slice) -> "Cells":
         return Cells.of((column.take(rows) for column in self.columns), self.counts[rows])
 
+    def integers(self, axes: int) -> list[Array]:
+        """The columns of a table of integers. An empty table has no columns, so it is told how many."""
+        return [column.codes for column in self.columns] or [np.zeros(0, np.int64)] * axes
+
     def used(self, axis: int) -> Column:
         """The values that occur along an axis."""
         return self.columns[axis]
