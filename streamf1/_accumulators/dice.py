@@ -20,7 +20,7 @@ from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_DICE_CLASSES
 from streamf1._lock import lazy
 from streamf1._report import MAX_ROWS, ClassScores, Report, Section
-from streamf1._report.section import amount_text, counted, left_out, score_text
+from streamf1._report.section import amount_text, counted, left_out, records, score_text
 from streamf1._scores import formulas
 from streamf1._scores.averaging import Formula
 from streamf1._scores.classes import Classes, Selection
@@ -214,9 +214,7 @@ class DiceKind(Kind):
             "cases": cases.cases("skip_both")[shown],
             "support": cases.cases("skip_true")[shown],
         }
-        rows = [
-            dict(zip(columns, row, strict=True)) for row in zip(*(c.tolist() for c in columns.values()), strict=True)
-        ]
+        rows = records(columns)
         unknown, unseen = np.full(len(shown), math.nan), len(cases.chosen(scope.labels)) - len(shown)
         return dataclasses.replace(
             super().report(tally, scope),

@@ -12,7 +12,7 @@ from streamf1._cli.view import LEVEL, View
 from streamf1._files.settling import innermost
 from streamf1._report import MAX_ROWS, Section, html, layout
 from streamf1._report.markdown import as_markdown
-from streamf1._report.section import amount_text, counted, left_out, score_text
+from streamf1._report.section import amount_text, counted, left_out, score_text, without_nan
 from streamf1._report.segments import TIME
 from streamf1._scores.differences import NO_COMPARISON, Comparison, holm
 from streamf1._text import label_text
@@ -92,20 +92,19 @@ class Leaderboard:
     def to_dict(self) -> dict[str, Any]:
         models = []
         for entry in self.entries:
-            model = {"name": entry.name, "score": _or_none(entry.score)}
+            model = {"name": entry.name, "score": entry.score}
             if entry.comparison is not None:
-                model |= {name: _or_none(value) for name, value in entry.comparison._asdict().items()}
+                model |= entry.comparison._asdict()
                 model["verdict"] = entry.verdict
             models.append(model if entry.report.n_invalid is None else model | {"n_invalid": entry.report.n_invalid})
         result = {"n_samples": self.entries[0].report.n_samples, "metric": self.metric, "models": models}
         if self.groups is not None:
             result["groups"] = {str(name): self._group_dict(group) for name, group in self.groups.items()}
-        return result
+        return dict(without_nan(result))
 
     def _group_dict(self, group: Group) -> dict[str, Any]:
         models = [
-            {"name": entry.name, "score": _or_none(score)}
-            | ({"difference": _or_none(score - group.scores[0])} if entry.comparison else {})
+            {"name": entry.name, "score": score} | ({"difference": score - group.scores[0]} if entry.comparison else {})
             for entry, score in zip(self.entries, group.scores, strict=True)
         ]
         return {"n_samples": group.rows, "models": models}
@@ -209,7 +208,3 @@ def _comparison_cells(comparison: Comparison | None, digits: int) -> tuple[str, 
         return "-", "-", "-"
     p_text = "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
     return f"{difference:+z.{digits}f}", f"{low:+.{digits}f} to {high:+.{digits}f}", p_text
-
-
-def _or_none(value: float) -> float | None:
-    return None if math.isnan(value) else value

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamf1._report.section import MAX_ROWS, Section, amount_text, counted, interval_text, left_out, score_text
+from streamf1._report.section import (
+    MAX_ROWS,
+    Section,
+    amount_text,
+    counted,
+    interval_text,
+    left_out,
+    score_text,
+    threshold_text,
+)
 from streamf1._report.segments import Segments
 from streamf1._text import and_more, label_text
 
@@ -134,8 +143,7 @@ def group_table(report: "Report", limit: int = MAX_ROWS) -> Section | None:
 def _cell(name: str, value: float) -> str:
     if name in ("rows", "positives"):
         return amount_text(value)
-    is_threshold = name.endswith("threshold") and value == value
-    return repr(value) if is_threshold else score_text(value)  # A threshold is in full, so that it can be typed again.
+    return threshold_text(value) if name.endswith("threshold") else score_text(value)
 
 
 def _group_notes(segments: Segments, hidden: int) -> Iterator[str]:

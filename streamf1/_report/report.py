@@ -1,6 +1,5 @@
 """Report: the numbers that `report()` gives, and the calls that show them."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from streamf1._extras import require
 from streamf1._report import html, layout
 from streamf1._report.markdown import as_markdown
-from streamf1._report.section import Section
+from streamf1._report.section import Section, records, without_nan
 from streamf1._report.segments import Segments
 from streamf1._report.text import as_text
 from streamf1._state.tables import Cells
@@ -68,8 +67,7 @@ class Report:
         if self.pos_label is not None:
             result["pos_label"] = self.pos_label
         if self.nouns:
-            rows = zip(*(column.tolist() for column in self.classes), strict=True)
-            result["classes"] = [dict(zip(ClassScores._fields, row, strict=True)) for row in rows]
+            result["classes"] = records(self.classes._asdict())
         if "mcc" in self.scores:  # Only a classifier has a baseline, or mistakes one class for another.
             label, scores = self.baseline or (None, {})
             result["majority_baseline"] = self.baseline and {"label": label, **layout.by_name(scores)}
@@ -80,14 +78,14 @@ class Report:
             result["n_invalid"] = self.n_invalid
         if self.intervals is not None:
             result["intervals"] = {name: list(ends) for name, ends in self.intervals.items()}
-        result = _strict(result | dict(self.details or {}))
+        result = without_nan(result | dict(self.details or {}))
         if self.names is not None:
             for row in result.get("classes", ()):
                 row["name"] = self.names.get(str(row["label"]), str(row["label"]))
         if self.groups is not None:
             result["groups"] = {str(group): report.to_dict() for group, report in self.groups.items()}
         if self.segments is not None:
-            result["segments"] = _strict(self.segments.records())
+            result["segments"] = without_nan(self.segments.records())
         return result
 
     def to_html(self, *, title: str = "streamf1 report") -> str:
@@ -102,12 +100,12 @@ class Report:
         """A DataFrame with a row for each group, or else for each class, or else one row of the scores."""
         pandas = require("pandas", "pandas")
         if self.segments is not None:
-            records, key = self.segments.records(), "group"
+            rows, key = self.segments.records(), "group"
         elif self.nouns:
-            records, key = self.to_dict()["classes"], "label"
+            rows, key = self.to_dict()["classes"], "label"
         else:
             return pandas.DataFrame([layout.by_name(self.scores)])
-        return pandas.DataFrame(records, index=[record[key] for record in records])
+        return pandas.DataFrame(rows, index=[row[key] for row in rows])
 
     def sections(self) -> list[Section]:
         """The printed report as tables of text, in which labels can do nothing to a terminal."""
@@ -124,11 +122,3 @@ class Report:
 
     def _repr_html_(self) -> str:
         return html.as_fragment(self.sections())
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,7 +1,10 @@
-"""A section of a report, and how numbers are written in it. Every form of the report shows these."""
+"""A section of a report, and how numbers are written in every form of the report."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from streamf1._types import Array
 
 MAX_ROWS = 20  # Of a longer table, a terminal or a pull request shows the worst rows.
 
@@ -24,6 +27,11 @@ def score_text(score: float, digits: int = 3) -> str:
     return "-" if math.isnan(score) else f"{score:z.{digits}f}"
 
 
+def threshold_text(threshold: float) -> str:
+    """In full, so that it can be typed again."""
+    return "-" if math.isnan(threshold) else repr(threshold)
+
+
 def interval_text(ends: tuple[float, float] | None) -> str:
     if ends is None:
         return ""
@@ -44,3 +52,18 @@ def counted(count: int, singular: str, plural: str) -> str:
 def left_out(count: int) -> str:
     """The note under a table that is cut short."""
     return f"{count:,} more are left out here; the dict and the JSON have them all."
+
+
+def records(columns: Mapping[str, Array]) -> list[dict[str, Any]]:
+    """A dict of Python's own values for each row of these columns."""
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def without_nan(value: Any) -> Any:
+    """The same value as strict JSON allows it, with None for each NaN."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(without_nan, value))
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamf1._lock import lazy
+from streamf1._report.section import records
 from streamf1._scores import formulas
 from streamf1._scores.classes import Classes
 from streamf1._scores.counts import ClassCounts, divide
@@ -47,8 +48,7 @@ class Segments:
 
     def records(self) -> list[dict[str, Any]]:
         columns = {"group": self.groups, **self.columns}
-        rows = zip(*(column[self.order].tolist() for column in columns.values()), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        return records({name: column[self.order] for name, column in columns.items()})
 
 
 def by_group(outcomes: Table, groups: Vocabulary, whole: Classes, average: str, scope: Scope) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamf1._report import MAX_ROWS, Report, Section
-from streamf1._report.section import left_out, score_text
+from streamf1._report.section import left_out, score_text, threshold_text
 from streamf1._scores.histograms import AREAS, Histograms
 from streamf1._scores.ranking import Bounded
 from streamf1._scores.thresholds import Goal, OperatingPoint
@@ -90,7 +90,7 @@ def _bounds_table(areas: dict[str, Bounded[float]], totals: Histograms) -> Secti
 
 def _points_table(points: dict[str, OperatingPoint[float]], goal: Goal | None, totals: Histograms) -> Section:
     titles = {"best": "best F1", "chosen": str(goal)}
-    rows = [(titles[name], _threshold(point[0]), *map(score_text, point[1:])) for name, point in points.items()]
+    rows = [(titles[name], threshold_text(point[0]), *map(score_text, point[1:])) for name, point in points.items()]
     title = "One threshold for all labels, micro average" if totals.labels else "Thresholds"
     return Section(title, ("goal", "threshold", "precision", "recall", "F1"), rows, [])
 
@@ -105,14 +105,9 @@ def _label_table(labels: list[dict[str, Any]], report: Report) -> Section:
         (
             label_text(label["label"], report.names),
             *(score_text(label[name]["estimate"]) for name in AREAS),
-            _threshold(label["best"]["threshold"]),
+            threshold_text(label["best"]["threshold"]),
             score_text(label["best"]["f1"]),
         )
         for label in labels
     ]
     return Section(title, ("label", *(title for title, _ in AREAS.values()), "threshold", "F1"), rows, notes)
-
-
-def _threshold(value: float) -> str:
-    """In full, so that it can be typed again."""
-    return "-" if math.isnan(value) else repr(value)
