@@ -1,9 +1,7 @@
 """Multilabel input: indicator matrices, dense or sparse, and collections of labels."""
 
-import importlib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +11,9 @@ from streamf1._inputs.batch import Batch
 from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.frames import column_names, library_of
 from streamf1._inputs.labels import checked, checked_where, read_labels, rows_labelled
+from streamf1._inputs.ragged import as_list, read_ragged
 from streamf1._limits import MAX_CLASSES
 from streamf1._state.column import Column
-from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
 
 
@@ -149,21 +147,9 @@ def _are_indicators(lengths: Array, labels: Column) -> bool:
 def read_sets(name: str, values: ArrayLike) -> Sets:
     if column_names(values) is not None:
         raise TypeError(f"{name} is a table. Pass one column of collections, or use update for indicators.")
-    if library_of(values) == "pyarrow" and hasattr(values.type, "value_field") and not values.null_count:
-        values = values.combine_chunks() if hasattr(values, "combine_chunks") else values
-        return Sets(
-            name, np.asarray(importlib.import_module("pyarrow.compute").list_value_length(values)), values.flatten()
-        )
-    if isinstance(values, str | bytes | Mapping | set | frozenset) or not hasattr(values, "__len__"):
-        raise TypeError(f"{name} is a {type(values).__name__}. Pass a list with one collection of labels a row.")
-    convert = next((getattr(values, way) for way in ("to_pylist", "to_list", "tolist") if hasattr(values, way)), None)
-    rows = [row.tolist() if hasattr(row, "tolist") else row for row in (convert() if convert else values)]
-    if not set(map(type, rows)) <= {list, tuple, set, frozenset}:
-        for index, row in enumerate(rows):
-            if isinstance(row, str | bytes | Mapping) or not isinstance(row, Iterable) or not hasattr(row, "__len__"):
-                raise TypeError(
-                    f"{name}[{index}] is {quote(row)}, but a row is a collection of labels. "
-                    "Write one label as [label], and none as []."
-                )
-    lengths, are_sets = np.fromiter(map(len, rows), np.int64, len(rows)), rows and isinstance(rows[0], set | frozenset)
-    return Sets(name, lengths, list(chain.from_iterable(rows)), not are_sets)
+    given = values if library_of(values) == "pyarrow" else as_list(name, values)
+    rows = read_ragged(name, given, ordered=False)
+    why = ", but a row is a collection of labels. Write one label as [label], and none as []."
+    rows.check_rows(np.ones(len(rows.lengths), bool), why)
+    are_sets = bool(rows.rows and isinstance(rows.rows[0], set | frozenset))
+    return Sets(name, rows.lengths, rows.items, not are_sets)
