@@ -172,3 +172,21 @@ def test_decimal_zero(tmp_path, write):
 def test_public_files_are_quiet(name, data, caplog):
     score_files(data / name)
     assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "options", "advice"),
+    [
+        ("id,label 1,a 2,b 3,a", "id,label 1,a 2,a 3,a", {}, "give id="),
+        (",0 0,a 1,b 2,a", ",0 0,a 1,a 2,a", {}, "give id="),
+        ("0 True False True", "0 True True True", {}, "header=True"),
+        ("0 1 0 1 0", "0 0.9 0.1 0.7 0.6", {"threshold": 0.5}, "header=True"),
+        ("0 1 1 0 0", "guess 1 0 0 0", {}, "header=True"),
+        ("0 1 0 1 0", "0 0.9 0.1 0.7 0", {"threshold": 0.5}, None),
+        ("x,a y,b x,a", "x,a y,b y,b", {}, None),
+    ],
+)
+def test_aligned_files_that_may_be_more_than_labels(true, pred, options, advice, write, caplog):
+    true_file, pred_file = write(true.replace(" ", "\n"), "a.txt"), write(pred.replace(" ", "\n"), "b.txt")
+    score_files(true_file=true_file, pred_file=pred_file, **options)
+    assert advice in caplog.text if advice else not caplog.messages

@@ -1,5 +1,6 @@
 """Files side by side that each hold one value a row: .npy, or text with one value a line."""
 
+import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 from functools import partial
@@ -97,6 +98,9 @@ class _Lines:
         marks = set(options.delimiter or (",;\t" if self._is_csv else "\t")) - {options.split}
         if not marks.isdisjoint(self.sample[0]) or self.sample[0].startswith('{"'):
             raise source.error(f"{quote(self.sample[0])} is several columns, not one value. {join}", 1)
+        if role == "true" and not (options.split or options.multi_hot or options.spans) and _has_ids(self.sample):
+            doubt = "%s: the lines look like an id and a label, but each whole line is counted as one label. %s"
+            log.warning(doubt, source.name, join)
 
     @property
     def has_usual_header(self) -> bool:
@@ -145,6 +149,14 @@ def _is_number(text: str) -> bool:
     return as_integer(text) is not None or is_fraction(text)
 
 
+def _has_ids(lines: list[str]) -> bool:
+    """Whether every line has a first cell that no other line has, and then more cells, which recur."""
+    rows = [re.split("[,;| ]", line, maxsplit=1) for line in lines if line]
+    if any(len(cells) < 2 for cells in rows):
+        return False
+    return len({first for first, _ in rows}) == len(rows) > max(2, len({rest for _, rest in rows}))
+
+
 def _take_headers(texts: list[_Lines], array_lengths: list[int], options: Options) -> list[_Lines]:
     """Drop the first lines that are headers. Returns the files whose first lines are kept, but may be headers."""
     if options.header is not None:
@@ -178,7 +190,13 @@ def _headed(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]:
 
 
 def _doubted(texts: list[_Lines]) -> list[_Lines]:
-    """The files of labels, if no first line recurs in the sample while nearly all other labels do."""
+    """The files whose first line is unlike the rest: by its look, or because nearly all other labels recur."""
+    if odd := [text for text in texts if text.has_word_above_numbers]:
+        return odd
+    if all(text.sample[0] == "0" for text in texts):  # pandas writes 0 for no name, and a float as 0.0.
+        odd = [text for text in texts if len(text.sample) > 2 and not any(map(str.isdecimal, text.sample[1:]))]
+        if odd:
+            return odd
     texts = [text for text in texts if text.role != "score"]
     firsts = {text.sample[0] for text in texts}
     rows = [set(values) - {""} for values in zip(*(text.sample[1:] for text in texts), strict=False)]
