@@ -19,9 +19,11 @@ from streamf1._text import quote
 FEW_LABELS = 50  # Fewer make a short report, which shows by itself what is wrong.
 MANY_LABELS = 10_000  # So many are judged without waiting for the end of the file.
 
-_SEPARATORS = "|,;+/ "
-_COUNTS = re.compile(r"counts?|cnt|freq(uency)?|count(star)?\(.*\)|(n|num)(rows|samples)|(row|sample)count|occurrences")
-_MAYBE_COUNTS = re.compile(r"n|num|number|size|len|rows|samples|support|total|0")
+_SEPARATORS = (*"|,;+/&#^~\t", "::", " ")
+_COUNTS = re.compile(
+    r"counts?|cnt|freq(uency)?|count(star)?\(.*\)|countof.+|(n|num)(rows|samples)|(row|sample)count|occurrences"
+)
+_MAYBE_COUNTS = re.compile(r"(n|num)(obs|cases|examples|records)?|number|size|len|rows|samples|support|total|0")
 _TAG = re.compile(r"[BIESLU]-.+")
 
 

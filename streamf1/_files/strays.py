@@ -24,8 +24,8 @@ _MOST_WATCHED = 16  # Each keeps its chunk in memory.
 _RECURRING = 5  # Beside classes with fewer rows, a class with one row is no surprise.
 _COMMON = 30
 _NO_CLASS = re.compile(
-    r"[-=_:|+*~ ]{3,}|(grand |sub)?totals?:?|sum|all|overall|mean|average|\(?\d+ rows?\)?"
-    r"|<?(str|string|text|chr|fct|object|category|int|integer|int64|i64)>?",
+    r"[-=_:|+*~ ]{3,}|:?-+:?|(grand |sub)?totals?:?|sum|all|overall|mean|average|\(?\d+ rows?\)?"
+    r"|<?(str|string|text|varchar|bigint|chr|fct|object|category|int|integer|int64|i64)>?",
     re.IGNORECASE,
 )
 

@@ -86,7 +86,7 @@ def test_ordinary_labels_are_quiet(lines, warnings):
     assert warnings(*lines) == []
 
 
-@pytest.mark.parametrize("mark", "|,; +/")
+@pytest.mark.parametrize("mark", [*"|,; +/&#", "::"])
 def test_cells_that_hold_several_labels(mark, warnings):
     (message,) = warnings(*(line.replace("|", mark) for line in ['"a|b",a', "b,b", '"a|c","c|a"', "c,c"]))
     assert f"split={mark!r}" in message
@@ -120,7 +120,7 @@ def test_columns_of_another_layout_are_named(header, advice, warnings):
         warnings(header=header)
 
 
-@pytest.mark.parametrize("name", ["count", "N", "Freq", "count(*)", "count_star()", "size", "0"])
+@pytest.mark.parametrize("name", ["count", "N", "Freq", "count(*)", "count_star()", "size", "0", "n_obs", "Count of id"])
 def test_a_column_of_counts(name, warnings):
     lines, header = ["1,1,200", "0,1,2", "0,0,240"], f"label,prediction,{name}"
     (message,) = warnings(*lines, header=header)

@@ -189,6 +189,7 @@ def test_matrices_without_names(tmp_path):
         ("true,0,1,2\n0,5,,1\n1,,3,\n", 9, None),
         ("true,0,1\n0,5,1\n1,0,3\n2,1,1\n", 11, None),
         ("1,1\n1,1\n", 4, None),
+        (",a,b,support\na,5,1,6\nb,0,3,3\n", 9, "'support', has no row"),
         (",a,b,Gesamt\na,5,1,6\nb,2,3,5\nGesamt,7,4,11\n", 11, "left out"),
         ("5,1,6\n2,3,5\n7,4,11\n", 44, "sums of the others"),
         (",a,all\na,5,1\nall,2,3\n", 11, "counted as a class"),
@@ -205,6 +206,7 @@ def test_matrices_of_doubtful_shape(content, total, warning, write, caplog):
     [
         (",a,b\na,0.9,0.1\nb,0,1\n", "line 2: '0.9' is not a count"),
         (",a,b\na,1,1\nb,-1,1\n", "line 3: '-1' is not a count"),
+        (";a;b\na;1.000;3\nb;4;40\n", "line 2: the dot in '1.000' may mark thousands"),
         (",a,b\na,1,1\nb,1\n", "line 3: this row has 2 cells"),
         ("1,2\n3,4\n5,6\n7,8\n", "Make it square"),
         ("label,pred\ncat,dog\n", "is not a count"),

@@ -12,7 +12,6 @@ from streamf1._files.batch import Chunk, Task
 from streamf1._files.options import flag
 from streamf1._files.readers.request import PREDICTIONS, TRUTH, Choice, Request
 from streamf1._files.readers.text import Block, Text, last_line_end, positions, slices
-from streamf1._files.sources import log
 from streamf1._text import quote
 from streamf1._types import Array
 
@@ -29,10 +28,6 @@ def read(text: Text, request: Request) -> Iterator[Task]:
     counts = _cells(_without_documents(b"".join(text.head(_SAMPLE_LINES))), options.delimiter)[1]
     width = int(np.bincount(counts[counts > 0], minlength=2)[1:].argmax()) + 1
     choice = _choose(request, width)
-    if not options.spans and request.first is None:
-        log.warning(
-            "%s: each token is scored by itself. For entity F1, give %s.", text.source.name, flag("spans", True)
-        )
     text.end_with(b"\n")
     cut = _last_sentence_end if options.spans else last_line_end
     for block in text.blocks(cut, "Put an empty line after each sentence."):

@@ -43,7 +43,8 @@ def _warn_of_totals(block: Block, header: Header) -> None:
     start = rows.rfind(b"\n") + 1
     cell = rows[start:].partition(header.dialect.delimiter.encode())[0]
     name = strip(cell.decode()).strip('"')
-    if is_total(name) and name.lower() != "all" and b"\n" + cell not in b"\n" + rows[:start]:
+    is_summary = name.lower() in ("mean", "average", "avg") or (is_total(name) and name.lower() != "all")
+    if is_summary and b"\n" + cell not in b"\n" + rows[:start]:
         line = header.choice.source.line(block.first_line + rows.count(b"\n"))
         log.warning("%s: the last row is named %s, but is counted. If it holds totals, remove it.", line, quote(name))
 

@@ -24,6 +24,7 @@ from streamf1._types import Array
 _TITLES = {"true": "the row's name", "pred": "the column's name", "count": "the cell"}
 _DELIMITERS = "\t;|, "  # The comma may mark thousands, and the space may pad.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+")
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _ROW_PREFIX = re.compile(r"(true|actual|gold)[\s:=_.-]+", re.IGNORECASE)
 _COLUMN_PREFIX = re.compile(r"(predicted|prediction|pred)[\s:=_.-]+|X(?=\d+$)", re.IGNORECASE)  # R writes 1 as X1.
 
@@ -108,6 +109,7 @@ def _from_text(request: Request) -> _Matrix:
     if not (columns and names) and (not rows or len(rows) != width - skipped):
         size = f"{len(rows)} rows of {width - skipped} counts"
         raise source.error(f"the matrix has {size}. Make it square, or name its rows and its columns.")
+    _refuse_dotted_thousands(rows, skipped, source)
     count = cache(_count)
     counts = [list(map(count, cells[skipped:])) for _, cells in rows]
     for (line, cells), values in zip(rows, counts, strict=True):
@@ -116,6 +118,13 @@ def _from_text(request: Request) -> _Matrix:
             raise source.error(f"{cell} is not a count. Give only the matrix, without normalizing it.", line)
     either = names or columns or list(map(str, range(len(rows))))
     return _Matrix(np.array(counts, np.int64), either, columns or either, [source.line(row.line) for row in rows])
+
+
+def _refuse_dotted_thousands(rows: list[_Row], skipped: int, source: Source) -> None:
+    """Beside whole numbers, 1.000 may be a thousand, as much of Europe writes it."""
+    lines = {cell: line for line, cells in rows for cell in cells[skipped:]}
+    if any(map(str.isdecimal, lines)) and (cell := next(filter(_DOTTED_THOUSANDS.fullmatch, lines), None)):
+        raise source.error(f"the dot in {quote(cell)} may mark thousands. Write counts as plain digits.", lines[cell])
 
 
 def _split(request: Request) -> list[_Row]:
@@ -190,6 +199,10 @@ def _without_totals(matrix: _Matrix, source: Source, has_named_totals: bool = Fa
         log.warning("%s: the last row and column are the sums of the others. Remove them if they are.", source.name)
     elif total := next(filter(is_total, matrix.rows[-1:] + matrix.columns[-1:]), None):
         log.warning("%s: %s is counted as a class, since it is not the sum of the others.", source.name, quote(total))
+    elif not has_named_totals and len(matrix.columns) > max(2, len(matrix.rows)) and _is_sum(counts.T, -1):
+        doubt = "%s: the last column, %s, has no row and is the sum of the others, so it is left out."
+        log.warning(doubt, source.name, quote(matrix.columns[-1]))
+        return matrix.without(None, len(matrix.columns) - 1)
     return matrix
 
 

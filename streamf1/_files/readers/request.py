@@ -155,7 +155,10 @@ class Request:
         given = columns.part_name(role) or getattr(self.options, option)
         wanted = {"true": "the true labels", "pred": "the predictions"}[option] if given is None else quote(given)
         cause = f"{len(positions)} columns fit {wanted}" if positions else f"no column fits {wanted}"
-        return f"{cause}. The columns are {columns.listing(names, 30)}. Choose with {flag(option)}."
+        advice = f"Choose with {flag(option)}."
+        if given is None and not positions:
+            advice += f" For a column for each class, give {flag('score' if option == 'pred' else option, '*')}."
+        return f"{cause}. The columns are {columns.listing(names, 30)}. {advice}"
 
 
 def _named(given: str, names: Sequence[str]) -> list[int]:

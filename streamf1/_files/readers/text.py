@@ -132,7 +132,8 @@ class Text:
     def _not_text(self, line: int | None) -> FileError:
         return self.source.error(
             f"this is not {self._encoding.upper()} text. Name its encoding with {flag('encoding')}, such as cp1252 "
-            f"or utf-16. If it is Parquet or Arrow, say so with {flag('format')}. Save other formats as CSV.",
+            f"or utf-16. If it is Parquet or Arrow, say so with {flag('format')}. If it is compressed, unpack it. "
+            "Save other formats as CSV.",
             line,
         )
 
