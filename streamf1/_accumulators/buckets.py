@@ -87,8 +87,8 @@ class Buckets:
     def warn_if_few(self) -> None:
         if 0 < len(self) < FEW_BUCKETS:
             warn(
-                f"Fewer than {FEW_BUCKETS} buckets of clusters have rows, so an interval may be too narrow. "
-                "Count 30 clusters or more, or cluster by a smaller unit if those are independent."
+                "There is too little data for a sound interval, so it may be too narrow. "
+                "It needs about 30 rows or, where rows are clustered, 30 clusters."
             )
 
 

@@ -109,7 +109,7 @@ def test_multilabel_and_ranking_scores():
 def test_it_warns_once_of_few_buckets_and_one_says_nothing():
     acc = clustered(*patients(8)[:3])
     for call in (lambda: acc.interval("f1_macro"), lambda: acc.compare(acc, "f1_macro"), lambda: acc.report(level=0.9)):
-        with pytest.warns(InputWarning, match="Fewer than 20.*30 clusters") as caught:
+        with pytest.warns(InputWarning, match="too little data.*30 clusters") as caught:
             call()
         assert len(caught) == 1
     one = clustered(*patients(1)[:3])
