@@ -74,6 +74,8 @@ def compare_files(options: Options, *, by_row: bool = False) -> list[Model]:
 
 
 def _count(options: Options, models: Sequence[PathLike], by_row: _ByRow, names: Mapping[str, str]) -> list[Any]:
+    if options.count and options.scale and by_row is not _ByRow.NEVER and options.cluster_by is None:
+        raise ValueError(f"With {flag('count')}, scores have intervals only by cluster. Give {flag('cluster_by')}.")
     reading = Reading(options, models)
     counting = _Counting(options, reading.name, by_row, names)
     read = partial(read_samples, options=options, may_group=by_row is not _ByRow.ALWAYS)

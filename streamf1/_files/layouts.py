@@ -81,8 +81,11 @@ class Layout:
         """An empty accumulator. If it declares its labels, they take the display names."""
         raise NotImplementedError
 
-    def add(self, accumulator: Any, *sides: Any, **keywords: Any) -> None:
-        accumulator.update(*sides, **keywords)
+    def add(self, accumulator: Any, *sides: Any, counts: Array | None = None, **keywords: Any) -> None:
+        if counts is None:
+            accumulator.update(*sides, **keywords)
+        else:
+            accumulator.add_counts(*sides, counts, **keywords)
 
     def review(self, found: Found) -> None:
         """At the end, refuse what cannot have been meant, and warn of what may not have been."""
@@ -112,12 +115,6 @@ class SingleLabels(Layout):
 
     def prototype(self, names: Mapping[str, str]) -> Any:
         return streamf1.ConfusionAccumulator(ignore_index=self.ignored)
-
-    def add(self, accumulator: Any, *sides: Any, counts: Array | None = None, **keywords: Any) -> None:
-        if counts is None:
-            accumulator.update(*sides, **keywords)
-        else:
-            accumulator.add_counts(*sides, counts, **keywords)
 
     def review(self, found: Found) -> None:
         if self.options.threshold is None:

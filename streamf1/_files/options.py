@@ -188,7 +188,7 @@ _CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", 
 _NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time"}
 _EXCLUDES = {
     "score": ("pred",),
-    "scale": ("threshold", "count", "matrix", "labels", "labels_from_truth"),
+    "scale": ("threshold", "matrix", "labels", "labels_from_truth"),
     "spans": ("multi_hot", "score", "threshold", "scale", "count", "matrix"),
     "count": ("weight", "split", "multi_hot"),
     "matrix": ("split", "multi_hot", "threshold"),

@@ -11,7 +11,7 @@ from streamf1._files import cells, keys
 from streamf1._files.batch import Chunk
 from streamf1._files.cells import Coded, Numeric
 from streamf1._files.columns import by_side
-from streamf1._files.layouts import Layout, SingleLabels, layout_of
+from streamf1._files.layouts import BinaryScores, Layout, SingleLabels, layout_of
 from streamf1._files.options import Options, flag
 from streamf1._files.sources import FileError
 from streamf1._types import Array
@@ -54,7 +54,7 @@ class Samples:
 def read_samples(chunk: Chunk, options: Options, may_group: bool) -> Samples:
     roles = by_side(chunk.columns)
     layout = layout_of(chunk, roles, options)
-    if "count" in chunk.columns and layout is not SingleLabels:
+    if "count" in chunk.columns and layout not in (SingleLabels, BinaryScores):
         raise chunk.error(0, "count", f"can count only rows of one label and one prediction. Give {flag('weight')}.")
     group_columns = keys.group_columns(chunk, options.every)
     samples = Samples(

@@ -120,7 +120,9 @@ def test_columns_of_another_layout_are_named(header, advice, warnings):
         warnings(header=header)
 
 
-@pytest.mark.parametrize("name", ["count", "N", "Freq", "count(*)", "count_star()", "size", "0", "n_obs", "Count of id"])
+@pytest.mark.parametrize(
+    "name", ["count", "N", "Freq", "count(*)", "count_star()", "size", "0", "n_obs", "Count of id"]
+)
 def test_a_column_of_counts(name, warnings):
     lines, header = ["1,1,200", "0,1,2", "0,0,240"], f"label,prediction,{name}"
     (message,) = warnings(*lines, header=header)

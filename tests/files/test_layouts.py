@@ -336,3 +336,13 @@ PAIRS = {"true": "t_*", "pred": "p_*"}
 def test_faults_name_their_place(content, options, message, write, score_split):
     with pytest.raises(ValueError, match=message):
         score_split(write(content.replace(" / ", "\n") + "\n"), **options)
+
+
+@pytest.mark.parametrize("keys", [{}, {"group_by": "g", "cluster_by": "g"}])
+def test_counted_scores_are_binned_like_their_rows(keys, write):
+    counted = write("label,p,g,k\n1,0.9,x,2\n0,0.4,y,1\n1,0.2,y,0\n", "a.csv")
+    rows = write("label,p,g\n1,0.9,x\n1,0.9,x\n0,0.4,y\n", "b.csv")
+    options = {"score": "p", "scale": "probability"}
+    assert score_files(counted, count="k", **options, **keys) == score_files(rows, **options, **keys)
+    with pytest.raises(ValueError, match="only by cluster"):
+        count_files(Options(counted, count="k", **options), intervals=True)
