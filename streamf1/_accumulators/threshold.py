@@ -102,13 +102,17 @@ class ThresholdKind(Kind):
         return dataclasses.replace(self, goal=Goal.checked(*map(options.get, Goal._fields)))
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        return with_thresholds(super().report(tally, scope), self.totals(tally), self.goal)
+        return with_thresholds(super().report(tally, scope), self.totals(tally).among(scope.labels), self.goal)
 
     def headline(self, scope: Scope) -> str:
         return "average_precision"
 
     def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
-        return segment_of(self.totals(tally), self.goal)
+        return segment_of(self.totals(tally).among(scope.labels), self.goal)
+
+    def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
+        """The scores check `labels` themselves."""
+        super().check_scope(totals, scope._replace(labels=None), classwise)
 
 
 class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):

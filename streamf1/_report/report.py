@@ -80,7 +80,7 @@ class Report:
             result["intervals"] = {name: list(ends) for name, ends in self.intervals.items()}
         result = without_nan(result | dict(self.details or {}))
         if self.names is not None:
-            for row in result.get("classes", ()):
+            for row in result.get("classes") or result.get("labels", ()):
                 row["name"] = self.names.get(str(row["label"]), str(row["label"]))
         if self.groups is not None:
             result["groups"] = {str(group): report.to_dict() for group, report in self.groups.items()}

@@ -25,7 +25,8 @@ def with_thresholds(report: Report, totals: Histograms, goal: Goal | None) -> Re
     details = _as_dicts({**areas, **points})
     tables = [_bounds_table(areas, totals), _points_table(points, goal, totals)]
     if totals.labels:
-        details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in enumerate(totals)]
+        labelled = zip(totals.listed, totals, strict=True)
+        details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in labelled]
         tables.append(_label_table(details["labels"], report))
     warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
     if goal and math.isnan(points["chosen"].threshold):

@@ -1,20 +1,23 @@
 """The totals of a ThresholdAccumulator, and its rows of the table of scores."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from streamf1._inputs.settings import distinct_labels
 from streamf1._lock import lazy
 from streamf1._scores import ranking, thresholds
 from streamf1._scores.formulas import mean
 from streamf1._scores.ranking import Bounded
-from streamf1._scores.table import UNLIMITED, Score
+from streamf1._scores.table import UNLIMITED, Scope, Score
 from streamf1._scores.thresholds import Goal, OperatingPoint
+from streamf1._state.column import Column
 from streamf1._state.tables import Cells
+from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
-from streamf1._types import Array, FloatArray
+from streamf1._types import Array, ArrayLike, FloatArray, Label
 
 Area: TypeAlias = Callable[[Array], Bounded[float]]
 
@@ -28,6 +31,22 @@ class Histograms:
     def __init__(self, cells: Cells, labels: int | None, edges: FloatArray, scale: str) -> None:
         self.labels, self.edges, self.scale, self._counts = labels, edges, scale, cells.counts
         self._label, self._bin, self._truth = cells.integers(3)
+        self.listed: Sequence[Label] = range(labels or 1)  # The label of each histogram.
+
+    def among(self, labels: ArrayLike) -> "Histograms":
+        """Only those of the argument `labels`, in its order."""
+        if labels is None:
+            return self
+        picked = distinct_labels(labels)
+        if not Vocabulary(range(self.labels or 0)).holds(picked.column):
+            choice = f"the labels are 0 to {self.labels - 1}" if self.labels else "there is one binary problem"
+            raise ValueError(f"labels holds {picked}, but {choice}. It chooses among the columns of num_labels.")
+        places = picked.find(Column(self._label))
+        order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+        cells = Cells((Column(places), Column(self._bin), Column(self._truth)), self._counts).take(order)
+        chosen = Histograms(cells, len(picked), self.edges, self.scale)
+        chosen.listed = picked.labels
+        return chosen
 
     def __iter__(self) -> Iterator[Array]:
         starts = np.searchsorted(self._label, np.arange((self.labels or 1) + 1))
@@ -80,15 +99,18 @@ AREAS: dict[str, tuple[str, Area]] = {
 
 def _rows() -> Iterator[Score]:
     def area(name: str, title: str, formula: Area, average: str) -> Score:
-        return Score(name, title, lambda totals, _: totals.area(formula, average).estimate)
+        return Score(name, title, lambda totals, scope: totals.among(scope.labels).area(formula, average).estimate)
+
+    def best(totals: Histograms, scope: Scope) -> tuple[float, float, float]:
+        return totals.best(totals.among(scope.labels).pooled)
 
     for name, (title, formula) in AREAS.items():
         yield area(name, title, formula, "macro")
         for average in ("macro", "micro"):
             yield area(f"{name}_{average}", f"{title} {average}", formula, average)
     # With several labels, these two are of the one threshold for all that gives the best micro F1.
-    yield Score("best_f1", "best F1", lambda totals, _: totals.best(totals.pooled)[1])
-    yield Score("best_threshold", "best threshold", lambda totals, _: totals.best(totals.pooled)[0], limits=UNLIMITED)
+    yield Score("best_f1", "best F1", lambda totals, scope: best(totals, scope)[1])
+    yield Score("best_threshold", "best threshold", lambda totals, scope: best(totals, scope)[0], limits=UNLIMITED)
 
 
 RANKING_SCORES = {score.name: score for score in _rows()}

@@ -183,3 +183,18 @@ def test_wrappers_pass_the_goal_on():
     report = acc.update(*FOUR, groups=["x"] * 4, clusters=[1, 2, 3, 4]).report(recall=1)
     assert report.to_dict()["groups"]["x"]["chosen"]["precision"] == report.to_dict()["chosen"]["precision"] == 2 / 3
     assert "0.750" in str(report).partition("By group")[2]
+
+
+def test_labels_and_names_choose_and_name_the_columns():
+    rng = np.random.default_rng(0)
+    true, scores = rng.integers(2, size=(40, 3)), rng.random((40, 3))
+    acc, two = binned(true, scores, num_labels=3), binned(true[:, [2, 0]], scores[:, [2, 0]], num_labels=2)
+    assert acc.compute(labels=[2, 0]) == two.compute()
+    report = acc.report(labels=[2, 0], names={2: "toxic"})
+    assert [(row["label"], row["name"]) for row in report.to_dict()["labels"]] == [(2, "toxic"), (0, "0")]
+    assert report.to_dict()["best"] == two.report().to_dict()["best"]
+    assert "toxic" in str(report)
+    with pytest.raises(ValueError, match="labels are 0 to 2"):
+        acc.compute(labels=[3])
+    with pytest.raises(ValueError, match="one binary problem"):
+        binned(*FOUR).report(labels=[0])

@@ -66,7 +66,8 @@ def _curves(report: "Report", canvas: Canvas, area: str, place: Any, style: str)
         (line,) = ax.plot(x, y, drawstyle=style, linewidth=2, color=BLUE if len(results) == 1 else None)
         if len(results) > 1:
             lines.append(line)
-            names.append(f"{label_text(label, report.names, 24)}: {score_text(own[area]['estimate'], 2)}")
+            name = label_text(report.histograms.listed[label], report.names, 24)
+            names.append(f"{name}: {score_text(own[area]['estimate'], 2)}")
         for key, (title, marker, colour) in _POINTS.items():
             if key in own and not math.isnan(threshold := own[key]["threshold"]):
                 at = 1 + np.searchsorted(report.histograms.edges, threshold)
@@ -92,7 +93,8 @@ def threshold_curve(report: "Report", canvas: Canvas) -> "Axes":
     for label, histogram in _worst(report, np.where(scores == 0, math.nan, scores)):
         counts = thresholds.counts_at_thresholds(histogram).as_floats()
         lines += ax.plot(edges, formulas.fbeta(counts, 0.0), linewidth=2, zorder=3, color=BLUE if is_single else None)
-        names.append(f"{label_text(label, report.names, 24)}: {scores[label]:.2f} at {best[label]:.15g}")
+        name = label_text(report.histograms.listed[label], report.names, 24)
+        names.append(f"{name}: {scores[label]:.2f} at {best[label]:.15g}")
         colour = lines[-1].get_color()
         ax.plot(best[label], scores[label], "o", color=colour, markeredgecolor="white", zorder=4, clip_on=False)
         if is_single:
