@@ -42,8 +42,8 @@ class Totals(ABC):
 
     def why_no(self, average: Any) -> str:
         """The message for an average that does not exist."""
-        choices = ", ".join(map(repr, self.averages)) + " or None" * ("classwise" in self.averages)
-        return f"average={quote(average)} is not {choices}."
+        *choices, last = map(repr, (*self.averages, None) if "classwise" in self.averages else self.averages)
+        return f"average={quote(average)} is not {', '.join(choices)} or {last}."
 
 
 def evaluate(
