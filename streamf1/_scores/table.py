@@ -101,8 +101,10 @@ def class_scores(totals: Classes, scope: Scope) -> dict[str, float]:
 
 
 def find_score(scores: Mapping[str, Score], name: Any, totals: Any, owner: str) -> Score:
-    """The score of this name. One class's F1 is NaN where the totals do not have that class."""
+    """The score of this name. One class's F1 is NaN if labels are discovered, and that one has not occurred."""
     if isinstance(name, str) and name.startswith("f1/") and isinstance(totals, Classes):
+        if totals.declared and name[3:] not in map(str, totals.declared.labels):
+            raise ValueError(f"{quote(name)} names no class: the labels are {totals.declared}.")
         return Score(name, f"F1 of {name[3:]}", lambda own, _: class_scores(own, Scope()).get(name, math.nan))
     if not isinstance(name, str) or name not in scores:
         raise ValueError(f"A {owner} has no score named {quote(name)}. Its scores are {', '.join(scores)}.")

@@ -249,3 +249,8 @@ def test_a_normalized_diagonal_is_the_recall_even_if_rows_predict_ignore_index()
 
 def test_averaging_over_all_labels_before_there_are_any():
     assert math.isnan(ConfusionAccumulator().f1("macro", labels=ConfusionAccumulator().labels))
+
+
+def test_the_f1_of_a_class_that_is_not_declared_raises():
+    with pytest.raises(ValueError, match="'f1/cat' names no class: the labels are 0 to 2"):
+        ConfusionAccumulator(3).update([0, 1], [0, 1]).score("f1/cat")
