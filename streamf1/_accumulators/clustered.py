@@ -9,7 +9,7 @@ import numpy as np
 from streamf1._accumulators import buckets
 from streamf1._accumulators.buckets import Buckets, Statistic
 from streamf1._accumulators.uncertainty import score_name
-from streamf1._core.accumulator import Inner
+from streamf1._core.mergeable import Inner
 from streamf1._core.wrapper import Keyed, KeyedKind, Parts
 from streamf1._inputs.keys import CLUSTERS
 from streamf1._report import Report

@@ -11,8 +11,8 @@ from streamf1 import _kernels
 from streamf1._accumulators import uncertainty
 from streamf1._accumulators.uncertainty import IntervalAverage
 from streamf1._core import methods
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import ANY_INTEGER, ANY_SCORE, Axis, Bounds, Kind, Update, counts_rows, index_axis
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.frames import count_booleans, matrix_labels
 from streamf1._inputs.labels import read_count_matrix

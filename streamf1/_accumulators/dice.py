@@ -11,8 +11,8 @@ import numpy as np
 
 from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._core import methods
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import Axis, Kind, Update, index_axis
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.cases import CaseReader
 from streamf1._inputs.predictions import Rule

@@ -7,8 +7,8 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from streamf1._core.accumulator import Inner
 from streamf1._core.kind import Kind
+from streamf1._core.mergeable import Inner
 from streamf1._core.wrapper import Keyed, KeyedKind, Parts
 from streamf1._inputs.keys import GROUPS, as_id
 from streamf1._inputs.labels import as_label

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._core import methods
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import ANY_SCORE, BINARY, Axis, Bounds, Kind, Update, counts_rows, index_axis
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs import device
 from streamf1._inputs.arrays import any_along
 from streamf1._inputs.batch import Batch, Extras, with_names

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from streamf1._accumulators import uncertainty
 from streamf1._accumulators.confusion import ConfusionAccumulator, ConfusionKind
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import Axis, Kind, Update
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.settings import declaration
 from streamf1._lock import lazy

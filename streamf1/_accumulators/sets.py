@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from streamf1._core import methods
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import Axis, Kind, Update, counts_rows, index_axis
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.items import Overlap, match_answers, match_items
 from streamf1._inputs.ragged import as_list

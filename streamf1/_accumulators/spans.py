@@ -9,8 +9,8 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._core import methods
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import Axis, Kind, Update, index_axis
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.ragged import as_list, place_in_rows
 from streamf1._inputs.schemes import Tagset

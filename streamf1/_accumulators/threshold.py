@@ -10,8 +10,8 @@ import numpy as np
 
 from streamf1._accumulators.confusion import ConfusionAccumulator
 from streamf1._accumulators.multilabel import MultilabelAccumulator
-from streamf1._core.accumulator import Mergeable
 from streamf1._core.kind import ANY_SCORE, BINARY, Axis, Bounds, Kind, Update, index_axis
+from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Extras
 from streamf1._inputs.binning import BinnedBatch
 from streamf1._inputs.floats import read_thresholds

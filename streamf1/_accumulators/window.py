@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from streamf1._core.accumulator import Inner
+from streamf1._core.mergeable import Inner
 from streamf1._core.wrapper import Wrapper, WrapperKind
 from streamf1._format import SavedTally, damaged
 from streamf1._inputs.doubts import Doubts

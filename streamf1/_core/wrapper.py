@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 
-from streamf1._core.accumulator import Accumulator, Inner, Mergeable
+from streamf1._core.accumulator import Accumulator
 from streamf1._core.kind import Axis, Kind, Update, counts_rows
+from streamf1._core.mergeable import Inner, Mergeable
 from streamf1._core.store import Sink
 from streamf1._inputs.batch import Keys
 from streamf1._inputs.keys import Key
