@@ -1,9 +1,7 @@
 """DiceAccumulator: the F1 of each image or volume, averaged over the cases."""
 
-import dataclasses
-import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias, overload
 
@@ -19,131 +17,21 @@ from streamf1._inputs.predictions import Rule
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_DICE_CLASSES
 from streamf1._lock import lazy
-from streamf1._report import MAX_ROWS, ClassScores, Report, Section
-from streamf1._report.section import amount_text, counted, left_out, records, score_text
+from streamf1._report import Report
+from streamf1._report.cases import with_cases
 from streamf1._scores import formulas
-from streamf1._scores.averaging import Formula
-from streamf1._scores.classes import Classes, Selection
-from streamf1._scores.counts import ClassCounts, divide
+from streamf1._scores.cases import BASE, DICE_SCORES, DIGITS, NOT_TRUE, STEPS, Cases, as_digits
+from streamf1._scores.counts import ClassCounts
 from streamf1._scores.table import Scope, Score
 from streamf1._state.column import Column
-from streamf1._state.outcomes import by_keys, class_totals, outcomes_of
+from streamf1._state.outcomes import by_keys, outcomes_of
 from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
-from streamf1._text import and_more, quote
-from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, FloatArray, Label
+from streamf1._text import quote
+from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
 
 Empty: TypeAlias = Literal["skip_both", "skip_true", "one"]
-
-# Floats add up differently in each order, and integers do not. So a case's score is kept as two digits in this
-# base, which hold 60 bits of it, and whose sums fit in int64 for billions of cases.
-BASE = 2**30
-DIGITS: dict[Formula, tuple[int, int]] = {formulas.fbeta: (0, 1), formulas.jaccard: (2, 3)}
-
-STEPS = 1000  # For quantiles, cases are counted by their Dice in thousandths.
-NOT_TRUE = -1  # In place of the step of a class that is predicted in a case, but is not in its truth.
-
-
-class Cases(Classes):
-    """Each class's scores over the cases. The counts that it inherits are those of the pooled pixels."""
-
-    averages = ("macro", "classwise")
-
-    def __init__(self, kind: "DiceKind", tally: Tally) -> None:
-        pixels, sums, steps = tally.tables
-        super().__init__(*class_totals(pixels), tally.rows, kind.classes, kind.ignore)
-        self.background, self.steps = kind.background, _rows_of(steps)
-        label, digit, total = _rows_of(sums)
-        self.digits = np.zeros((4, len(kind.classes)))
-        self.digits[digit, label] = total
-
-    def cases(self, empty: str) -> Array:
-        """How many cases each class's mean is over."""
-        if empty not in ("skip_both", "skip_true", "one"):
-            raise ValueError(f'empty is {quote(empty)}, but it must be "skip_both", "skip_true" or "one".')
-        label, step, count = self.steps
-        cases = np.zeros(len(self.vocabulary), np.int64)
-        if empty == "one":
-            return np.where(self.vocabulary.column.equals(self.ignore_index), cases, self.rows)
-        np.add.at(cases, label, count * (step != NOT_TRUE) if empty == "skip_true" else count)
-        return cases
-
-    def means(self, formula: Formula, empty: str) -> FloatArray:
-        """Every class's mean Dice or Jaccard index, or NaN if it has no case."""
-        high, low = (self.digits[digit] for digit in DIGITS[formula])
-        return divide((high + low / BASE) / BASE + self._perfect(empty), self.cases(empty), math.nan)
-
-    def score(self, formula: Formula, average: str | None, labels: ArrayLike, empty: str) -> Any:
-        if average == "macro":
-            return formulas.mean(self.means(formula, empty)[self.chosen(labels)])
-        if average not in ("classwise", None):
-            raise ValueError(f"{self.why_no(average)} For scores of all pixels together, use pooled().")
-        classes, scores = self.by_class(formula, labels, math.nan, empty)
-        return scores if average is None else dict(zip(classes.tolist(), scores.tolist(), strict=True))
-
-    def by_class(
-        self, formula: Formula, labels: ArrayLike, zero_division: float, empty: str = "skip_both"
-    ) -> tuple[Array, FloatArray]:
-        classes, _, ignored = self.listed(labels)
-        return classes, np.where(ignored, math.nan, self.means(formula, empty)[np.where(ignored, 0, classes)])
-
-    def chosen(self, labels: ArrayLike) -> Array:
-        """The classes of the macro mean: these, or else all but the background; never the ignored one."""
-        column = (self.vocabulary if labels is None else self.picked(labels)).column
-        unwanted = column.equals(self.ignore_index) | column.equals(self.background if labels is None else None)
-        return column.values()[~unwanted]
-
-    def shown(self, labels: ArrayLike = None) -> Selection:
-        """The chosen classes; by default, only those that some case has."""
-        chosen = Column(self.chosen(labels))
-        return self.select(chosen.take(self.seen.find(chosen) >= 0) if labels is None else chosen)
-
-    def pooled(self, classes: Array) -> FloatArray:
-        """The Dice of all pixels together, for each of these classes."""
-        return formulas.fbeta(self.select(Column(classes)).counts.as_floats(), math.nan)
-
-    def quantile(self, q: float, label: int, empty: str) -> float:
-        """As `np.quantile` of the cases' Dice, each rounded to a step."""
-        labels, steps, counts = self.steps
-        own = slice(*np.searchsorted(labels, [label, label + 1]))
-        counts = counts[own] * (steps[own] != NOT_TRUE) if empty == "skip_true" else counts[own]
-        histogram = np.bincount(np.maximum(steps[own], 0), counts, STEPS + 1).astype(np.float64)
-        if empty != "skip_both":
-            histogram[STEPS] += self._perfect(empty)[label]
-        if not (cases := histogram.sum()):
-            return math.nan
-        rank = q * (cases - 1)
-        below, above = np.searchsorted(histogram.cumsum(), [math.floor(rank), math.ceil(rank)], "right")
-        return float(below + (above - below) * (rank % 1)) / STEPS
-
-    def _perfect(self, empty: str) -> Array:
-        """How many cases score 1 for each class because neither side has it."""
-        return np.asarray(np.maximum(self.cases(empty) - self.cases("skip_both"), 0))
-
-
-def _rows_of(table: Table) -> tuple[Array, Array, Array]:
-    """The two columns and the counts of a table."""
-    cells = table.cells()
-    first, second = cells.integers(2)
-    return first, second, cells.counts
-
-
-def _macro(name: str, title: str, formula: Formula, empty: str) -> Score:
-    return Score(name, title, lambda cases, scope: cases.score(formula, "macro", scope.labels, empty))
-
-
-def _pooled(cases: Cases, scope: Scope) -> float:
-    return formulas.mean(cases.pooled(cases.chosen(scope.labels)))
-
-
-_SCORES = [
-    _macro("f1_macro", "Dice", formulas.fbeta, "skip_both"),
-    _macro("f1_macro_skip_true", "Dice, empty=skip_true", formulas.fbeta, "skip_true"),
-    _macro("f1_macro_one", "Dice, empty=one", formulas.fbeta, "one"),
-    Score("f1_pooled", "Dice, pooled", _pooled),
-    _macro("jaccard_macro", "IoU", formulas.jaccard, "skip_both"),
-]
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,17 +71,17 @@ class DiceKind(Kind):
     def _score_tables(self, batch: Batch, pixels: Cells) -> tuple[Cells, Cells]:
         case, label, counts = _by_case_and_class(pixels, self.ignore)
         dice, jaccard = (formula(counts.as_floats(), 0.0) for formula in DIGITS)
-        digits = np.array([*_digits(dice), *_digits(jaccard)])
+        digits = np.array([*as_digits(dice), *as_digits(jaccard)])
         digit, item = np.nonzero(digits)
         sums = batch.cells(case[item], [Column(label[item]), Column(digit)], digits[digit, item])
         step = np.where(counts.support > 0, np.rint(dice * STEPS).astype(np.int64), NOT_TRUE)
         return sums, batch.cells(case, [Column(label), Column(step)])
 
     def totals(self, tally: Tally) -> Cases:
-        return Cases(self, tally)
+        return Cases(tally, self.classes, self.background, self.ignore)
 
     def scores(self) -> Mapping[str, Score]:
-        return {score.name: score for score in _SCORES}
+        return DICE_SCORES
 
     def computed(self) -> Sequence[str]:
         return "f1_macro", "jaccard_macro"
@@ -202,39 +90,11 @@ class DiceKind(Kind):
         return list(self.scores())
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        cases = self.totals(tally)
-        shown = cases.shown(scope.labels).labels
-        columns = {
-            "label": shown,
-            "f1": cases.means(formulas.fbeta, "skip_both")[shown],
-            "median": np.array([cases.quantile(0.5, label, "skip_both") for label in shown]),
-            "worst_tenth": np.array([cases.quantile(0.1, label, "skip_both") for label in shown]),
-            "pooled": cases.pooled(shown),
-            "jaccard": cases.means(formulas.jaccard, "skip_both")[shown],
-            "cases": cases.cases("skip_both")[shown],
-            "support": cases.cases("skip_true")[shown],
-        }
-        rows = records(columns)
-        unknown, unseen = np.full(len(shown), math.nan), len(cases.chosen(scope.labels)) - len(shown)
-        return dataclasses.replace(
-            super().report(tally, scope),
-            classes=ClassScores(shown, unknown, unknown, columns["f1"], columns["support"]),
-            unseen=unseen,
-            class_table=_class_table(rows, list(self._notes(scope, unseen)), scope),
-            warnings=tuple(_never_found(rows, scope)),
-            details={"classes": rows, "empty": "skip_both"},
-        )
+        return with_cases(super().report(tally, scope), self.totals(tally), scope)
 
     def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
         columns = super().segment(tally, scope)
         return {name: columns[name] for name in self.computed()}
-
-    def _notes(self, scope: Scope, unseen: int) -> Iterator[str]:
-        yield "A case is left out for a class that is on neither side of it (empty=skip_both)."
-        if scope.labels is None and self.background is not None:
-            yield f"The background, {scope.show(self.background)}, is in no mean."
-        if unseen:
-            yield f"In no case, and so in no mean: {counted(unseen, 'class', 'classes')}."
 
     def is_valid(self, tally: Tally) -> bool:
         pixels = tally.tables[0].cells()
@@ -258,28 +118,6 @@ def _by_case_and_class(pixels: Cells, ignore: int | None) -> tuple[Array, Array,
     outcomes = outcomes_of(add_up([pixels])).cells()
     (case, label), counts = by_keys(outcomes.take(~outcomes.columns[1].equals(ignore)))
     return case.codes, label.codes, ClassCounts(*counts)
-
-
-def _digits(scores: FloatArray) -> tuple[Array, Array]:
-    fraction, high = np.modf(scores * BASE)
-    return high.astype(np.int64), (fraction * BASE).astype(np.int64)
-
-
-def _class_table(rows: list[dict[str, Any]], notes: list[str], scope: Scope) -> Section:
-    title = "Dice by class, over cases"
-    if len(rows) > MAX_ROWS:
-        title, notes = f"The {MAX_ROWS} classes with the worst Dice", [left_out(len(rows) - MAX_ROWS), *notes]
-        rows = sorted(rows, key=lambda row: (not row["support"], row["f1"]))[:MAX_ROWS]
-    scores = "f1", "median", "worst_tenth", "pooled"
-    lines: list[tuple[str, ...]] = [
-        (scope.show(row["label"]), *(score_text(row[key]) for key in scores), amount_text(row["cases"])) for row in rows
-    ]
-    return Section(title, ("class", "mean", "median", "worst tenth", "pooled", "cases"), lines, notes)
-
-
-def _never_found(rows: list[dict[str, Any]], scope: Scope) -> Iterator[str]:
-    if missed := [scope.show(row["label"]) for row in rows if row["support"] and not row["pooled"]]:
-        yield f"Never found in any case: {and_more(missed[:3], len(missed))}."
 
 
 class DiceAccumulator(Mergeable, kind=DiceKind):
