@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamf1._core.kind import Kind
-from streamf1._core.wrapper import Parts
+from streamf1._core.wrapper import TalliesByKey
 from streamf1._scores import differences, intervals
 from streamf1._scores.classes import Classes
 from streamf1._scores.differences import NO_COMPARISON, Comparison
@@ -33,7 +33,7 @@ class Statistic(NamedTuple):
 class Buckets:
     """The tally of each bucket that has rows, and of all together."""
 
-    def __init__(self, kind: Kind, parts: Parts, total: Tally) -> None:
+    def __init__(self, kind: Kind, parts: TalliesByKey, total: Tally) -> None:
         self.kind, self.total, self.tallies = kind, total, list(parts)
         self.rows = dict(zip(parts.keys.labels, parts.rows.tolist(), strict=True))
 

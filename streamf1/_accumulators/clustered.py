@@ -8,9 +8,9 @@ import numpy as np
 
 from streamf1._accumulators import buckets
 from streamf1._accumulators.buckets import Buckets, Statistic
-from streamf1._accumulators.uncertainty import score_name
+from streamf1._accumulators.uncertainty import full_name
 from streamf1._core.mergeable import Inner
-from streamf1._core.wrapper import Keyed, KeyedKind, Parts
+from streamf1._core.wrapper import Keyed, KeyedKind, TalliesByKey
 from streamf1._inputs.keys import CLUSTERS
 from streamf1._report import Report
 from streamf1._scores.differences import Comparison, macro_fall
@@ -31,7 +31,7 @@ class ClusteredKind(KeyedKind):
         return super().report(tally, scope._replace(level=None))
 
     def buckets(self, tally: Tally) -> Buckets:
-        return Buckets(self.inner, Parts(self.inner, tally), self.total(tally))
+        return Buckets(self.inner, TalliesByKey(self.inner, tally), self.total(tally))
 
     def statistic(self, name: str, scope: Scope, total: Tally) -> Statistic:
         """The score of this name. All rows choose the positive label, because some buckets may lack it."""
@@ -188,7 +188,7 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
 
     def _statistic(self, name: str | Callable[[Inner], float], scope: Scope, own: Buckets) -> Statistic:
         if not callable(name):
-            return self._kind.statistic(score_name(name), scope, own.total)
+            return self._kind.statistic(full_name(name), scope, own.total)
         if scope.labels is not None or scope.pos_label is not None:
             raise ValueError("labels and pos_label go with a score name. With a function, pass them inside it.")
 

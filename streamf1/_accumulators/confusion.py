@@ -361,7 +361,7 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         >>> [round(x, 3) for x in acc.interval("recall_binary")]
         [0.4, 0.168, 0.687]
         """
-        name, scope = uncertainty.score_name(name), Scope(labels, pos_label)
+        name, scope = uncertainty.full_name(name), Scope(labels, pos_label)
         return uncertainty.interval(self._kind, self._store.read(), name, scope, level)
 
     def compare_unpaired(
@@ -388,7 +388,7 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         if not isinstance(other, ConfusionAccumulator):
             raise TypeError(f"other is {quote(other)}, but compare_unpaired needs another ConfusionAccumulator.")
         sides = [(side._kind, side._store.read()) for side in (self, other)]
-        return uncertainty.compare_unpaired(sides, uncertainty.score_name(name), Scope(labels, pos_label), level)
+        return uncertainty.compare_unpaired(sides, uncertainty.full_name(name), Scope(labels, pos_label), level)
 
     def f1_interval(
         self,

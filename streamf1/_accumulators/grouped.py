@@ -9,7 +9,7 @@ import numpy as np
 
 from streamf1._core.kind import Kind
 from streamf1._core.mergeable import Inner
-from streamf1._core.wrapper import Keyed, KeyedKind, Parts
+from streamf1._core.wrapper import Keyed, KeyedKind, TalliesByKey
 from streamf1._inputs.keys import GROUPS, as_id
 from streamf1._inputs.labels import as_label
 from streamf1._report import Report
@@ -25,11 +25,11 @@ class GroupedKind(KeyedKind):
     key = GROUPS
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        parts, total = Parts(self.inner, tally), super().report(tally, scope)
+        parts, total = TalliesByKey(self.inner, tally), super().report(tally, scope)
         segments = self._all_at_once(parts, scope) or self._one_by_one(parts, scope)
         return dataclasses.replace(total, groups=_Reports(self.inner, parts, scope), segments=segments)
 
-    def _all_at_once(self, parts: Parts, scope: Scope) -> Segments | None:
+    def _all_at_once(self, parts: TalliesByKey, scope: Scope) -> Segments | None:
         if (outcomes := self.outcomes(parts.tally)) is None:
             return None
         average = self.headline(scope).removeprefix("f1_")
@@ -37,7 +37,7 @@ class GroupedKind(KeyedKind):
         titles = {name: name for name in columns} | {"f1": "F1" if average == "binary" else f"{average} F1"}
         return Segments(parts.keys.values, columns, titles, "f1")
 
-    def _one_by_one(self, parts: Parts, scope: Scope) -> Segments:
+    def _one_by_one(self, parts: TalliesByKey, scope: Scope) -> Segments:
         rows = [self.inner.segment(own, scope) for own in parts]
         titles = {name: title for name, (title, _) in self.inner.segment(self.inner.empty, scope).items()}
         columns = {"rows": parts.rows, **{name: np.array([row[name][1] for row in rows]) for name in titles}}
@@ -47,7 +47,7 @@ class GroupedKind(KeyedKind):
 class _Reports(Mapping[Label, Report]):
     """Each group's report. It is made when it is first asked for, because a table of groups needs few or none."""
 
-    def __init__(self, kind: Kind, parts: Parts, scope: Scope) -> None:
+    def __init__(self, kind: Kind, parts: TalliesByKey, scope: Scope) -> None:
         self._positions = {group: at for at, group in enumerate(parts.keys.labels)}
         self._at = cache(lambda position: kind.report_with_intervals(parts[position], scope))
 
@@ -163,9 +163,9 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
         results = (getattr(empty._with_counts(own), method)(*arguments, **options) for own in parts)
         return dict(zip(parts.keys.labels, results, strict=True))
 
-    def _parts(self) -> Parts:
+    def _parts(self) -> TalliesByKey:
         """Kept until the counts change, so that reading every group costs no more than reading all."""
         tally, parts = self._store.read(), self._store.cache
-        if not isinstance(parts, Parts) or parts.tally is not tally:
-            parts = self._store.cache = Parts(self._kind.inner, tally)
+        if not isinstance(parts, TalliesByKey) or parts.tally is not tally:
+            parts = self._store.cache = TalliesByKey(self._kind.inner, tally)
         return parts

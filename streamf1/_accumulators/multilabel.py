@@ -15,7 +15,15 @@ from streamf1._inputs.arrays import any_along
 from streamf1._inputs.batch import Batch, Extras, with_names
 from streamf1._inputs.floats import read_scores, read_thresholds
 from streamf1._inputs.frames import check_column_order, column_names
-from streamf1._inputs.indicators import Entries, Matrix, check_ones, doubt_sets, matrix_shape, read_matrix, read_sets
+from streamf1._inputs.indicators import (
+    Entries,
+    IndicatorMatrix,
+    check_ones,
+    doubt_sets,
+    matrix_shape,
+    read_matrix,
+    read_sets,
+)
 from streamf1._inputs.predictions import reach
 from streamf1._inputs.settings import declaration, declared_labels, one_label, why_undeclared
 from streamf1._limits import MAX_CLASSES
@@ -225,7 +233,7 @@ class MultilabelAccumulator(Mergeable, kind=MultilabelKind):
 
 
 def _count_dense(
-    batch: Batch, true: Matrix, pred: Matrix, labels: Vocabulary, ignore: int | None
+    batch: Batch, true: IndicatorMatrix, pred: IndicatorMatrix, labels: Vocabulary, ignore: int | None
 ) -> list[Table] | None:
     if not batch.size or isinstance(true.cells, Entries) or isinstance(pred.cells, Entries):
         return None
@@ -240,7 +248,7 @@ def _count_dense(
 
 
 def _count_entries(
-    batch: Batch, true: Matrix, pred: Matrix, labels: Vocabulary, ignore: int | None, name: str
+    batch: Batch, true: IndicatorMatrix, pred: IndicatorMatrix, labels: Vocabulary, ignore: int | None, name: str
 ) -> list[Table]:
     """Count from the cells that are not zero, each known by its flat position."""
     sparse = isinstance(true.cells, Entries) and isinstance(pred.cells, Entries)

@@ -100,7 +100,7 @@ class PairedKind(Kind):
         difference = self.model.score(b, name, scope) - self.model.score(a, name, scope)
         if math.isnan(difference):
             return NO_COMPARISON
-        target, cells = uncertainty.Target.of(name, scope, a, b), tally.tables[0].cells()
+        target, cells = uncertainty.RatioAverage.of(name, scope, a, b), tally.tables[0].cells()
         models = target.influence(a), target.influence(b)
         rows = target.rows(cells, A), target.rows(cells, B)
         return Comparison(difference, *differences.paired(difference, *models, *rows, z))
@@ -206,7 +206,7 @@ class PairedAccumulator(Mergeable, kind=PairedKind):
         >>> [round(x, 3) for x in pair.compare("micro")]
         [0.1, 0.035, 0.165, 0.003]
         """
-        name, tally = uncertainty.score_name(average), self._store.read()
+        name, tally = uncertainty.full_name(average), self._store.read()
         uncertainty.check_request("compare", name, tally, argument="average")
         uncertainty.check_seed(seed)
         return self._kind.compare(tally, name, Scope(labels, pos_label), level)

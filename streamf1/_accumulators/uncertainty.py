@@ -12,7 +12,7 @@ from streamf1._scores.counts import ClassCounts
 from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.differences import NO_COMPARISON, Comparison
 from streamf1._scores.distributions import critical_value
-from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, Ratio, Rows
+from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, ModelCells, Ratio
 from streamf1._scores.intervals import NO_INTERVAL, Ends, Interval, Pool
 from streamf1._scores.table import Scope
 from streamf1._state.column import Column, union
@@ -42,7 +42,7 @@ USE_CLUSTERS = (
 )
 
 
-class Target(NamedTuple):
+class RatioAverage(NamedTuple):
     """A score as the formulas see it: an average of a ratio over some classes."""
 
     ratio: Ratio
@@ -72,8 +72,10 @@ class Target(NamedTuple):
     def influence(self, model: SingleLabel) -> Influence:
         return Influence(self.counts(model), self.average, self.listed, self.ratio)
 
-    def rows(self, cells: Cells, pred_axis: int = 1) -> Rows:
-        return Rows(self.classes.find(cells.columns[0]), self.classes.find(cells.columns[pred_axis]), cells.counts)
+    def rows(self, cells: Cells, pred_axis: int = 1) -> ModelCells:
+        return ModelCells(
+            self.classes.find(cells.columns[0]), self.classes.find(cells.columns[pred_axis]), cells.counts
+        )
 
 
 def f1_interval(
@@ -105,7 +107,7 @@ def interval(
     estimate = kind.score(model, name, scope)
     if math.isnan(estimate):
         return NO_INTERVAL
-    ends = _ends(kind, tally, model, Target.of(name, scope, model), f"{call} for {name}", delta)
+    ends = _ends(kind, tally, model, RatioAverage.of(name, scope, model), f"{call} for {name}", delta)
     return Interval(estimate, *intervals.bounded(estimate, ends)(z))
 
 
@@ -133,7 +135,7 @@ def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scop
 
     def ends_of(side: int) -> Ends:
         model, score = models[side], scores[side]
-        target = Target.of(name, scope, model)
+        target = RatioAverage.of(name, scope, model)
         ends = _ends(*sides[side], model, target, f"compare_unpaired for {name}")
         fall = 0.0
         if name.endswith("_macro") and not target.listed:
@@ -143,7 +145,7 @@ def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scop
     return Comparison(difference, *differences.unpaired(scores[0], scores[1], ends_of(0), ends_of(1), z))
 
 
-def score_name(name: Any) -> Any:
+def full_name(name: Any) -> Any:
     """An average stands for the F1 of that average."""
     return f"f1_{name}" if isinstance(name, str) and name in AVERAGES else name
 
@@ -167,9 +169,9 @@ def check_request(call: str, name: Any, *tallies: Tally, argument: str = "name")
 
 
 def _ends(
-    kind: "ConfusionKind", tally: Tally, model: SingleLabel, target: Target, call: str, delta: bool = False
+    kind: "ConfusionKind", tally: Tally, model: SingleLabel, target: RatioAverage, call: str, delta: bool = False
 ) -> Ends:
-    def rows() -> Rows:
+    def rows() -> ModelCells:
         if not kind.matrix:
             raise ValueError(
                 f"{call} needs the matrix's cells, and matrix=False keeps only per-class totals. "
@@ -197,7 +199,7 @@ def _ends(
 
 def _unpaired_fall(score: float, own: SingleLabel, other: SingleLabel) -> float:
     """`macro_fall`, with the other side's rows scaled to this side's number. Only classes that score 0 count."""
-    target = Target.of("f1_macro", Scope(), own, other)
+    target = RatioAverage.of("f1_macro", Scope(), own, other)
     here, there = target.influence(own), target.influence(other)
     expected = there.touched * (own.rows / other.rows)
     return differences.macro_fall(score, here.touched, np.where((there.scores > 0) & (here.touched == 0), 0, expected))

@@ -24,7 +24,7 @@ class WindowKind(WrapperKind):
         return {**super().settings(), "batches": self.batches}
 
 
-class _Slot(NamedTuple):
+class _KeptBatch(NamedTuple):
     """One batch, with what it takes to check the next, so that an update costs the same in any window."""
 
     tally: Tally
@@ -37,37 +37,37 @@ class _Ring:
     """A window's store: the tally of each of the last batches."""
 
     def __init__(self, size: int) -> None:
-        self._slots, self.doubts = deque[_Slot](maxlen=size), Doubts()
+        self._batches, self.doubts = deque[_KeptBatch](maxlen=size), Doubts()
         self._size = size
 
     def push(self, tally: Tally) -> None:
         with SWAP_LOCK:
-            slots = self._slots
-            last = slots[-1] if slots else _Slot(tally, 0, 0, {})
-            oldest = int(len(slots) == self._size)  # Of the slots that the new one does not push out.
-            staying = last.rows_after - slots[oldest].rows_before if len(slots) > oldest else 0
+            batches = self._batches
+            last = batches[-1] if batches else _KeptBatch(tally, 0, 0, {})
+            oldest = int(len(batches) == self._size)  # The first that the new one does not push out.
+            staying = last.rows_after - batches[oldest].rows_before if len(batches) > oldest else 0
             check_rows(staying + tally.rows)
             facts = agree(last.facts if staying else {}, tally.facts)
-            slots.append(_Slot(tally, last.rows_after, last.rows_after + tally.rows, facts))
+            batches.append(_KeptBatch(tally, last.rows_after, last.rows_after + tally.rows, facts))
 
     def rows(self) -> int:
         with SWAP_LOCK:
-            return self._slots[-1].rows_after - self._slots[0].rows_before if self._slots else 0
+            return self._batches[-1].rows_after - self._batches[0].rows_before if self._batches else 0
 
     def tallies(self) -> list[Tally]:
-        return [slot.tally for slot in self._slots.copy()]
+        return [batch.tally for batch in self._batches.copy()]
 
     def replace(self, tallies: Sequence[Tally]) -> None:
         ring = _Ring(self._size)
         for tally in tallies:
             ring.push(tally)
         with SWAP_LOCK:
-            self._slots = ring._slots
+            self._batches = ring._batches
         self.doubts.forget_columns()
 
     def copy(self) -> "_Ring":
         twin = _Ring(self._size)
-        twin._slots, twin.doubts = self._slots.copy(), self.doubts.copy()
+        twin._batches, twin.doubts = self._batches.copy(), self.doubts.copy()
         return twin
 
 

@@ -18,7 +18,7 @@ from streamf1._cli.leaderboard import Leaderboard
 from streamf1._cli.targets import IMAGE, REPORT, STATE, Target, check_targets
 from streamf1._extras import require
 from streamf1._report import Section
-from streamf1._report.text import as_text
+from streamf1._report.text import as_plain_text
 from streamf1._text import display_width, shorten
 from streamf1._warnings import collected
 
@@ -110,7 +110,7 @@ def _print(text: str) -> None:
 def _tables(sections: list[Section]) -> str:
     """Styled for a terminal; elsewhere the report's own text, which no width can cut."""
     if not sys.stdout.isatty():
-        return f"{as_text(sections)}\n"
+        return f"{as_plain_text(sections)}\n"
     require("rich", "files")
     from rich import box
     from rich.console import Console

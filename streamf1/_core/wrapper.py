@@ -105,11 +105,11 @@ class KeyedKind(WrapperKind):
         sizes = tally.tables[-1]
         if sizes.counts.dtype.kind == "f" or not counts_rows(sizes, tally.rows):
             return False
-        parts = Parts(self.inner, tally)
+        parts = TalliesByKey(self.inner, tally)
         return parts.are_complete() and all(map(self.inner.is_valid, parts))
 
 
-class Parts:
+class TalliesByKey:
     """A keyed tally, split into the inner kind's tally for each key. Tables are sorted, so a key's cells adjoin."""
 
     def __init__(self, inner: Kind, tally: Tally) -> None:

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from streamf1._files.labels import strip
-from streamf1._files.options import Names, Options, as_list, flag
+from streamf1._files.options import Names, Options, flag, split_names
 from streamf1._files.sources import Source
 from streamf1._text import and_more, quote
 
@@ -87,7 +87,7 @@ def candidates(names: Sequence[str], options: Options) -> dict[str, list[int]]:
             found[role] = {role: named(given)}
         elif isinstance(given, str) and given.count("*") == 1:
             stars[role] = given
-        elif len(parts := as_list(given)) == 1:
+        elif len(parts := split_names(given)) == 1:
             found[role] = {role: named(parts[0])}
         else:
             found[role] = {role + _PART + part: named(part) for part in parts}

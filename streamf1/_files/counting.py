@@ -11,9 +11,9 @@ import numpy as np
 
 import streamf1
 from streamf1._files import checks, limits
-from streamf1._files.batch import Chunk
-from streamf1._files.cells import Numeric
+from streamf1._files.chunk import Chunk
 from streamf1._files.columns import family, rivals
+from streamf1._files.contents import Numeric
 from streamf1._files.labels import VERDICTS
 from streamf1._files.layouts import Layout, Lists, RowError, SingleLabels
 from streamf1._files.numbering import Numbered, Numbering

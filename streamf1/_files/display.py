@@ -9,7 +9,7 @@ from typing import Any
 import streamf1
 from streamf1._files.columns import listing
 from streamf1._files.labels import NO_ANSWER, find_label, spelling, strip
-from streamf1._files.options import PathLike, as_list, flag
+from streamf1._files.options import PathLike, flag, split_names
 from streamf1._files.sources import FileError, log
 from streamf1._text import printable
 from streamf1._types import Label
@@ -37,7 +37,7 @@ def chosen_labels(
     true = [entry["label"] for entry in accumulator.report().to_dict()["classes"] if entry["support"]]
     if labels is None:
         return true
-    texts = [labels] if isinstance(labels, str) and labels in known else as_list(labels)
+    texts = [labels] if isinstance(labels, str) and labels in known else split_names(labels)
     chosen = list(dict.fromkeys(find_label(text, known, ignore_case) for text in texts))
     if len(set(map(type, [*chosen, *known]))) > 1:
         words = [label for label in chosen if isinstance(label, str)]

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files import cells
-from streamf1._files.batch import Chunk, as_mask, as_numpy
-from streamf1._files.cells import Coded
+from streamf1._files import contents
+from streamf1._files.chunk import Chunk, as_mask, as_numpy
 from streamf1._files.columns import family
+from streamf1._files.contents import Coded
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
 from streamf1._text import quote
 from streamf1._types import Array
@@ -21,7 +21,7 @@ _MONDAY = np.datetime64("1970-01-05")
 
 def group_columns(chunk: Chunk, every: str | None) -> dict[str, Coded]:
     """The columns that make up the group, by role. The time comes last."""
-    found = {role: cells.labels(chunk, role) for role in chunk.columns if family(role) == "group"}
+    found = {role: contents.labels(chunk, role) for role in chunk.columns if family(role) == "group"}
     return found if every is None else found | {"time": _periods(chunk, every)}
 
 
@@ -64,7 +64,7 @@ def cluster_ids(chunk: Chunk) -> pa.Array:
     text = pc.if_else(pc.equal(text, ""), None, text)
     # 7 and "7" are one cluster, and integers are far quicker to hash. 007 stays text.
     with suppress(pa.ArrowInvalid):
-        integers = cells.cast(text, pa.int64())
+        integers = contents.cast(text, pa.int64())
         if integers.cast(pa.large_string()).equals(text):
             return integers
     return text
@@ -89,12 +89,12 @@ def _times(chunk: Chunk) -> Array:
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
-                array = cells.cast(array, pa.timestamp("us", zone))
+                array = contents.cast(array, pa.timestamp("us", zone))
                 break
     if pa.types.is_timestamp(array.type):
         ticks = as_numpy(array.cast(pa.int64()).fill_null(0)).view(f"datetime64[{array.type.unit}]")
         return np.where(as_mask(array.is_valid()), ticks, np.datetime64("NaT", array.type.unit))
-    values, codes, _ = cells.labels(chunk, "time")
+    values, codes, _ = contents.labels(chunk, "time")
     times = np.full(len(values), np.datetime64("NaT", "us"))
     for code in pa.array(codes).unique().to_pylist():  # In the order of the rows.
         text = strip(as_text(values[code]))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamf1._files import limits
-from streamf1._files.batch import as_mask
-from streamf1._files.cells import Coded, Numeric
+from streamf1._files.chunk import as_mask
 from streamf1._files.columns import by_side, family, listing
+from streamf1._files.contents import Coded, Numeric
 from streamf1._files.keys import group_columns
 from streamf1._files.labels import MISSING, MISSING_WORDS, NO_ANSWER, Spellings, as_text, spelling
 from streamf1._files.layouts import Kept, Lists

@@ -162,7 +162,7 @@ class Options:
                 raise ValueError(f"{flag(name, value)} is unknown. Give one of {', '.join(choices)}.")
         if self.split == "":
             raise ValueError(f"{flag('split')} is empty. Give the text between labels, such as '|'.")
-        if self.labels is not None and not all(as_list(self.labels) or [""]):
+        if self.labels is not None and not all(split_names(self.labels) or [""]):
             raise ValueError(f"{flag('labels')} has an empty label. Give the classes, as in A,B,C.")
 
     @staticmethod
@@ -200,7 +200,7 @@ FLAGS: dict[str, Flag] = {
 }
 
 
-def as_list(names: str | Iterable[object]) -> list[str]:
+def split_names(names: str | Iterable[object]) -> list[str]:
     """The names in A,B,C, or in a list."""
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(map(str, names))
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files import cells, keys
-from streamf1._files.batch import Chunk
-from streamf1._files.cells import Coded, Numeric
+from streamf1._files import contents, keys
+from streamf1._files.chunk import Chunk
 from streamf1._files.columns import by_side
+from streamf1._files.contents import Coded, Numeric
 from streamf1._files.layouts import BinaryScores, Layout, SingleLabels, layout_of
 from streamf1._files.options import Options, flag
 from streamf1._files.sources import FileError
@@ -63,8 +63,8 @@ def read_samples(chunk: Chunk, options: Options, may_group: bool) -> Samples:
         sides={side[0]: layout.read(chunk, side, options) for side in roles},
         group=keys.joined(list(group_columns.values())) if group_columns else None,
         clusters=keys.cluster_ids(chunk) if "cluster" in chunk.columns else None,
-        weights=cells.weights(chunk) if "weight" in chunk.columns else None,
-        counts=cells.counts(chunk) if "count" in chunk.columns else None,
+        weights=contents.weights(chunk) if "weight" in chunk.columns else None,
+        counts=contents.counts(chunk) if "count" in chunk.columns else None,
         repeats=chunk.repeats,
         size=chunk.length,
     )

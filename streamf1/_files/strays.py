@@ -30,7 +30,7 @@ _NO_CLASS = re.compile(
 )
 
 
-class _Row(NamedTuple):
+class _Sighting(NamedTuple):
     """The first row with some true label."""
 
     place: Callable[[], str]
@@ -42,7 +42,7 @@ class Strays:
 
     def __init__(self, spellings: Spellings) -> None:
         self._texts = spellings.texts
-        self._watched: dict[int, _Row] = {}
+        self._watched: dict[int, _Sighting] = {}
         self._met: set[int] = set()
 
     def see(self, samples: Samples, kept: Array, true: Kept, pred: Kept, rows: dict[int, int]) -> None:
@@ -61,7 +61,7 @@ class Strays:
             if (own := true == label).any():
                 flags = np.zeros_like(kept)
                 flags[kept] = own
-                self._watched[label] = _Row(partial(_place, samples, flags), int(pred[own.argmax()]))
+                self._watched[label] = _Sighting(partial(_place, samples, flags), int(pred[own.argmax()]))
 
     def warn(self, true: Counter[int], pred: Counter[int], files: int, header: str | None) -> set[str]:
         """Warn of the stray rows, and return their labels. `header` is a place that the reader has judged."""
@@ -81,7 +81,9 @@ class Strays:
                 labels |= {self._texts[each] for each in (label, row.pred) if each >= 0 and each not in others}
         return labels
 
-    def _is_stray(self, label: int, row: _Row, others: dict[int, int], true: Counter[int], pred: Counter[int]) -> bool:
+    def _is_stray(
+        self, label: int, row: _Sighting, others: dict[int, int], true: Counter[int], pred: Counter[int]
+    ) -> bool:
         if not others or pred[label] > true[label] * (row.pred == label):
             return False  # A label that is predicted elsewhere is a class.
         if self._is_no_class(label):

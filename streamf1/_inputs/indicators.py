@@ -28,7 +28,7 @@ class Entries(NamedTuple):
         return Entries(self.rows[chosen], self.columns[chosen], self.values[chosen])
 
 
-class Matrix(NamedTuple):
+class IndicatorMatrix(NamedTuple):
     """An indicator matrix whose values are not yet checked."""
 
     shape: tuple[int, int]
@@ -70,7 +70,7 @@ def matrix_shape(name: str, shape: tuple[int, ...], labels: int | None) -> tuple
     return shape[0], shape[1]
 
 
-def read_matrix(name: str, values: ArrayLike, labels: int | None) -> Matrix:
+def read_matrix(name: str, values: ArrayLike, labels: int | None) -> IndicatorMatrix:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(values):
         shape = matrix_shape(name, values.shape, labels)
@@ -80,12 +80,12 @@ def read_matrix(name: str, values: ArrayLike, labels: int | None) -> Matrix:
             csr.sum_duplicates()
         rows = np.repeat(np.arange(shape[0], dtype=np.int64), np.diff(csr.indptr))
         data = read_numbers(name, csr.data[: len(rows)]).array
-        return Matrix(shape, Entries(rows, csr.indices[: len(rows)].astype(np.int64), data).take(data != 0))
+        return IndicatorMatrix(shape, Entries(rows, csr.indices[: len(rows)].astype(np.int64), data).take(data != 0))
     array, hidden = read_numbers(name, values)
     shape = matrix_shape(name, array.shape, labels)
     array = widen(array).reshape(shape)
     array = np.ascontiguousarray(array, np.float64 if array.itemsize > 8 or array.dtype == np.uint64 else None)
-    return Matrix(shape, array, any_along(hidden, -1))
+    return IndicatorMatrix(shape, array, any_along(hidden, -1))
 
 
 def check_ones(name: str, entries: Entries) -> None:

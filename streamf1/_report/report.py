@@ -9,7 +9,7 @@ from streamf1._report import html, layout
 from streamf1._report.markdown import as_markdown
 from streamf1._report.section import Section, records, without_nan
 from streamf1._report.segments import Segments
-from streamf1._report.text import as_text
+from streamf1._report.text import as_plain_text
 from streamf1._state.tables import Cells
 from streamf1._text import label_text
 from streamf1._types import Array, Label
@@ -116,7 +116,7 @@ class Report:
         return label_text(label, self.names)
 
     def __str__(self) -> str:
-        return as_text(self.sections())
+        return as_plain_text(self.sections())
 
     __repr__ = __str__
 

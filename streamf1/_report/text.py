@@ -6,7 +6,7 @@ from streamf1._report.section import Section
 from streamf1._text import display_width
 
 
-def as_text(sections: Iterable[Section]) -> str:
+def as_plain_text(sections: Iterable[Section]) -> str:
     return "\n\n".join(map(_section, sections))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamf1._scores.distributions import last_holding, normal_tails
-from streamf1._scores.influence import Influence, Rows
+from streamf1._scores.influence import Influence, ModelCells
 from streamf1._scores.intervals import Ends, sum_of_squares
 from streamf1._types import Array
 
@@ -50,7 +50,7 @@ class Spread(NamedTuple):
 
 
 def paired(
-    difference: float, a: Influence, b: Influence, rows_a: Rows, rows_b: Rows, z: float
+    difference: float, a: Influence, b: Influence, rows_a: ModelCells, rows_b: ModelCells, z: float
 ) -> tuple[float, float, float]:
     """The interval and p-value for two models on the same rows, whose cells line up in `rows_a` and `rows_b`."""
     if a.average == "macro":
@@ -101,7 +101,7 @@ def macro_fall(score: float, own: Array, other: Array) -> float:
     return score * missed / (int(np.count_nonzero(own)) + missed) if missed else 0.0
 
 
-def _macro_spreads(a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> list[Spread]:
+def _macro_spreads(a: Influence, b: Influence, rows_a: ModelCells, rows_b: ModelCells) -> list[Spread]:
     """One spread from all classes, and if some are rare, another that gives those fixed bounds instead.
 
     Each model's classes are held as they are. Letting a row add or remove one would count the same jump
@@ -120,7 +120,7 @@ def _macro_spreads(a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> li
     return [Spread(low - fall_b, high + fall_a, deviation) for low, high, deviation in spreads]
 
 
-def _bounding_rare_classes(a: Influence, b: Influence, common: Array, rows_a: Rows, rows_b: Rows) -> Spread:
+def _bounding_rare_classes(a: Influence, b: Influence, common: Array, rows_a: ModelCells, rows_b: ModelCells) -> Spread:
     """The sampling error of the common classes, and a range for each rare class that has true rows."""
     common_a, common_b = a.over(common), b.over(common)
     low, high, deviation = _spread(0.0, common_a, common_b, rows_a, rows_b)
@@ -136,7 +136,7 @@ def _bounding_rare_classes(a: Influence, b: Influence, common: Array, rows_a: Ro
     )
 
 
-def _spread(difference: float, a: Influence, b: Influence, rows_a: Rows, rows_b: Rows) -> Spread:
+def _spread(difference: float, a: Influence, b: Influence, rows_a: ModelCells, rows_b: ModelCells) -> Spread:
     counts = rows_a.counts
     resampled = sum_of_squares(b.removals(rows_b) - a.removals(rows_a), counts)
     # If the models are alike, each row's two predictions could as well be swapped. On few rows this varies

@@ -26,7 +26,7 @@ class Ratio(NamedTuple):
 F1, PRECISION, RECALL = Ratio(0.5, 0.5), Ratio(1.0, 0.0), Ratio(0.0, 1.0)
 
 
-class Rows(NamedTuple):
+class ModelCells(NamedTuple):
     """One model's cells: the positions of their classes, -1 for one that is not scored, and their counts."""
 
     true: Array
@@ -59,15 +59,15 @@ class Influence:
         """The macro average of just the marked classes."""
         return Influence(self.counts, "macro", classes, self.ratio)
 
-    def slopes(self, rows: Rows) -> FloatArray:
+    def slopes(self, rows: ModelCells) -> FloatArray:
         """The derivative of the average by each cell's count."""
         return self._adding(rows, 1.0, linear=True)
 
-    def removals(self, rows: Rows) -> FloatArray:
+    def removals(self, rows: ModelCells) -> FloatArray:
         """The change in the average when one row of each cell is left out."""
         return self._adding(rows, -1.0, linear=False)
 
-    def switches(self, rows: Rows, other: Array) -> FloatArray:
+    def switches(self, rows: ModelCells, other: Array) -> FloatArray:
         """The change in the average when one row of each cell predicts the class `other` instead."""
         was_hit, is_hit = rows.true == rows.pred, rows.true == other
         lost = np.where(was_hit, self._change(tp=-1, fn=1)[:, rows.true], self._change(fp=-1)[:, rows.pred])
@@ -129,7 +129,7 @@ class Influence:
             return float(-pooled * (1 - pooled) * seen.sum() / total)
         return 0.0
 
-    def _adding(self, rows: Rows, n: float, linear: bool) -> FloatArray:
+    def _adding(self, rows: ModelCells, n: float, linear: bool) -> FloatArray:
         hit = self._change(tp=n, linear=linear)[:, rows.true]
         miss = self._change(fn=n, linear=linear)[:, rows.true] + self._change(fp=n, linear=linear)[:, rows.pred]
         return self._shift(np.where(rows.true == rows.pred, hit, miss), linear)

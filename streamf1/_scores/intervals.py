@@ -11,7 +11,7 @@ import numpy as np
 
 from streamf1._scores.counts import ClassCounts
 from streamf1._scores.distributions import normal_tails
-from streamf1._scores.influence import Influence, Rows
+from streamf1._scores.influence import Influence, ModelCells
 from streamf1._types import Array
 
 # A family of intervals: for each z, the low end and the high end.
@@ -73,16 +73,16 @@ def pooled_delta(pool: Pool) -> Ends:
     """`delta` for a binary or micro F1, which needs no cells: two classes can stand for them all."""
     hits, single, double = pool
     counts = ClassCounts(*np.array([[hits, 0], [0, double], [single + double, 0], [0, 0]]))
-    return delta(Influence(counts, "micro"), Rows(np.zeros(3, int), np.array([0, -1, 1]), np.array(pool)))
+    return delta(Influence(counts, "micro"), ModelCells(np.zeros(3, int), np.array([0, -1, 1]), np.array(pool)))
 
 
-def delta(average: Influence, rows: Rows) -> Ends:
+def delta(average: Influence, rows: ModelCells) -> Ends:
     """The large-sample interval: the multinomial variance of the cells, carried through the derivative."""
     deviation = math.sqrt(sum_of_squares(average.slopes(rows), rows.counts))
     return lambda z: (average.score - z * deviation, average.score + z * deviation)
 
 
-def jackknife(average: Influence, rows: Rows) -> Ends:
+def jackknife(average: Influence, rows: ModelCells) -> Ends:
     """The interval for a macro or weighted average.
 
     A rare class makes the variance of a macro average large, but can only score from 0 to 1. So the interval
@@ -107,7 +107,7 @@ def sum_of_squares(changes: Array, counts: Array) -> float:
     return float((changes**2 * counts).sum())
 
 
-def _row_jackknife(average: Influence, rows: Rows) -> Ends:
+def _row_jackknife(average: Influence, rows: ModelCells) -> Ends:
     """The variance from leaving out one row, with allowances for what a small sample hides.
 
     The jackknife sees only the kinds of row that occurred. As in Wilson's interval, each end also allows

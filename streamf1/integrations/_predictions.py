@@ -18,14 +18,14 @@ def is_wrapper(acc: object) -> bool:
     return hasattr(type(acc), "prototype")
 
 
-def innermost(acc: Any) -> Any:
+def base_prototype(acc: Any) -> Any:
     """The accumulator inside any wrappers, which decides what an update takes."""
-    return innermost(acc.prototype) if is_wrapper(acc) else acc
+    return base_prototype(acc.prototype) if is_wrapper(acc) else acc
 
 
 def takes(acc: Any, call: str, argument: str) -> bool:
     """Whether the accumulator has this call, with this argument."""
-    method = getattr(innermost(acc), call, None)
+    method = getattr(base_prototype(acc), call, None)
     return method is not None and argument in inspect.signature(method).parameters
 
 
@@ -44,13 +44,15 @@ def empty_accumulator(prototype: Any, num_classes: int | None, ignore_index: int
 def checked_rule(acc: Any, threshold: Any, class_axis: int | None, top_k: int) -> Rule:
     """The rule as plain values, refused when the metric is made rather than an epoch later."""
     if threshold is not None:
-        labels = np.size(threshold) if isinstance(innermost(acc), MultilabelAccumulator) else 1
+        labels = np.size(threshold) if isinstance(base_prototype(acc), MultilabelAccumulator) else 1
         threshold = read_thresholds(threshold, labels).squeeze().tolist()
     axis = None if class_axis is None else whole_number("class_axis", class_axis, -64, 63)
     rule = Rule(threshold, axis, whole_number("top_k", top_k, 1, 2**31))
     for name in _given(threshold=rule.threshold, class_axis=axis, top_k=None if top_k == 1 else top_k):
         if not takes(acc, "update_scores", name):
-            raise ValueError(f"{name} is given, but a {type(innermost(acc)).__name__} has no use for it. Leave it out.")
+            raise ValueError(
+                f"{name} is given, but a {type(base_prototype(acc)).__name__} has no use for it. Leave it out."
+            )
     return rule
 
 
@@ -70,9 +72,9 @@ def count(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
     """Add a batch by `update` or by `update_scores`. Extras that are None are left out, as not every kind has them."""
     are_scores, one_a_row = _read_as(acc, true, pred)
     threshold, axis, top_k = rule
-    if are_scores and hasattr(innermost(acc), "update_scores"):
+    if are_scores and hasattr(base_prototype(acc), "update_scores"):
         extras.update(threshold=threshold, class_axis=None if one_a_row else axis, top_k=None if top_k == 1 else top_k)
-        if threshold is None and isinstance(innermost(acc), MultilabelAccumulator):
+        if threshold is None and isinstance(base_prototype(acc), MultilabelAccumulator):
             raise ValueError("The predictions are scores. Set threshold: 0 for logits, 0.5 for probabilities.")
         acc.update_scores(true, pred, **_given(**extras))
     elif top_k > 1:
@@ -93,7 +95,7 @@ def _read_as(acc: Any, true: Any, pred: Any) -> tuple[bool, bool]:
 
 def _has_ragged_rows(acc: Any) -> bool:
     """Sentences, cases and sets differ in size, so they may come as lists."""
-    return not isinstance(innermost(acc), ConfusionAccumulator | MultilabelAccumulator)
+    return not isinstance(base_prototype(acc), ConfusionAccumulator | MultilabelAccumulator)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from streamf1._core.mergeable import Mergeable
 from streamf1._extras import require
 from streamf1._warnings import collected, warn
 from streamf1.integrations._into import checked_into
-from streamf1.integrations._predictions import innermost, takes
+from streamf1.integrations._predictions import base_prototype, takes
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -78,11 +78,13 @@ def accumulate(
     >>> accumulate(da.from_array([0, 0, 1, 1], chunks=3), da.from_array([0, 1, 1, 1], chunks=2)).f1("micro")
     0.75
     """
-    if into is not None and (not isinstance(into, Mergeable) or isinstance(innermost(into), PairedAccumulator)):
+    if into is not None and (not isinstance(into, Mergeable) or isinstance(base_prototype(into), PairedAccumulator)):
         raise TypeError(f"into is a {type(into).__name__}. Pass an accumulator of one model whose counts merge.")
     into = checked_into(into, {"clusters": clusters, "groups": groups})
     if sample_weight is not None and not takes(into, "update", "sample_weight"):
-        raise ValueError(f"sample_weight is given, but a {type(innermost(into)).__name__} takes none. Leave it out.")
+        raise ValueError(
+            f"sample_weight is given, but a {type(base_prototype(into)).__name__} takes none. Leave it out."
+        )
     extras = {"sample_weight": sample_weight, "groups": groups, "clusters": clusters}
     inputs = {"y_true": y_true, "y_pred": y_pred} | {name: each for name, each in extras.items() if each is not None}
 
@@ -91,7 +93,7 @@ def accumulate(
         level = _count_series(inputs, empty)
     else:
         arrays = {name: y if isinstance(y, da.Array) else y.to_dask_array(lengths=True) for name, y in inputs.items()}
-        level = _count_arrays(arrays, empty, whole_rows=not isinstance(innermost(into), ConfusionAccumulator))
+        level = _count_arrays(arrays, empty, whole_rows=not isinstance(base_prototype(into), ConfusionAccumulator))
     while len(level) > 1:
         level = [dask.delayed(_merge)(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
     state, warning = level[0].compute().item()

@@ -13,7 +13,7 @@ from streamf1 import Accumulator, ConfusionAccumulator
 from streamf1._extras import require
 from streamf1._inputs.predictions import Rule
 from streamf1.integrations import _trainers
-from streamf1.integrations._predictions import checked_rule, count, empty_accumulator, innermost, is_wrapper
+from streamf1.integrations._predictions import base_prototype, checked_rule, count, empty_accumulator, is_wrapper
 
 require("torchmetrics", "lightning")
 
@@ -98,8 +98,8 @@ class F1Metric(Metric):
         self._options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         self._acc = empty_accumulator(prototype, num_classes, ignore_index)
         self._rule = checked_rule(self._acc, threshold, class_axis, top_k)
-        if not hasattr(innermost(self._acc), "f1"):
-            raise TypeError(f"prototype is a {type(innermost(self._acc)).__name__}, which has no f1.")
+        if not hasattr(base_prototype(self._acc), "f1"):
+            raise TypeError(f"prototype is a {type(base_prototype(self._acc)).__name__}, which has no f1.")
         self._score(self._acc)  # A bad argument raises now rather than an epoch later.
         # A MetricCollection groups metrics whose states are equal, and NaN equals nothing. Passing the
         # counts on within a group would cost more than counting the batch again.

@@ -14,7 +14,7 @@ from streamf1._text import quote
 from streamf1._types import Array
 from streamf1.integrations import _spark_sql as sql
 from streamf1.integrations._into import checked_into
-from streamf1.integrations._predictions import innermost
+from streamf1.integrations._predictions import base_prototype
 
 require("pyspark", "spark")
 
@@ -34,7 +34,7 @@ _NOT_A_WEIGHT = "negative or infinite", "Correct them, or filter them out."
 _NOT_A_PROBABILITY = "outside 0 to 1", 'For logits, use scale="logit".'
 
 
-class _Key(NamedTuple):
+class _Grouping(NamedTuple):
     """The SQL of one column to group by, and what its `_INVALID` means and what to do then."""
 
     sql: str
@@ -83,7 +83,7 @@ def accumulate(  # type: ignore[misc]
     accumulator
         `into`, or else a new `ConfusionAccumulator`, grouped and clustered if such columns are given.
     """
-    inner = ConfusionAccumulator() if into is None else innermost(into)
+    inner = ConfusionAccumulator() if into is None else base_prototype(into)
     bins_scores = isinstance(inner, ThresholdAccumulator) and inner.settings["num_labels"] is None
     if not (bins_scores or isinstance(inner, ConfusionAccumulator)):
         raise TypeError(
@@ -127,17 +127,17 @@ def _collect(
     for name, (_, kind) in found.items():
         argument = f"{name}={given[name]!r}"
         if name == "weight":
-            keys[name] = _Key(_within(_number("weight_in", kind, argument), 0, MAX_WEIGHT, "1"), _NOT_A_WEIGHT)
+            keys[name] = _Grouping(_within(_number("weight_in", kind, argument), 0, MAX_WEIGHT, "1"), _NOT_A_WEIGHT)
             rows = rows.where("weight_in IS NULL OR CAST(weight_in AS DOUBLE) != 0")
         elif name == "pred" and edges is not None:
             score = _number("pred_in", kind, argument)
             binned = sql.bin_of(score, rounded_values(edges, "float32") if kind == types.FloatType() else edges)
             low, high = (0, 1) if settings["scale"] == "probability" else (-np.inf, np.inf)
-            keys[name] = _Key(_within(score, low, high, binned), _NOT_A_PROBABILITY)
+            keys[name] = _Grouping(_within(score, low, high, binned), _NOT_A_PROBABILITY)
         elif name in ("true", "pred"):
-            keys[name] = _Key(_label(f"{name}_in", kind, argument), _NOT_WHOLE)
+            keys[name] = _Grouping(_label(f"{name}_in", kind, argument), _NOT_WHOLE)
         else:
-            keys[name] = _Key(_id(f"{name}_in", kind, argument), _NOT_AN_ID)
+            keys[name] = _Grouping(_id(f"{name}_in", kind, argument), _NOT_AN_ID)
     rows = rows.selectExpr("*", *(f"{key.sql} AS `{name}`" for name, key in keys.items()))
     if "cluster" in keys:
         rows = _with_buckets(rows)

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 from streamf1 import ConfusionAccumulator, Interval
 from streamf1._scores.counts import ClassCounts
 from streamf1._scores.distributions import t_critical_value, t_tails
-from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, Rows
+from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, ModelCells
 
 AVERAGES = ["binary", "micro", "macro", "weighted"]
 METHODS = ["auto", "delta"]
@@ -86,7 +86,7 @@ def test_the_effect_of_a_row_is_what_counting_again_gives(average, triples, list
         after = ConfusionAccumulator(5).update(true, pred, mask=mask)
         return after.score(name, labels=labels) - acc.score(name, labels=labels)
 
-    cells = Rows(true, pred, np.ones_like(true))
+    cells = ModelCells(true, pred, np.ones_like(true))
     assert f1.removals(cells) == pytest.approx([change(pred, ~row) for row in each])
     assert f1.switches(cells, other) == pytest.approx([change(np.where(row, other, pred)) for row in each])
 

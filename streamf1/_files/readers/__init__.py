@@ -1,21 +1,22 @@
 """From bytes to chunks of rows, with a column for each role.
 
-formats     picks the reader of a file: delimited, json_rows, conll, matrix, parquet or ipc
-request     asks which columns play which roles, among them paths and the names of folders
-aligned     reads files of one value a row side by side; paired does so for tables, and joined by their ids
-parallel    runs the readers' tasks on threads
+formats       picks the reader of a file: delimited, json_rows, conll, matrix, parquet or ipc
+request       asks which columns play which roles, among them paths and the names of folders
+aligned       pairs files of one value a row, by position
+side_by_side  pairs tables by position; joined pairs them by their ids
+parallel      runs the readers' tasks on threads
 """
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import TypeVar
 
-from streamf1._files.batch import Chunk, Task
+from streamf1._files.chunk import Chunk, Task
 from streamf1._files.options import Options, PathLike, flag
-from streamf1._files.readers import aligned, formats, joined, paired
-from streamf1._files.readers.paired import Part
+from streamf1._files.readers import aligned, formats, joined, side_by_side
 from streamf1._files.readers.parallel import Meter, in_order
 from streamf1._files.readers.request import PREDICTIONS, SIDES, TRUTH, Request
+from streamf1._files.readers.side_by_side import Part
 from streamf1._files.sources import Source, find_sources, name_of
 
 Result = TypeVar("Result")
@@ -57,7 +58,7 @@ class Reading:
             return joined.read(parts, options)
         # By position, tables are paired only if each has the true labels to check the order by.
         if parts[0].sides == SIDES or all(formats.is_conll(part.sources[0], options) for part in parts):
-            return paired.read(parts, options)
+            return side_by_side.read(parts, options)
         return aligned.read(parts, options)
 
 

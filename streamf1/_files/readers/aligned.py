@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import columns
-from streamf1._files.batch import Chunk, Task, as_numpy
+from streamf1._files.chunk import Chunk, Task, as_numpy
 from streamf1._files.labels import MISSING_WORDS, as_integer, is_fraction, spelling
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import formats, npy
-from streamf1._files.readers.paired import Part, in_step, merged, rows_of
 from streamf1._files.readers.request import TRUTH, wants_scores
+from streamf1._files.readers.side_by_side import Part, in_step, merged, rows_of
 from streamf1._files.readers.text import Text, split_lines
 from streamf1._files.sources import Source, log
 from streamf1._text import quote

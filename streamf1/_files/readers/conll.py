@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import Chunk, Task
+from streamf1._files.chunk import Chunk, Task
 from streamf1._files.options import flag
 from streamf1._files.readers.request import PREDICTIONS, TRUTH, Choice, Request
 from streamf1._files.readers.text import Block, Text, last_line_end, positions, slices

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from streamf1._files.batch import Chunk, Task
+from streamf1._files.chunk import Chunk, Task
 from streamf1._files.columns import family, name_key
 from streamf1._files.labels import strip
 from streamf1._files.options import flag

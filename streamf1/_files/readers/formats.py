@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamf1._files.batch import Task
+from streamf1._files.chunk import Task
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import conll, delimited, ipc, json_rows, matrix, parquet
 from streamf1._files.readers.request import Request

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from streamf1._files.batch import Task
+from streamf1._files.chunk import Task
 from streamf1._files.readers.records import blaming, choose_fields, record_tasks
 from streamf1._files.readers.request import Request
 

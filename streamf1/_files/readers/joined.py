@@ -17,13 +17,13 @@ import pyarrow.parquet as pq
 
 from streamf1._extras import require
 from streamf1._files import columns
-from streamf1._files.batch import Chunk, Task, as_numpy
+from streamf1._files.chunk import Chunk, Task, as_numpy
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import parquet
-from streamf1._files.readers.paired import Part, merged
 from streamf1._files.readers.parallel import Meter, thread_count
 from streamf1._files.readers.request import ID, Choice, holds_labels
+from streamf1._files.readers.side_by_side import Part, merged
 from streamf1._files.readers.staging import Staged, literal
 from streamf1._files.sources import FileError, Source, log
 from streamf1._text import and_more, printable, quote, shorten

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamf1._files import limits
-from streamf1._files.batch import Chunk, Task
+from streamf1._files.chunk import Chunk, Task
 from streamf1._files.labels import as_text
 from streamf1._files.readers.paths import Steps, column_at, shape_of_values, value_at
 from streamf1._files.readers.request import Choice, Request

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import Chunk, Task
+from streamf1._files.chunk import Chunk, Task
 from streamf1._files.labels import as_integer, is_fraction, spelling, strip
 from streamf1._files.options import flag
 from streamf1._files.readers import npy
@@ -29,23 +29,23 @@ _ROW_PREFIX = re.compile(r"(true|actual|gold)[\s:=_.-]+", re.IGNORECASE)
 _COLUMN_PREFIX = re.compile(r"(predicted|prediction|pred)[\s:=_.-]+|X(?=\d+$)", re.IGNORECASE)  # R writes 1 as X1.
 
 
-class _Row(NamedTuple):
+class _Line(NamedTuple):
     line: int
     cells: list[str]
 
 
 @dataclass(frozen=True)
-class _Matrix:
+class _CountMatrix:
     counts: Array
     rows: list[str]  # The names of the rows, and of the columns.
     columns: list[str]
     places: list[str]  # Of the rows.
 
-    def without(self, row: int | None, column: int | None) -> "_Matrix":
+    def without(self, row: int | None, column: int | None) -> "_CountMatrix":
         rows = [at for at in range(len(self.rows)) if at != row]
         columns = [at for at in range(len(self.columns)) if at != column]
         names, places = [self.rows[at] for at in rows], [self.places[at] for at in rows]
-        return _Matrix(self.counts[np.ix_(rows, columns)], names, [self.columns[at] for at in columns], places)
+        return _CountMatrix(self.counts[np.ix_(rows, columns)], names, [self.columns[at] for at in columns], places)
 
 
 def read(request: Request, is_array: bool) -> Iterator[Task]:
@@ -68,14 +68,14 @@ def _without_prefix(prefix: re.Pattern[str], name: str) -> str:
     return name[match.end() :] if (match := prefix.match(name)) else name
 
 
-def _from_array(source: Source) -> _Matrix:
+def _from_array(source: Source) -> _CountMatrix:
     array = npy.open_array(source)
     if array.ndim != 2 or array.shape[0] != array.shape[1] or array.dtype.kind not in "iuf":
         raise source.error(f"its shape is {array.shape}, of {array.dtype}. A confusion matrix is a square of counts.")
     if not ((array >= 0) & (array < 2**63) & (array == np.floor(array))).all():
         raise source.error("its cells are not all counts. Save the matrix without normalizing it.")
     names = list(map(str, range(len(array))))
-    return _Matrix(array.astype(np.int64), names, names, list(map(source.row, range(len(array)))))
+    return _CountMatrix(array.astype(np.int64), names, names, list(map(source.row, range(len(array)))))
 
 
 def _count(cell: str) -> int | None:
@@ -90,7 +90,7 @@ def _is_number(cell: str) -> bool:
     return bool(cell) and (_count(cell) is not None or is_fraction(cell))
 
 
-def _from_text(request: Request) -> _Matrix:
+def _from_text(request: Request) -> _CountMatrix:
     source, has_header = request.source, request.options.header
     rows = _without_titles(_split(request))
     if not rows:
@@ -117,33 +117,33 @@ def _from_text(request: Request) -> _Matrix:
             cell = quote(cells[skipped + values.index(None)])
             raise source.error(f"{cell} is not a count. Give only the matrix, without normalizing it.", line)
     either = names or columns or list(map(str, range(len(rows))))
-    return _Matrix(np.array(counts, np.int64), either, columns or either, [source.line(row.line) for row in rows])
+    return _CountMatrix(np.array(counts, np.int64), either, columns or either, [source.line(row.line) for row in rows])
 
 
-def _refuse_dotted_thousands(rows: list[_Row], skipped: int, source: Source) -> None:
+def _refuse_dotted_thousands(rows: list[_Line], skipped: int, source: Source) -> None:
     """Beside whole numbers, 1.000 may be a thousand, as much of Europe writes it."""
     lines = {cell: line for line, cells in rows for cell in cells[skipped:]}
     if any(map(str.isdecimal, lines)) and (cell := next(filter(_DOTTED_THOUSANDS.fullmatch, lines), None)):
         raise source.error(f"the dot in {quote(cell)} may mark thousands. Write counts as plain digits.", lines[cell])
 
 
-def _split(request: Request) -> list[_Row]:
+def _split(request: Request) -> list[_Line]:
     """The rows that are not empty, by the first delimiter that splits the last of them."""
     options = request.options
     data = Text(request.source, options.encoding).whole("the matrix", f"Write a row a cell, for {flag('count')}.")
     last = data.rstrip().rpartition(b"\n")[2]
     dialects = [Dialect.of(mark, options) for mark in options.delimiter or _DELIMITERS]
     dialect = next((each for each in dialects if any(len(row[2]) > 1 for row in each.rows(last))), dialects[0])
-    rows = [_Row(start + 1, list(map(strip, cells))) for start, _, cells in dialect.rows(dialect.standard(data))]
+    rows = [_Line(start + 1, list(map(strip, cells))) for start, _, cells in dialect.rows(dialect.standard(data))]
     if dialect.delimiter == " ":
-        rows = [_Row(line, list(filter(None, cells))) for line, cells in rows]
+        rows = [_Line(line, list(filter(None, cells))) for line, cells in rows]
     rows = [row for row in rows if any(row.cells)]
     # A sheet's table may not start in its first column, or a delimiter may end each line.
     used = {at for _, cells in rows for at, cell in enumerate(cells) if cell}
-    return [_Row(line, cells[min(used) : max(used) + 1]) for line, cells in rows]
+    return [_Line(line, cells[min(used) : max(used) + 1]) for line, cells in rows]
 
 
-def _without_titles(rows: list[_Row]) -> list[_Row]:
+def _without_titles(rows: list[_Line]) -> list[_Line]:
     """Less the titles, and the banner that says Predicted above the names of the columns."""
 
     def is_title(cells: list[str]) -> bool:
@@ -154,7 +154,7 @@ def _without_titles(rows: list[_Row]) -> list[_Row]:
     return rows[next((at for at, row in enumerate(rows) if not is_title(row.cells)), len(rows)) :]
 
 
-def _has_header(rows: list[_Row]) -> bool:
+def _has_header(rows: list[_Line]) -> bool:
     """Classes may be named by numbers, so the shape has a say."""
     corner, *names = rows[0].cells
     width = len(rows[-1].cells)
@@ -165,7 +165,7 @@ def _has_header(rows: list[_Row]) -> bool:
     return not {cells[0] for _, cells in rows[1:]}.isdisjoint(names)
 
 
-def _label_columns(header: list[str] | None, rows: list[_Row]) -> int:
+def _label_columns(header: list[str] | None, rows: list[_Line]) -> int:
     """How many columns stand before the counts. The last of them names the rows."""
     width = len(rows[0].cells) if rows else 0
     if header and len(header) == width > 2 and not header[1]:  # A sheet may say Actual beside the names.
@@ -184,7 +184,7 @@ def _warn_if_transposed(corner: str, source: Source) -> None:
         log.warning(doubt, source.name, quote(corner))
 
 
-def _without_totals(matrix: _Matrix, source: Source, has_named_totals: bool = False) -> _Matrix:
+def _without_totals(matrix: _CountMatrix, source: Source, has_named_totals: bool = False) -> _CountMatrix:
     counts = matrix.counts
     row, column = _named_total(counts, matrix.rows), _named_total(counts.T, matrix.columns)
     if row is not None or column is not None:

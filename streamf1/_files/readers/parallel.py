@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
-from streamf1._files.batch import Chunk, Task
+from streamf1._files.chunk import Chunk, Task
 from streamf1._files.sources import Source
 from streamf1._kernels.threads import thread_limit
 

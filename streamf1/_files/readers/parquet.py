@@ -7,7 +7,7 @@ from itertools import takewhile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamf1._files.batch import Task
+from streamf1._files.chunk import Task
 from streamf1._files.readers.records import CHUNK_ROWS, blaming, choose_fields, join_records, record_tasks
 from streamf1._files.readers.request import Choice, Request, holds_labels
 

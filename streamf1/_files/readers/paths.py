@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files.batch import LIST_TYPES, as_numpy
+from streamf1._files.chunk import LIST_TYPES, as_numpy
 
 Steps: TypeAlias = tuple[str | int, ...]  # Keys of objects and indexes of lists.
 Shape: TypeAlias = dict[str, "Shape"] | list["Shape"] | None

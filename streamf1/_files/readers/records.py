@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.batch import LIST_TYPES, Chunk, Task, as_numpy
+from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_numpy
 from streamf1._files.readers.paths import column_at, shape_of_type
 from streamf1._files.readers.request import Choice, Request
 from streamf1._files.sources import FileError, Source

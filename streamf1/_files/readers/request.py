@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamf1._files import columns
-from streamf1._files.batch import Chunk
+from streamf1._files.chunk import Chunk
 from streamf1._files.columns import family
 from streamf1._files.options import FLAGS, Options, flag
 from streamf1._files.readers.paths import Shape, Steps, inner_paths

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamf1._files import columns
-from streamf1._files.batch import LIST_TYPES, Chunk, Task, as_mask
+from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options, flag
-from streamf1._files.readers.paired import Part
 from streamf1._files.readers.parallel import in_order
 from streamf1._files.readers.request import ID, holds_labels
+from streamf1._files.readers.side_by_side import Part
 from streamf1._files.sources import FileError, Source
 from streamf1._text import quote
 

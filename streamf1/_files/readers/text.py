@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import limits
-from streamf1._files.batch import Chunk, as_numpy
+from streamf1._files.chunk import Chunk, as_numpy
 from streamf1._files.options import flag
 from streamf1._files.readers.records import blaming
 from streamf1._files.sources import FileError, Source

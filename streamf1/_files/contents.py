@@ -1,4 +1,4 @@
-"""The cells of one column, read as labels, lists, numbers or vectors.
+"""What the cells of one column hold: labels, lists, numbers or vectors.
 
 Labels stay as codes, so Python sees each distinct label of a chunk once, and never each cell.
 """
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files.batch import LIST_TYPES, Chunk, as_numpy
+from streamf1._files.chunk import LIST_TYPES, Chunk, as_numpy
 from streamf1._files.labels import MISSING_WORDS, as_text, strip
 from streamf1._files.options import flag
 from streamf1._text import quote

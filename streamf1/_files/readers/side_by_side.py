@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files.batch import LIST_TYPES, Chunk, Task, as_mask
+from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask
 from streamf1._files.columns import family
 from streamf1._files.labels import BOOLEANS, spelling
 from streamf1._files.options import Options, flag
