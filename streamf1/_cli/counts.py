@@ -11,8 +11,8 @@ from streamf1._cli import terminal, view
 from streamf1._cli.gates import check_names
 from streamf1._extras import require
 from streamf1._files.options import FLAGS, Options, flag
-from streamf1._files.settling import innermost
 from streamf1._files.states import load_alike
+from streamf1._files.unwrapping import innermost, ungrouped
 from streamf1._format import MAGIC
 from streamf1._text import quote
 
@@ -80,11 +80,6 @@ def _saved_models(flags: Mapping[str, Any]) -> list[Any]:
             )
         _check_same_truth((paths[0], path), innermost(states[0]), innermost(state))
     return states
-
-
-def ungrouped(accumulator: Any) -> Any:
-    """The counts of all groups together. Any clusters are kept."""
-    return accumulator.total() if isinstance(accumulator, streamf1.GroupedAccumulator) else accumulator
 
 
 def _check_same_truth(paths: Sequence[str], first: Any, other: Any) -> None:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import streamf1
-from streamf1._cli.counts import ungrouped
 from streamf1._cli.gates import rounded_below, why_undefined
 from streamf1._cli.view import LEVEL, View
-from streamf1._files.settling import innermost
+from streamf1._files.unwrapping import innermost, ungrouped
 from streamf1._report import MAX_ROWS, Section, html, layout
 from streamf1._report.markdown import as_markdown
 from streamf1._report.section import amount_text, counted, left_out, score_text, without_nan

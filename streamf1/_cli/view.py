@@ -8,7 +8,7 @@ from typing import Any
 import streamf1
 from streamf1._files.display import chosen_labels, read_names
 from streamf1._files.labels import find_label
-from streamf1._files.settling import innermost
+from streamf1._files.unwrapping import innermost, labels_of
 from streamf1._types import Label
 
 LEVEL = 0.95  # Of every interval.
@@ -20,7 +20,7 @@ class View:
 
     def __init__(self, accumulator: Any, flags: Mapping[str, Any]) -> None:
         plain, ignore_case = innermost(accumulator), bool(flags["ignore_case"])
-        self._known, self._ignore_case = _labels_of(plain), ignore_case
+        self._known, self._ignore_case = labels_of(plain), ignore_case
         self.names = read_names(flags["names"], self._known) or None
         self.labels = chosen_labels(plain, flags["labels"], flags["labels_from_truth"], ignore_case)
         self.pos_label: Label | None = None
@@ -82,14 +82,6 @@ class View:
             return None
         given = {keyword: value for keyword, value in self.scope.items() if value is not None}
         return getattr(accumulator, method)(average, zero_division=math.nan, **given)
-
-
-def _labels_of(plain: Any) -> list[Label]:
-    if isinstance(plain, streamf1.PairedAccumulator):
-        return list({*plain.a.labels, *plain.b.labels})
-    if hasattr(plain, "labels"):
-        return list(plain.labels)
-    return list(range(plain.settings.get("num_labels") or plain.settings.get("num_classes") or 0))
 
 
 def _in_flags(error: ValueError) -> str:

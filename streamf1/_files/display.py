@@ -11,6 +11,7 @@ from streamf1._files.columns import listing
 from streamf1._files.labels import NO_ANSWER, find_label, spelling, strip
 from streamf1._files.options import PathLike, flag, split_names
 from streamf1._files.sources import FileError, log
+from streamf1._files.unwrapping import innermost, labels_of
 from streamf1._text import printable
 from streamf1._types import Label
 
@@ -25,14 +26,11 @@ def chosen_labels(
         return None
     if labels is not None and from_truth:
         raise ValueError(f"Give {flag('labels')} or {flag('labels_from_truth', True)}, not both.")
-    while hasattr(accumulator, "total"):
-        accumulator = accumulator.total()
+    accumulator = innermost(accumulator)
+    known = set(labels_of(accumulator))
     if isinstance(accumulator, streamf1.PairedAccumulator):
-        known = {*accumulator.a.labels, *accumulator.b.labels}
         accumulator = accumulator.a
-    elif hasattr(accumulator, "labels"):
-        known = set(accumulator.labels)
-    else:
+    if not hasattr(accumulator, "labels"):
         raise ValueError(f"A {type(accumulator).__name__} has no classes for {flag('labels')} to choose from.")
     true = [entry["label"] for entry in accumulator.report().to_dict()["classes"] if entry["support"]]
     if labels is None:

@@ -15,6 +15,7 @@ from streamf1._files.display import display_names
 from streamf1._files.labels import NO_ANSWER, VERDICTS, Verdict, as_integer, typed
 from streamf1._files.options import Options
 from streamf1._files.sources import FileError
+from streamf1._files.unwrapping import innermost
 from streamf1._types import Label
 
 if TYPE_CHECKING:  # These import pyarrow, which merging does not need.
@@ -47,13 +48,6 @@ class Counts:
         first = self.accumulators[0]
         cells = len(innermost(first).confusion_pairs()[0])
         return self.rows > cells * (len(first) if isinstance(first, streamf1.GroupedAccumulator) else 1)
-
-
-def innermost(accumulator: Any) -> Any:
-    """The counts of all groups and clusters together."""
-    while hasattr(accumulator, "total"):
-        accumulator = accumulator.total()
-    return accumulator
 
 
 def settle_missing_words(
