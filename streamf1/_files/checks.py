@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from streamf1._files.columns import listing, name_key
 from streamf1._files.labels import BOOLEANS, NO_ANSWER, Spellings, as_integer, is_fraction
 from streamf1._files.options import Options, flag
 from streamf1._files.sources import FileError, log
+from streamf1._lock import lazy
 from streamf1._text import quote
 
 FEW_LABELS = 50  # Fewer make a short report, which shows by itself what is wrong.
@@ -45,7 +45,7 @@ class Found:
     has_lists: bool  # If so, the rows say nothing of how many labels to expect.
     files: int
 
-    @cached_property
+    @lazy
     def pred(self) -> Side:
         """All models as one."""
         return Side(self.models[0].title, set().union(*(model.labels for model in self.models)))
@@ -60,7 +60,7 @@ def refuse_scores(found: Found, options: Options) -> None:
         fractions = list(filter(is_fraction, strangers))
         if 2 * len(fractions) >= len(strangers) > 0 and not any(map(is_fraction, true.labels)):
             fix = f"{flag('score')} and {flag('threshold', 0.5)}, or name the labels with {flag('pred')}"
-            if options.true_file is not None and options.id is None:
+            if options.is_aligned:
                 fix = flag("threshold", 0.5)
             if found.has_lists:
                 fix = f"{flag('multi_hot', True)} and {fix}"
@@ -91,8 +91,7 @@ def refuse_ids(found: Found, options: Options) -> None:
 
 
 def _advice_on_ids(option: str, side: Side, options: Options) -> str:
-    is_aligned = options.true_file is not None and options.id is None
-    advice = f"Name the labels with {flag(f'{option}_file' if is_aligned else option)}."
+    advice = f"Name the labels with {flag(f'{option}_file' if options.is_aligned else option)}."
     if other_layout := _advice_on_cells(side.labels):
         return f"{advice} {other_layout}"
     if option == "pred":

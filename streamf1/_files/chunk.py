@@ -6,8 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamf1._files.sources import FileError
+from streamf1._text import quote
 from streamf1._types import Array
 
 LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -33,6 +35,11 @@ class Chunk:
             return None
         return int(as_mask(array.is_valid()).argmax()) if array.null_count else 0
 
+    def refuse_nested(self, role: str, kind: pa.DataType) -> None:
+        """Raise if values of this type are lists or objects, where single ones are needed."""
+        if pa.types.is_nested(kind):
+            raise self.error(0, role, f"has the type {quote(str(kind))}. Give a column of single values.")
+
     def error(self, row: int, role: str, cause: str) -> FileError:
         return FileError(f"{self.place(row, role)}: {self.titles[role]} {cause}")
 
@@ -49,3 +56,13 @@ def as_numpy(array: pa.Array) -> Array:
 def as_mask(array: pa.Array) -> Array:
     """Booleans without nulls, in numpy."""
     return as_numpy(array.cast(pa.uint8())).view(bool)
+
+
+def list_lengths(lists: pa.Array) -> Array:
+    """The length of each row's list, or -1 for a null."""
+    return np.array(as_numpy(lists.value_lengths().cast(pa.int64()).fill_null(-1)))
+
+
+def nan_as_null(array: pa.Array) -> pa.Array:
+    """pandas reads a column with gaps as floats, and a gap as NaN."""
+    return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array

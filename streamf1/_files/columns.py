@@ -44,6 +44,11 @@ def family(role: str) -> str:
     return role.partition(":")[0]
 
 
+def option_of(role: str) -> str:
+    """The option that names a role's column."""
+    return _OPTIONS.get(family(role), family(role))
+
+
 def part_name(role: str) -> str | None:
     """The class or label that a column stands for, if it is one of several."""
     return role.partition(_PART)[2] if _PART in role else None
@@ -123,7 +128,7 @@ def choose(names: Sequence[str], source: Source, options: Options) -> dict[str, 
     found = candidates(names, options)
     if unclear := [role for role, positions in found.items() if len(positions) != 1][:3]:
         causes = " and ".join(_cause(role, [names[at] for at in found[role]], options) for role in unclear)
-        flags = " and ".join(dict.fromkeys(flag(_OPTIONS.get(family(role), family(role))) for role in unclear))
+        flags = " and ".join(dict.fromkeys(flag(option_of(role)) for role in unclear))
         advice = f"Choose with {flags}.{_layout_advice(names, unclear, options)}"
         folders = f", and its folders add {listing(list(source.partitions))}" if source.partitions else ""
         raise source.error(f"{causes}. The columns are {listing(names, 30)}{folders}. {advice}")
@@ -159,7 +164,7 @@ def _asked(options: Options) -> dict[str, Names | None]:
     elif options.score is None:
         asked["pred"] = options.pred
     for role in ("score", "weight", "count", "group", "time", "cluster"):
-        if (given := getattr(options, _OPTIONS.get(role, role))) is not None:
+        if (given := getattr(options, option_of(role))) is not None:
             asked[role] = given
     return asked
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files.chunk import LIST_TYPES, Chunk, as_numpy
+from streamf1._files.chunk import LIST_TYPES, Chunk, as_numpy, list_lengths, nan_as_null
 from streamf1._files.labels import MISSING_WORDS, as_text, strip
 from streamf1._files.options import flag
 from streamf1._text import quote
@@ -66,18 +66,18 @@ def lists(chunk: Chunk, role: str, separator: str | None) -> Coded:
     """Lists of labels. Text is split at the separator, or without one at white space."""
     array = chunk.columns[role]
     if holds_lists(chunk, role):
-        return _coded(array.flatten(), chunk, role)._replace(lengths=_lengths(array))
+        return _coded(array.flatten(), chunk, role)._replace(lengths=list_lengths(array))
     cells = array if pa.types.is_dictionary(array.type) else None
     items = _split(_text(array if cells is None else cells.dictionary, chunk, role), separator)
     flat = _coded(items.flatten(), chunk, role)
-    lengths = np.maximum(_lengths(items), 0)
+    lengths = np.maximum(list_lengths(items), 0)
     # An empty cell has no labels, and a separator at either end of a cell adds none.
     is_label = np.array([bool(strip(as_text(value))) for value in flat.values], bool)[flat.codes]
     lengths -= np.bincount(_rows_of(np.flatnonzero(~is_label), lengths), minlength=len(lengths))
     if cells is None:
         return Coded(flat.values, flat.codes[is_label], lengths)
     rows = as_arrow_lists(lengths, flat.codes[is_label]).take(cells.indices)
-    return Coded(flat.values, as_numpy(rows.flatten()), np.maximum(_lengths(rows), 0))
+    return Coded(flat.values, as_numpy(rows.flatten()), np.maximum(list_lengths(rows), 0))
 
 
 def as_arrow_lists(lengths: Array, items: Array | pa.Array) -> pa.Array:
@@ -96,7 +96,7 @@ def vectors(chunk: Chunk, role: str, separator: str | None) -> Array:
         text = pc.replace_substring(_text(array, chunk, role), separator or ",", " ")
         text = pc.ascii_trim(text, "[]{}() \t\r\n")
         array = pc.ascii_split_whitespace(pc.if_else(pc.equal(text, ""), None, text))
-    lengths = _lengths(array)
+    lengths = list_lengths(array)
     present = lengths >= 0
     width = int(lengths[present.argmax()]) if present.any() else 1
     if (odd := present & ((lengths != width) | (lengths == 0))).any():
@@ -144,20 +144,14 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return array.cast(kind)
 
 
-def _lengths(array: pa.Array) -> Array:
-    return np.array(as_numpy(array.value_lengths().cast(pa.int64()).fill_null(-1)))
-
-
 def _rows_of(items: Array | int, lengths: Array) -> Array:
     """The rows that hold these items of flattened lists."""
     return np.asarray(np.searchsorted(np.cumsum(np.maximum(lengths, 0)), items, side="right"))
 
 
 def _text(array: pa.Array, chunk: Chunk, role: str) -> pa.Array:
-    if pa.types.is_floating(array.type):  # pandas reads a column with gaps as floats, and a gap as NaN.
-        array = pc.if_else(pc.is_nan(array), None, array)
     try:
-        return array.cast(pa.large_string())
+        return nan_as_null(array).cast(pa.large_string())
     except pa.ArrowException as error:
         raise chunk.error(0, role, f"has the type {quote(str(array.type))}. Give text or lists.") from error
 
@@ -175,8 +169,8 @@ def _split(text: pa.Array, separator: str | None) -> pa.Array:
 
 
 def _coded(array: pa.Array, chunk: Chunk, role: str) -> Coded:
-    if pa.types.is_nested(array.type) and len(array):
-        raise chunk.error(0, role, f"has the type {quote(str(array.type))}. Give a column of single values.")
+    if len(array):
+        chunk.refuse_nested(role, array.type)
     if array.null_count == len(array):
         return Coded([None], np.zeros(len(array), np.int32))
     try:

@@ -17,7 +17,7 @@ from streamf1._files.contents import Numeric
 from streamf1._files.labels import VERDICTS
 from streamf1._files.layouts import Layout, Lists, RowError, SingleLabels
 from streamf1._files.numbering import Numbered, Numbering
-from streamf1._files.options import Options, PathLike, flag
+from streamf1._files.options import Options, PathLike, advice_on_missing, flag
 from streamf1._files.readers import Reading
 from streamf1._files.samples import Samples, read_samples
 from streamf1._files.settling import Counts, settle, settle_missing_words
@@ -178,8 +178,7 @@ class _Counting:
             first = numbered.samples.earliest(doubtful)[0]
             role = next(role for role in flags if flags[role][first])
             cause = f"is {quote(self._texts[sides[role][first]])}, which among numbers means a missing value."
-            fix = f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."
-            self._doubt = numbered.samples.error(doubtful, role, f"{cause} {fix}")
+            self._doubt = numbered.samples.error(doubtful, role, f"{cause} {advice_on_missing()}")
         return doubtful
 
     def _add_rows(self, counts: Counts, numbered: Numbered, rows: Array) -> None:
@@ -271,7 +270,7 @@ class _ColumnsRead:
     def see(self, source: Source, samples: Samples) -> None:
         if source is self._source:
             return
-        chunk, is_aligned = samples.chunk, self._options.true_file is not None and self._options.id is None
+        chunk, is_aligned = samples.chunk, self._options.is_aligned
         self._source, self.files = source, self.files + 1
         self._unread |= dict.fromkeys(source.unread)
         self.titles = self.titles or [chunk.titles[role] for role in samples.sides]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import contents
-from streamf1._files.chunk import Chunk, as_mask, as_numpy
+from streamf1._files.chunk import Chunk, as_mask, as_numpy, nan_as_null
 from streamf1._files.columns import family
 from streamf1._files.contents import Coded
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
@@ -46,12 +46,8 @@ def _escaped(part: Coded) -> list[str]:
 def cluster_ids(chunk: Chunk) -> pa.Array:
     """Integers or text, with null for a missing id. Ids may be as many as rows, so Python sees none of them."""
     ids = chunk.columns["cluster"]
-    if pa.types.is_nested(ids.type):
-        raise chunk.error(0, "cluster", f"has the type {quote(str(ids.type))}. Give a column of single values.")
-    if pa.types.is_dictionary(ids.type):
-        ids = ids.dictionary_decode()
-    if pa.types.is_floating(ids.type):
-        ids = pc.if_else(pc.is_nan(ids), None, ids)
+    chunk.refuse_nested("cluster", ids.type)
+    ids = nan_as_null(ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids)
     if pa.types.is_floating(ids.type) or pa.types.is_integer(ids.type):
         with suppress(pa.ArrowInvalid):
             return ids.cast(pa.int64())

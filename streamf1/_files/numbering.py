@@ -11,7 +11,7 @@ from streamf1._files.contents import Coded, Numeric
 from streamf1._files.keys import group_columns
 from streamf1._files.labels import MISSING, MISSING_WORDS, NO_ANSWER, Spellings, as_text, spelling
 from streamf1._files.layouts import Kept, Lists
-from streamf1._files.options import Options, flag
+from streamf1._files.options import Options, advice_on_missing, flag
 from streamf1._files.samples import Samples
 from streamf1._files.sources import FileError
 from streamf1._text import quote, shorten
@@ -138,7 +138,7 @@ class Numbering:
             side = next((roles for roles in by_side(samples.chunk.columns) if role in roles), [])
             cells = {each: as_text(samples.chunk.columns[each][row].as_py()).strip().lower() for each in side}
             role = next((each for each, text in cells.items() if not text or text in MISSING_WORDS), role)
-        fix = f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."
+        fix = advice_on_missing()
         if family(role) == "pred" and samples.layout.has_classes:
             fix += f" To count them as misses, give {flag('labels_from_truth', True)}."
         return samples.chunk.error(row, role, f"has no value. {fix}")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
+from streamf1._inputs.schemes import SCHEMES
 from streamf1._text import on_command_line, quote
 from streamf1._types import Label
 
@@ -119,6 +120,11 @@ class Options:
         """Whether the classes are given, so that any other prediction, or none, is a miss."""
         return self.labels is not None or self.labels_from_truth
 
+    @property
+    def is_aligned(self) -> bool:
+        """Whether the truth is in a file of its own, whose rows pair with the predictions by position."""
+        return self.true_file is not None and self.id is None
+
     def _has(self, name: str) -> bool:
         value = getattr(self, name)
         return value is not None and value is not False
@@ -183,8 +189,7 @@ class Options:
             ) from None
 
 
-_SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
-_CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", "month"), "scheme": _SCHEMES}
+_CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", "month"), "scheme": tuple(SCHEMES)}
 _NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time"}
 _EXCLUDES = {
     "score": ("pred",),
@@ -219,3 +224,8 @@ def flag(name: str, value: Any = None) -> str:
     if value is False:
         return FLAGS[name].off or spelled
     return spelled if value is None or value is True else f"{spelled} {shlex.quote(str(value))}"
+
+
+def advice_on_missing() -> str:
+    """What to do about a row that lacks a value."""
+    return f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."

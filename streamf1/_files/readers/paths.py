@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files.chunk import LIST_TYPES, as_numpy
+from streamf1._files.chunk import LIST_TYPES, list_lengths
 
 Steps: TypeAlias = tuple[str | int, ...]  # Keys of objects and indexes of lists.
 Shape: TypeAlias = dict[str, "Shape"] | list["Shape"] | None
@@ -91,7 +91,7 @@ def column_at(array: pa.Array, steps: Steps) -> pa.Array:
         if isinstance(step, str) and pa.types.is_struct(array.type):
             array = pc.struct_field(array, [array.type.get_field_index(step)])
         elif isinstance(step, int) and isinstance(array.type, LIST_TYPES):
-            lengths = as_numpy(array.value_lengths().cast(pa.int64()).fill_null(0))
+            lengths = np.maximum(list_lengths(array), 0)
             indexes = np.full_like(lengths, step) if step >= 0 else lengths + step
             starts = np.cumsum(lengths) - lengths
             is_outside = (indexes < 0) | (indexes >= lengths)

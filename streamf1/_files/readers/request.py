@@ -151,7 +151,7 @@ class Request:
         return _named(other_side, names) if isinstance(other_side, str) else []
 
     def _unclear(self, role: str, names: list[str], positions: list[int]) -> str:
-        option = {"group": "group_by", "cluster": "cluster_by"}.get(family(role), family(role))
+        option = columns.option_of(role)
         given = columns.part_name(role) or getattr(self.options, option)
         wanted = {"true": "the true labels", "pred": "the predictions"}[option] if given is None else quote(given)
         cause = f"{len(positions)} columns fit {wanted}" if positions else f"no column fits {wanted}"

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamf1._files import columns
-from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask
+from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask, nan_as_null
+from streamf1._files.contents import cast
 from streamf1._files.labels import as_text
-from streamf1._files.options import Options, flag
+from streamf1._files.options import Options, advice_on_missing
 from streamf1._files.readers.parallel import in_order
 from streamf1._files.readers.request import ID, holds_labels
 from streamf1._files.readers.side_by_side import Part
 from streamf1._files.sources import FileError, Source
-from streamf1._text import quote
 
 
 @dataclass
@@ -65,12 +65,10 @@ class Staged:
     def _prepared(self, chunk: Chunk) -> Chunk:
         """With the ids in one spelling, and numbers no longer as text, which would take twice the room."""
         arrays = dict(chunk.columns)
-        if pa.types.is_nested(arrays[ID].type):
-            raise chunk.error(0, ID, f"has the type {quote(str(arrays[ID].type))}. Give a column of single values.")
+        chunk.refuse_nested(ID, arrays[ID].type)
         arrays[ID] = _ids(arrays[ID])
         if arrays[ID].null_count and not self.options.skip_missing:
-            fix = f"Fill it in, or give {flag('skip_missing', True)} to leave such rows out."
-            raise chunk.error(int(as_mask(arrays[ID].is_null()).argmax()), ID, f"has no value. {fix}")
+            raise chunk.error(int(as_mask(arrays[ID].is_null()).argmax()), ID, f"has no value. {advice_on_missing()}")
         for role, array in arrays.items():
             if columns.family(role) in ("score", "weight") and pa.types.is_string(array.type):
                 with suppress(pa.ArrowInvalid):
@@ -93,8 +91,8 @@ class Staged:
             if 0 < lists < len(kinds):
                 cause = f"{self.titles[role]} holds lists in some rows and single values in others"
                 raise FileError(f"{self.part.name}: {cause}. Keep to one form.")
-            cast = ("::VARCHAR[]" if lists else "::VARCHAR") if len(kinds) > 1 else ""
-            selected.append(f"v{at}{cast} AS v{self.number}_{at}")
+            as_type = ("::VARCHAR[]" if lists else "::VARCHAR") if len(kinds) > 1 else ""
+            selected.append(f"v{at}{as_type} AS v{self.number}_{at}")
         scans = (f"read_parquet({literal(path)}, hive_partitioning = false)" for path in self.files.values())
         return " UNION ALL ".join(f"SELECT {', '.join(selected)} FROM {scan}" for scan in scans)
 
@@ -114,10 +112,7 @@ class Staged:
 
 def _ids(array: pa.Array) -> pa.Array:
     """Integers if all are written as integers, and otherwise text. So 1, 1.0 and "1" match, but not 007 and 7."""
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    if pa.types.is_floating(array.type):
-        array = pc.if_else(pc.is_nan(array), None, array)
+    array = nan_as_null(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
         with suppress(pa.ArrowException):
             return array.cast(pa.int64())
@@ -138,8 +133,7 @@ def _ids(array: pa.Array) -> pa.Array:
 def _integers(text: pa.Array) -> pa.Array | None:
     """The integers that the text spells, if each is spelled in the one plain way."""
     try:
-        text[:1].cast(pa.int64())  # A cast that fails for every row takes long to say so.
-        integers = text.cast(pa.int64())
+        integers = cast(text, pa.int64())
     except pa.ArrowInvalid:
         return None
     doubtful = text.filter(pc.less(text, "1"))  # These start with a zero or a sign.
