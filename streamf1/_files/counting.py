@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import streamf1
-from streamf1._files import checks, limits
+from streamf1._files import binary, checks, hints, limits
 from streamf1._files.chunk import Chunk
 from streamf1._files.columns import family, rivals
 from streamf1._files.contents import Numeric
@@ -159,7 +159,7 @@ class _Counting:
     def _refuse_early(self, layout: type[Layout]) -> None:
         """A wrong column is refused without reading the rest of the file."""
         if layout is SingleLabels and self._options.threshold is not None:
-            checks.at_most_two(self._found())
+            binary.at_most_two(self._found())
         elif layout.has_classes and len(self._texts) >= self._checked_at:
             self._checked_at = 2 * len(self._texts)
             checks.refuse_scores(self._found(), self._options)
@@ -294,7 +294,7 @@ class _ColumnsRead:
                     "%s is taken as %s, but it could be column %s. Choose with %s.", title, what, other, flag(role)
                 )
         if has_single_labels and options.weight is None and options.count is None:
-            checks.warn_of_counts(self._unread, counts.has_equal_rows)
+            hints.warn_of_counts(self._unread, counts.has_equal_rows)
 
 
 def _several(titles: list[str]) -> str:

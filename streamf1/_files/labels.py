@@ -131,3 +131,11 @@ class Spellings:
             elif text in BOOLEANS.values():
                 self.texts[known] = text  # Of true and 1, the same one names the label whichever came first.
         return known
+
+
+def as_float(text: str) -> float | None:
+    """The number that a spelling stands for, if any. It may have a decimal comma."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 import streamf1
-from streamf1._files import checks, contents
+from streamf1._files import binary, checks, contents, hints
 from streamf1._files.checks import Found
 from streamf1._files.chunk import Chunk
 from streamf1._files.columns import family, listing, part_name
@@ -176,7 +176,7 @@ class LabelSets(Layout):
                 f"lost. Give {flag('multi_hot', True)} for vectors or {flag('spans', True)} for entity tags, or "
                 "list each label that applies once."
             )
-        if self._is_always_paired and checks.are_entity_tags(found.true.labels):
+        if self._is_always_paired and hints.are_entity_tags(found.true.labels):
             log.warning("Each list of tags is counted as a set. For entity F1, give %s.", flag("spans", True))
         elif self.options.split is None and (self._has_repeats or (found.rows == 1 and self._is_always_paired)):
             log.warning("Each list is counted as the set of labels of one sample, without its order or repeats.")
@@ -354,7 +354,7 @@ class BinaryScores(Layout):
         return _binned(None, self.options)
 
     def review(self, found: Found) -> None:
-        checks.review_truth(found, self.options)
+        binary.review_truth(found, self.options)
 
 
 def layout_of(chunk: Chunk, sides: list[list[str]], options: Options) -> type[Layout]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import streamf1
-from streamf1._files import checks
+from streamf1._files import binary, checks
 from streamf1._files.display import display_names
 from streamf1._files.labels import NO_ANSWER, VERDICTS, Verdict, as_integer, typed
 from streamf1._files.options import Options
@@ -103,7 +103,7 @@ def _spellings(counts: Counts, found: checks.Found, options: Options, numbering:
         numbers.discard(numbering.ignored)
     meanings = {number: number for number in numbers}
     if options.threshold is not None and not found.has_lists:
-        below, reached = map(spellings.number, checks.binary_labels(found, options))
+        below, reached = map(spellings.number, binary.binary_labels(found, options))
         meanings |= {Verdict.BELOW.value: below, Verdict.REACHED.value: reached}
     if options.has_closed_labels and not found.has_lists and _are_integers(set(counts.labels[0]), numbering):
         words = numbers.intersection(spellings.missing_words) - {numbering.ignored}

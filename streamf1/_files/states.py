@@ -8,9 +8,10 @@ from typing import Any
 
 import streamf1
 from streamf1._files import checks
+from streamf1._files.folders import warn_of_repeats
 from streamf1._files.options import PathLike
 from streamf1._files.settling import in_one_type
-from streamf1._files.sources import FileError, log, warn_of_repeats
+from streamf1._files.sources import FileError, log
 from streamf1._files.unwrapping import innermost
 from streamf1._text import printable
 from streamf1._types import Label

@@ -12,12 +12,13 @@ from contextlib import closing
 from typing import TypeVar
 
 from streamf1._files.chunk import Chunk, Task
+from streamf1._files.folders import find_sources
 from streamf1._files.options import Options, PathLike, flag
 from streamf1._files.readers import aligned, formats, joined, side_by_side
 from streamf1._files.readers.parallel import Meter, in_order
 from streamf1._files.readers.request import PREDICTIONS, SIDES, TRUTH, Request
 from streamf1._files.readers.side_by_side import Part
-from streamf1._files.sources import Source, find_sources, name_of
+from streamf1._files.sources import Source, name_of
 
 Result = TypeVar("Result")
 
