@@ -32,7 +32,12 @@ class Source(NamedTuple):
         return ids.repeat(sizes), (1 / (1 + np.exp(-logits))).repeat(sizes, 1)
 
 
-SOURCES = {"mild": Source(0.5, 0.7), "uneven": Source(1.0, 1.0), "linked": Source(1.0, 1.0, 0.7)}
+SOURCES = {
+    "mild": Source(0.5, 0.7),
+    "uneven": Source(1.0, 1.0),
+    "linked": Source(1.0, 1.0, 0.7),
+    "extreme": Source(1.5, 1.0, 1.0),
+}
 
 
 def mistaken(rng, true, chances, classes):
@@ -94,8 +99,13 @@ def true_score(task, source):
     return task.count(np.random.default_rng(0), source, POPULATION)[0].score(task.name)
 
 
-@pytest.mark.parametrize("kind", TASKS)
-@pytest.mark.parametrize(("source", "clusters"), [("uneven", 30), ("mild", 30), ("linked", 30), ("uneven", 200)])
+@pytest.mark.parametrize(
+    ("kind", "source", "clusters"),
+    [
+        *((kind, "uneven", clusters) for clusters in (30, 200) for kind in TASKS),
+        *(("weighted", source, 30) for source in ("mild", "linked", "extreme")),
+    ],
+)
 def test_coverage(kind, source, clusters, figure):
     task, rng = TASKS[kind], np.random.default_rng(clusters)
     found = [task.count(rng, source, clusters)[0].interval(task.name) for _ in range(TRIALS)]
@@ -103,8 +113,8 @@ def test_coverage(kind, source, clusters, figure):
     coverage = np.mean((low <= truth) & (truth <= high))
     width = np.mean(high - low) / (2 * 1.96 * estimates.std())
     figure(f"coverage, {kind}, {clusters} {source} clusters", f"{coverage:.1%}, {width:.2f} times the ideal width")
-    # A small sample often lacks the few large, hard clusters that decide the linked source's score.
-    assert coverage >= (0.85 if source == "linked" else 0.91)
+    # A small sample often lacks the few large, hard clusters that decide the extreme source's score.
+    assert coverage >= (0.85 if source == "extreme" else 0.91)
 
 
 @pytest.mark.parametrize("kind", TASKS)
