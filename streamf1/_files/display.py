@@ -57,6 +57,9 @@ def read_names(path: PathLike | None, labels: Collection[Label]) -> dict[Label, 
     if names and labels and not shown and not set(names.values()) & {f"B-{label}" for label in labels}:
         found, wanted = listing(list(names), 3), listing(list(labels), 3)
         log.warning("%s names %s, but the labels are %s, so it is not used.", printable(path), found, wanted)
+    elif "0" in names and set(map(spelling, labels)) == {str(at + 1) for at in range(len(names))}:
+        doubt = "%s names the labels from 0, but these run from 1 to %d, so each name may be one off. Give JSON: %s."
+        log.warning(doubt, printable(path), len(names), '{"1": "cat", "2": "dog"}')
     return shown
 
 

@@ -142,7 +142,7 @@ class LabelSets(Layout):
         if options.split is not None or contents.holds_lists(chunk, role):
             return contents.lists(chunk, role, options.split)
         if (row := chunk.first_value(role)) is not None:
-            fix = f"Give lists in both, or give {flag('split')} for labels that are joined in a cell."
+            fix = f"Give lists in both, {flag('split')} for labels joined in a cell, or {flag('score')} for scores."
             raise chunk.error(row, role, f"holds one value, but the other side holds a list. {fix}")
         return Coded([], np.zeros(0, np.int32), np.full(chunk.length, -1))
 

@@ -94,6 +94,9 @@ class Options:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "paths", self.files)  # An iterator can be read only once.
+        for name, declared in FLAGS.items():
+            if declared.metavar == "COLUMN" and isinstance(number := getattr(self, name), int):
+                object.__setattr__(self, name, str(number))  # Without a header, columns are named by numbers.
         for name in ("delimiter", "split"):
             if getattr(self, name) in ("\\t", "tab"):
                 object.__setattr__(self, name, "\t")

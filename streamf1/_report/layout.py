@@ -149,7 +149,7 @@ def _cell(name: str, value: float) -> str:
 def _group_notes(segments: Segments, hidden: int) -> Iterator[str]:
     if undefined := int(np.isnan(segments.columns[segments.main]).sum()):
         groups = counted(undefined, "group", "groups")
-        yield f"{segments.titles[segments.main]} is undefined (-), and so not ranked, in {groups}."
+        yield f"In {groups}, {segments.titles[segments.main]} is undefined (-), and so not ranked."
     if hidden:
         yield left_out(hidden)
 

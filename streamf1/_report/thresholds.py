@@ -86,7 +86,7 @@ def _bounds_table(areas: dict[str, Bounded[float]], totals: Histograms) -> Secti
     rows: list[tuple[str, ...]] = [
         (AREAS[name][0] + suffix, score_text(low, 4), score_text(high, 4)) for name, (_, low, high) in areas.items()
     ]
-    return Section("Bounds on the unbinned scores", ("area", "low", "high"), rows, [])
+    return Section("Scores are binned, so the exact areas lie in these bounds", ("area", "low", "high"), rows, [])
 
 
 def _points_table(points: dict[str, OperatingPoint[float]], goal: Goal | None, totals: Histograms) -> Section:

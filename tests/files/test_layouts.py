@@ -346,3 +346,20 @@ def test_counted_scores_are_binned_like_their_rows(keys, write):
     assert score_files(counted, count="k", **options, **keys) == score_files(rows, **options, **keys)
     with pytest.raises(ValueError, match="only by cluster"):
         count_files(Options(counted, count="k", **options), intervals=True)
+
+
+def test_names_beside_labels_that_start_at_one(write, caplog):
+    names = write("cat\ndog\n", "names.txt")
+    assert read_names(names, [1]) == {1: "dog"}
+    assert not caplog.messages
+    read_names(names, [1, 2])
+    assert "one off" in caplog.text
+
+
+def test_a_table_that_is_named_conll_keeps_its_header(write):
+    table = "token\ty_true\ty_pred\nx\ta\ta\ny\tb\ta\n"
+    assert score_files(write(table, "a.conll")) == score_files(write(table, "a.tsv"))
+
+
+def test_columns_without_a_header_may_be_given_as_integers(write):
+    assert score_files(write("x,a,a\ny,b,a\n"), header=False, true=2, pred=3).accuracy() == 0.5

@@ -97,7 +97,7 @@ def _check_agreement(first: Chunk, other: Chunk, role: str) -> None:
             row,
             role,
             f"is {quote(theirs[row].as_py())}, but in {first.place(row, role)} it is {quote(ours[row].as_py())}. "
-            f"The files must have the same true labels. If their order differs, join them with {flag('id')}.",
+            f"The files must have the same true labels. Rows pair by {flag('id')} if given, or else by position.",
         )
 
 
