@@ -141,7 +141,8 @@ def _are_indicators(lengths: Array, labels: Column) -> bool:
     width, codes = int(lengths.max(initial=0)), labels.codes
     if width < 2 or lengths.min() < width or labels.names is not None or codes.min() < 0 or codes.max() > 1:
         return False
-    return width > 2 or bool((codes.reshape(-1, 2) != [0, 1]).any())  # [0, 1] may well be the set of both labels.
+    # [0, 1] may well be the set of both labels, and so may a lone [1, 0].
+    return width > 2 or not ((codes.reshape(-1, 2) == [0, 1]).all() or codes.tolist() == [1, 0])
 
 
 def read_sets(name: str, values: ArrayLike) -> Sets:

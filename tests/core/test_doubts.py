@@ -70,6 +70,7 @@ def test_ordinary_input_is_quiet():
         ConfusionAccumulator(2).update(*RNG.random((2, *shape)) < 0.02)
     ConfusionAccumulator(10).update(np.zeros((10, 10), int), np.zeros((10, 10), int))
     MultilabelAccumulator().update_sets([[0, 1], [1], []], [[1, 0], [0], [1]]).update_sets([[0, 1]], [[0, 1]])
+    MultilabelAccumulator().update_sets([[1, 0]], [[4]])
     MultilabelAccumulator().update_sets([["A", "B"], ["O"]], [["B", "A"], ["O"]])
     ConfusionAccumulator.from_matrix([[5, 5], [5, 5]])
     ConfusionAccumulator.from_matrix(RNG.integers(0, 99, (4, 4)))
