@@ -1,8 +1,9 @@
 """GroupedAccumulator: one accumulator for each fold, language or customer."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from operator import methodcaller
 from typing import Any, Self, overload
 
 import numpy as np
@@ -155,13 +156,19 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
         return len(self._parts())
 
     def _read(self, method: str, /, *arguments: Any, **options: Any) -> dict[Label, Any]:
-        """The arguments are checked on all rows, because a group may lack the positive label."""
+        """What a method of the prototype gives for each group. In comparisons, groups of one name are paired."""
         parts, empty = self._parts(), self._prototype
-        self._method_of(empty._with_counts(self._kind.total(parts.tally)), method)(*arguments, **options)
+
+        def call(tally: Tally, part_of: Callable[[Any], Inner]) -> Any:
+            own = (part_of(given) if isinstance(given, GroupedAccumulator) else given for given in arguments)
+            return self._method_of(empty._with_counts(tally), method)(*own, **options)
+
+        # All rows check the arguments, because a group may lack the positive label.
+        call(self._kind.total(parts.tally), GroupedAccumulator.total)
         if options.get("pos_label") is not None and (label := as_label(options["pos_label"])) is not None:
             options["pos_label"] = Positive(label)
-        results = (getattr(empty._with_counts(own), method)(*arguments, **options) for own in parts)
-        return dict(zip(parts.keys.labels, results, strict=True))
+        groups = zip(parts.keys.labels, parts, strict=True)
+        return {group: call(own, methodcaller("get", group, empty)) for group, own in groups}
 
     def _parts(self) -> TalliesByKey:
         """Kept until the counts change, so that reading every group costs no more than reading all."""

@@ -129,6 +129,11 @@ def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scop
     z = critical_value(level)
     check_request("compare_unpaired", name, *(tally for _, tally in sides))
     models = [kind.totals(tally) for kind, tally in sides]
+    if len(models[1].seen) and models[0].is_other_kind(models[1].seen.column):
+        raise TypeError(
+            f"other has the labels {models[1].seen}, but this one has {models[0].seen}. "
+            "Strings and numbers cannot be compared: convert one side with renamed()."
+        )
     scores = [kind.score(model, name, scope) for (kind, _), model in zip(sides, models, strict=True)]
     if math.isnan(difference := scores[1] - scores[0]):
         return NO_COMPARISON

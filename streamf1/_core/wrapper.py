@@ -157,7 +157,8 @@ class Wrapper(Accumulator, Generic[Inner]):
         raise NotImplementedError
 
     def _read(self, method: str, /, *arguments: Any, **options: Any) -> Any:
-        """What this method of the prototype gives for the rows counted."""
+        """What this method of the prototype gives for the rows counted. Another window stands for its total."""
+        arguments = tuple(given.total() if isinstance(given, type(self)) else given for given in arguments)
         return getattr(self.total(), method)(*arguments, **options)
 
     def _wrap(self, prototype: Inner) -> Kind:
@@ -174,8 +175,10 @@ class Wrapper(Accumulator, Generic[Inner]):
     def __getattr__(self, name: str) -> Any:
         if name == "labels" and hasattr(self._prototype, name):
             return getattr(self.total(), name)
-        if name.startswith("_") or not callable(getattr(self._prototype, name, None)):
-            raise AttributeError(f"A {type(self).__name__} has no {name}, and its prototype has no such method.")
+        if name.startswith("_") or not hasattr(self._prototype, name):
+            raise AttributeError(f"A {type(self).__name__} has no {name}, and nor has its prototype.")
+        if not callable(getattr(self._prototype, name)):
+            raise AttributeError(f"A {type(self).__name__} has no {name}. For that of all rows, use total().{name}.")
         return partial(self._update if name.startswith(("update", "add_")) else self._read, name)
 
 

@@ -211,3 +211,16 @@ def test_pandas_periods_are_groups(unit, group):
     acc = GroupedAccumulator(ConfusionAccumulator()).update([1], [1], groups=periods)
     assert list(acc) == [group]
     assert acc[periods[0]].n_samples == 1
+
+
+def test_groups_compare_with_groups_and_a_window_with_a_window():
+    true, pred = [0, 1, 0, 1], [0, 1, 1, 1]
+    old = GroupedAccumulator(ConfusionAccumulator()).update(true, pred, groups=["a", "b", "b", "gone"])
+    new = GroupedAccumulator(ConfusionAccumulator()).update(true, true, groups=["a", "b", "b", "b"])
+    found = old.compare_unpaired(new, "accuracy")
+    assert found["b"] == old["b"].compare_unpaired(new["b"], "accuracy")
+    assert np.isnan(found["gone"].difference)
+    before, after = (SlidingWindow(ConfusionAccumulator(), batches=1).update(true, own) for own in (pred, true))
+    assert before.compare_unpaired(after, "accuracy").difference == 0.25
+    with pytest.raises(TypeError, match="Strings and numbers"):
+        before.compare_unpaired(ConfusionAccumulator().update(["0"], ["1"]), "f1_macro")
