@@ -83,7 +83,7 @@ class ConfusionKind(Kind):
         return self._count(batch, self.declared, extras)
 
     def _count_valid_labels(self, true: Array, pred: Array) -> Tally:
-        """A loop that reads a score after every batch spends most of its time here."""
+        """Count buffered labels, which are checked already. It speeds up loops that read after every batch."""
         if self.declared is None:
             span: range | None = range(max(true.item(true.argmax()), pred.item(pred.argmax()), 0) + 1)
         else:

@@ -65,7 +65,7 @@ class Form(NamedTuple):
     flattened_axes: int  # How many axes the arrays have before they are flattened; 0 if they are not.
 
     def is_same(self, other: "Form") -> bool:
-        """Options must be the same objects: numpy holds float32(0.7) equal to 0.7, which is another threshold."""
+        """As `==`, but options must be the same objects: float32(0.7) can equal 0.7, yet is another threshold."""
         return self == other and all(map(is_, self.options, other.options))
 
     @property
@@ -195,7 +195,7 @@ def _one_shape(arrays: list[Array]) -> bool:
 
 
 def _slot(array: Array, bounds: Bounds) -> _Slot | None:
-    """Small whole numbers are kept as int8, whatever they come as. None means that the kernel cannot check it."""
+    """How to keep an array, or None if the kernel cannot check it. Small whole numbers are kept as int8."""
     dtype, (low, high, also, whole) = array.dtype, bounds
     if array.ndim not in (1, 2) or not array.size or not (dtype in KERNEL_INTEGERS or dtype in _FLOATS):
         return None

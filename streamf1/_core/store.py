@@ -138,7 +138,10 @@ class Store(Sink):
             self._renew(old, form, 4 * MIN_BATCHES * rows, tally.facts)
 
     def _renew(self, old: Buffer | None, form: Form, room: int, facts: Facts) -> Buffer | None:
-        """Count the old buffer and put a new one in its place, if the pile has the facts that its batches have."""
+        """Count the old buffer and put a new one in its place. It gives None if another thread was quicker.
+
+        `facts` are those of the batches to come, such as that their labels are numbers.
+        """
         if self._pile.rows >= NEAR_OVERFLOW:
             return None
         if old is not None:
@@ -146,7 +149,7 @@ class Store(Sink):
             self._flush()
         buffer = Buffer(form, min(room, form.max_rows))
         with SWAP_LOCK:
-            # After a reset by another thread, the pile would no longer vouch for this kind of label.
+            # Another thread may have reset the pile and counted strings, which buffered numbers could not join.
             if self._buffer is not old or not facts.items() <= self._pile.facts.items():
                 return None
             self._buffer, self._counted = buffer, 0
