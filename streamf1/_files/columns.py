@@ -130,8 +130,7 @@ def choose(names: Sequence[str], source: Source, options: Options) -> dict[str, 
         causes = " and ".join(_cause(role, [names[at] for at in found[role]], options) for role in unclear)
         flags = " and ".join(dict.fromkeys(flag(option_of(role)) for role in unclear))
         advice = f"Choose with {flags}.{_layout_advice(names, unclear, options)}"
-        folders = f", and its folders add {listing(list(source.partitions))}" if source.partitions else ""
-        raise source.error(f"{causes}. The columns are {listing(names, 30)}{folders}. {advice}")
+        raise source.error(f"{causes}. The columns are {listing(names, 30)}. {advice}")
     chosen = {role: positions[0] for role, positions in found.items()}
     truth, *models = ({chosen[role] for role in side} for side in by_side(chosen))
     if both := truth & set().union(*models):
