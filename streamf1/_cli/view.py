@@ -7,7 +7,7 @@ from typing import Any
 
 import streamf1
 from streamf1._files.display import chosen_labels, read_names
-from streamf1._files.labels import find_label
+from streamf1._files.labels import as_integer, find_label
 from streamf1._files.unwrapping import innermost, labels_of
 from streamf1._types import Label
 
@@ -29,6 +29,10 @@ class View:
             if not isinstance(plain, streamf1.ConfusionAccumulator | streamf1.MultilabelAccumulator):
                 raise ValueError(f"The counts of a {type(plain).__name__} have no binary score. Leave --pos-label out.")
             self.pos_label = find_label(flags["pos_label"], self._known, ignore_case)
+        elif isinstance(plain, streamf1.ConfusionAccumulator):
+            # If the classes chosen are 0 and 1, then 1 stays positive whatever invalid answers were counted.
+            by_value = {as_integer(str(label)): label for label in self.labels or ()}
+            self.pos_label = by_value[1] if by_value.keys() == {0, 1} else None
 
     @property
     def scope(self) -> dict[str, Any]:

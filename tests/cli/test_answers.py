@@ -168,3 +168,10 @@ def test_gates_on_entities_cases_and_sets(run):
     run("report", "dice.f1", "--fail-under", "macro=0", "--fail-under", "f1_pooled=0", "--labels", "1")
     streamf1.SetAccumulator().update([["a"]], [["b"]]).save("sets.f1")
     assert "is 0.0" in run("report", "sets.f1", "--fail-under", "samples=0.1", status=1).stderr
+
+
+@pytest.mark.parametrize("labels", ["--labels 0,1", "--labels-from-truth"])
+@pytest.mark.parametrize("invalid", ["no idea", "", "7"])
+def test_an_invalid_answer_leaves_1_the_positive_label(labels, invalid, ask):
+    Path("a.csv").write_text(f"label,pred\n0,0\n1,1\n1,{invalid}\n")
+    assert ask(f"score a.csv {labels} --fail-under binary=0.6")["f1"]["binary"] == pytest.approx(2 / 3)
