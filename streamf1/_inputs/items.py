@@ -78,7 +78,8 @@ def _read_items(name: str, values: Sequence[Any], rows: list[int]) -> tuple[list
                     "and none as []. For the words of answers, use update_answers."
                 )
     kinds = set(map(type, chain.from_iterable(chosen)))
-    if not kinds <= {str, int, tuple}:
+    # Looking inside every tuple would cost more than matching them, so the first stands for the rest.
+    if not kinds <= {str, int, tuple} or _has_tensor(next(chain.from_iterable(chosen), None)):
         _check_items(name, chosen, rows)
     return chosen, {next((sort for sort, base in _SORTS.items() if issubclass(kind, base)), None) for kind in kinds}
 
@@ -92,10 +93,14 @@ def _check_items(name: str, side: Iterable[Iterable[Any]], rows: list[int]) -> N
             except TypeError:
                 why = "which is not hashable. Write a triple as a tuple, not as a list or a dict"
                 raise TypeError(f"{name}[{row}] holds {quote(item)}, {why}.") from None
-            if is_tensor(item):
+            if _has_tensor(item):
                 raise TypeError(f"{name}[{row}] holds a tensor, which matches no other. Convert it with tolist().")
             if isinstance(item, Number) and item != item:
                 raise ValueError(f"{name}[{row}] holds NaN, a missing value. Leave it out of the row.")
+
+
+def _has_tensor(item: Any) -> bool:
+    return any(map(_has_tensor, item)) if isinstance(item, tuple) else is_tensor(item)
 
 
 def words(text: str) -> list[str]:

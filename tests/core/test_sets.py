@@ -151,3 +151,11 @@ def test_the_report_and_the_wrappers():
         ClusteredAccumulator(acc).update(TRUE * 40, PRED * 40, clusters=range(120)).interval("accuracy")
     )
     assert low < estimate == 1 / 3 < high
+
+
+@pytest.mark.slow
+def test_a_tensor_inside_a_tuple_is_refused():
+    """Tensors hash by identity, so such tuples would never match."""
+    start = pytest.importorskip("torch").tensor(1)
+    with pytest.raises(TypeError, match=r"y_pred\[1\] holds a tensor"):
+        SetAccumulator().update([[], [(1, "a")]], [[], [(start, "a")]])
