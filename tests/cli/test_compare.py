@@ -182,7 +182,7 @@ def test_an_undefined_comparison_fails_the_gate(metric, run, ask):
 
 def test_few_clusters_are_one_warning(run, ask):
     stderr = run(*ALL.split(), "--cluster-by", "label").stderr
-    assert [line[:14] for line in stderr.splitlines()[1:]] == ["Warning: Fewer"]
+    assert [line[:14] for line in stderr.splitlines()[1:]] == ["Warning: There"]
 
 
 @pytest.mark.parametrize("prototype", [streamf1.DiceAccumulator(3), streamf1.SetAccumulator()])
