@@ -155,13 +155,18 @@ def full_name(name: Any) -> Any:
     return f"f1_{name}" if isinstance(name, str) and name in AVERAGES else name
 
 
+def has_formula(name: str) -> bool:
+    """Whether this score has an interval on independent rows, without clusters."""
+    return name in FORMULAS or name.startswith("f1/")
+
+
 def check_seed(seed: Any) -> None:
     whole_number("seed", seed, 0, INT64_MAX)
 
 
 def check_request(call: str, name: Any, *tallies: Tally, argument: str = "name") -> None:
     """Refuse a score or counts that the formulas for independent rows do not serve."""
-    if not isinstance(name, str) or not (name in FORMULAS or name.startswith("f1/")):
+    if not isinstance(name, str) or not has_formula(name):
         raise ValueError(
             f"{argument} is {quote(name)}, but {call} takes accuracy, balanced_accuracy, or f1, precision or recall "
             f'with _binary, _micro, _macro or _weighted, as in "f1_macro". For any other score, {USE_CLUSTERS}'

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import streamf1
-from streamf1._accumulators.uncertainty import FORMULAS
+from streamf1._accumulators.uncertainty import has_formula
 from streamf1._cli import terminal, view
 from streamf1._cli.gates import check_names
 from streamf1._extras import require
@@ -40,9 +40,9 @@ def count_models(flags: Mapping[str, Any], metric: str | None, scores: Iterable[
     if any(map(_is_state, flags["paths"])):
         return [Model(path, state, None) for path, state in zip(flags["paths"], _saved_models(flags), strict=True)]
     check_names([*scores, metric] if metric else scores, are_binned=flags["scale"] is not None)
-    has_formula = metric is None or metric in FORMULAS or metric.startswith("f1/")
+    by_row = metric is not None and not has_formula(metric)
     with terminal.progress_bar() as progress:
-        return compare_files(Options(**_with_model_columns(flags), progress=progress), by_row=not has_formula)
+        return compare_files(Options(**_with_model_columns(flags), progress=progress), by_row=by_row)
 
 
 def _with_model_columns(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from streamf1._cli import terminal
-from streamf1._cli.gates import Gate
+from streamf1._cli.gates import Gate, number_or_nan
 from streamf1._files.options import FLAGS, Options
 from streamf1._text import quote
 
@@ -91,22 +91,15 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
-
-
 def share(text: str) -> float:
     """A value from 0 to 1."""
-    if not 0 <= _number(text) <= 1:
+    if not 0 <= number_or_nan(text) <= 1:
         raise click.BadParameter(f"{quote(text)}. Give a number from 0 to 1: 90% is 0.9.")
     return float(text)
 
 
 def _costs(text: str) -> tuple[float, ...]:
-    costs = tuple(map(_number, text.split(",")))
+    costs = tuple(map(number_or_nan, text.split(",")))
     if len(costs) != 2 or not all(0 <= cost < math.inf for cost in costs) or not any(costs):
         raise click.BadParameter(f"{quote(text)}. Give the cost of a false alarm and of a miss, as in 1,20.")
     return costs

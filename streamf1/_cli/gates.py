@@ -42,6 +42,13 @@ def is_unlimited(name: str) -> bool:
     return name in _TABLE and _TABLE[name].limits == UNLIMITED
 
 
+def number_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
 class Gate(NamedTuple):
     """The least value that a score may have."""
 
@@ -52,10 +59,7 @@ class Gate(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Gate":
         typed, _, value = text.rpartition("=")
-        try:
-            least = float(value)
-        except ValueError:
-            least = math.nan
+        least = number_or_nan(value)
         low, high = UNLIMITED if is_unlimited(typed.strip().lower()) else SIGNED
         if not typed or not low <= least <= high:
             raise click.BadParameter(f"{quote(text)}. Give a score's name and a value up to 1, as in macro=0.8.")

@@ -144,6 +144,16 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return array.cast(kind)
 
 
+def plain_integers(text: pa.Array) -> pa.Array | None:
+    """The integers that the text spells, if each is spelled in the one plain way."""
+    try:
+        integers = cast(text, pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    doubtful = text.filter(pc.less(text, "1"))  # These start with a zero or a sign.
+    return integers if doubtful.cast(pa.int64()).cast(text.type).equals(doubtful) else None
+
+
 def _rows_of(items: Array | int, lengths: Array) -> Array:
     """The rows that hold these items of flattened lists."""
     return np.asarray(np.searchsorted(np.cumsum(np.maximum(lengths, 0)), items, side="right"))

@@ -59,11 +59,7 @@ def cluster_ids(chunk: Chunk) -> pa.Array:
         text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
     text = pc.if_else(pc.equal(text, ""), None, text)
     # 7 and "7" are one cluster, and integers are far quicker to hash. 007 stays text.
-    with suppress(pa.ArrowInvalid):
-        integers = contents.cast(text, pa.int64())
-        if integers.cast(pa.large_string()).equals(text):
-            return integers
-    return text
+    return text if (integers := contents.plain_integers(text)) is None else integers
 
 
 def _periods(chunk: Chunk, every: str) -> Coded:

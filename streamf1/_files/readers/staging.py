@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from streamf1._files import columns
 from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask, nan_as_null
-from streamf1._files.contents import cast
+from streamf1._files.contents import plain_integers
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options, advice_on_missing
 from streamf1._files.readers.parallel import in_order
@@ -120,24 +120,14 @@ def _ids(array: pa.Array) -> pa.Array:
         text = array.cast(pa.string())
     except pa.ArrowException:
         text = pa.array(map(as_text, array.to_pylist()), pa.string())
-    if (integers := _integers(text)) is not None:
+    if (integers := plain_integers(text)) is not None:
         return integers
     text = pc.ascii_trim(text, " \t\n\0")
     if pc.any(pc.ends_with(text, ".0")).as_py():  # pandas writes integers so beside a missing one.
         text = pc.replace_substring_regex(text, r"^(0|-?[1-9][0-9]*)\.0$", r"\1")
     if pc.any(is_empty := pc.equal(text, "")).as_py():
         text = pc.if_else(is_empty, None, text)
-    return text if (integers := _integers(text)) is None else integers
-
-
-def _integers(text: pa.Array) -> pa.Array | None:
-    """The integers that the text spells, if each is spelled in the one plain way."""
-    try:
-        integers = cast(text, pa.int64())
-    except pa.ArrowInvalid:
-        return None
-    doubtful = text.filter(pc.less(text, "1"))  # These start with a zero or a sign.
-    return integers if doubtful.cast(pa.int64()).cast(pa.string()).equals(doubtful) else None
+    return text if (integers := plain_integers(text)) is None else integers
 
 
 def literal(path: Path) -> str:
