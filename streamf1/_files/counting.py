@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import streamf1
-from streamf1._files import binary, checks, hints, limits
+from streamf1._files import binary, checks, limits
 from streamf1._files.chunk import Chunk
-from streamf1._files.columns import family, rivals
+from streamf1._files.columns import family
 from streamf1._files.contents import Numeric
 from streamf1._files.labels import VERDICTS
 from streamf1._files.layouts import Layout, Lists, RowError, SingleLabels
+from streamf1._files.notes import ColumnNotes
 from streamf1._files.numbering import Numbered, Numbering
 from streamf1._files.options import Options, PathLike, advice_on_missing, flag
 from streamf1._files.readers import Reading
@@ -23,11 +24,9 @@ from streamf1._files.samples import Samples, read_samples
 from streamf1._files.settling import Counts, settle, settle_missing_words
 from streamf1._files.sources import FileError, Source, log
 from streamf1._files.strays import Strays
-from streamf1._text import and_more, printable, quote
+from streamf1._text import printable, quote
 from streamf1._types import Array
 from streamf1._warnings import collected
-
-_ROLE_WORDS = {"true": "Truth", "pred": "prediction"}
 
 
 class Model(NamedTuple):
@@ -92,7 +91,7 @@ class _Counting:
         self._options, self._name, self._by_row, self._names = options, name, by_row, names
         self._numbering = Numbering(options)
         self._texts = self._numbering.labels.texts
-        self._columns = _ColumnsRead(options)
+        self._columns = ColumnNotes(options)
         self._layout: Layout | None = None
         self._rows_read = 0
         self._counts = Counts()
@@ -253,49 +252,3 @@ def _label_rows(side: Array | Lists | Numeric, repeats: Array | None) -> dict[in
     totals = np.bincount((side.items if isinstance(side, Lists) else side) - lowest, repeats)
     numbers = np.flatnonzero(totals)
     return dict(zip((numbers + lowest).tolist(), totals[numbers].astype(np.int64).tolist(), strict=True))
-
-
-class _ColumnsRead:
-    """Says which columns are read, and at the end warns of those that perhaps should have been."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self.titles: list[str] = []  # Of the truth, and of each model.
-        self.header: str | None = None  # The first row of aligned files, which their reader judges.
-        self.files = 0
-        self._source: Source | None = None
-        self._stated: set[str] = set()
-        self._unread: dict[str, None] = {}
-
-    def see(self, source: Source, samples: Samples) -> None:
-        if source is self._source:
-            return
-        chunk, is_aligned = samples.chunk, self._options.is_aligned
-        self._source, self.files = source, self.files + 1
-        self._unread |= dict.fromkeys(source.unread)
-        self.titles = self.titles or [chunk.titles[role] for role in samples.sides]
-        if is_aligned and chunk.length:
-            self.header = chunk.place(0, next(iter(samples.sides)))
-        by_family: dict[str, list[str]] = {}
-        for role, title in chunk.titles.items():
-            by_family.setdefault(family(role), []).append(title)
-        choice = ", ".join(f"{_ROLE_WORDS.get(name, name)}: {_several(titles)}" for name, titles in by_family.items())
-        if not is_aligned and choice not in self._stated:
-            log.info("%s%s.", choice, f" (from {source.name})" if self._stated else "")
-            self._stated.add(choice)
-
-    def review(self, has_single_labels: bool, counts: Counts) -> None:
-        options = self._options
-        for role, title, what in (("true", self.titles[0], "the truth"), ("pred", self.titles[1], "the prediction")):
-            is_named = getattr(options, role) is not None or (role == "pred" and options.score is not None)
-            if not is_named and (others := rivals(self._unread, role)):
-                other = quote(others[0].strip())
-                log.warning(
-                    "%s is taken as %s, but it could be column %s. Choose with %s.", title, what, other, flag(role)
-                )
-        if has_single_labels and options.weight is None and options.count is None:
-            hints.warn_of_counts(self._unread, counts.has_equal_rows)
-
-
-def _several(titles: list[str]) -> str:
-    return " and ".join(titles) if len(titles) < 3 else and_more(titles[:1], len(titles))
