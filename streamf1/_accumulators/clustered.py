@@ -175,7 +175,7 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
     def _statistics(
         self, other: Self, name: str | Callable[[Inner], float], scope: Scope, a: Buckets, b: Buckets
     ) -> tuple[Statistic, Statistic]:
-        """What to compare. In a macro average each side's classes are held fixed, and it may lack the other's."""
+        """The statistic of each model. A macro average keeps its own classes, with an allowance for the other's."""
         is_macro = isinstance(name, str) and name.removesuffix("_harmonic").endswith("macro") and "/" not in name
         if not (is_macro and scope.labels is None and (in_a := a.classes()) and (in_b := b.classes())):
             return self._statistic(name, scope, a), other._statistic(name, scope, b)

@@ -171,7 +171,7 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
         return {group: call(own, methodcaller("get", group, empty)) for group, own in groups}
 
     def _parts(self) -> TalliesByKey:
-        """Kept until the counts change, so that reading every group costs no more than reading all."""
+        """Each group's tally. The split is kept until the counts change, so a loop over groups makes it once."""
         tally, parts = self._store.read(), self._store.cache
         if not isinstance(parts, TalliesByKey) or parts.tally is not tally:
             parts = self._store.cache = TalliesByKey(self._kind.inner, tally)

@@ -87,7 +87,7 @@ class PairedKind(Kind):
         return found
 
     def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
-        """The scores take `labels`, though there is no one table of classes to list."""
+        """Allow `labels`, which each model's scores take, but not `classwise`: there are two sets of classes."""
         if classwise:
             raise ValueError("A PairedAccumulator has no one list of classes. Ask its .a or .b for classwise scores.")
 

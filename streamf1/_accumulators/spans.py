@@ -126,7 +126,7 @@ class SpanKind(Kind):
         return self.batch_tally(batch, tables)
 
     def is_valid(self, tally: Tally) -> bool:
-        """A sentence may have any number of entities, but each one that was mended is among them."""
+        """The rows do not bound the entities. But no type can have more mended entities than counted ones."""
         if self.strict or tally.width is not None:
             return tally.width is None
         totals, (types, ill_formed) = self.totals(tally), by_label(tally.tables[1])

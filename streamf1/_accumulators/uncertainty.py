@@ -208,7 +208,7 @@ def _ends(
 
 
 def _unpaired_fall(score: float, own: SingleLabel, other: SingleLabel) -> float:
-    """`macro_fall`, with the other side's rows scaled to this side's number. Only classes that score 0 count."""
+    """How much lower this macro average might be, had it met the classes that score 0 on the other side."""
     target = RatioAverage.of("f1_macro", Scope(), own, other)
     here, there = target.influence(own), target.influence(other)
     expected = there.touched * (own.rows / other.rows)

@@ -83,7 +83,7 @@ def _saved_models(flags: Mapping[str, Any]) -> list[Any]:
 
 
 def _check_same_truth(paths: Sequence[str], first: Any, other: Any) -> None:
-    """The library checks the number of rows in each bucket. Other rows may happen to pass that."""
+    """Refuse two states whose true labels differ. Equal rows in each bucket do not prove them the same."""
     if type(first) is not type(other):
         kinds = f"{paths[0]} holds a {type(first).__name__}, and {paths[1]} a {type(other).__name__}"
         raise ValueError(f"{kinds}. Save both with the same flags.")

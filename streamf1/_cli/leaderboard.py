@@ -52,7 +52,7 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """It can be printed and written in every way that a `Report` can."""
+    """The models' scores and comparisons. It is printed and written by the same calls as a `Report`."""
 
     metric: str
     entries: list[Entry]

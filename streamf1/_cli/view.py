@@ -89,5 +89,5 @@ class View:
 
 
 def _in_flags(error: ValueError) -> str:
-    """The library's message, which names keywords."""
+    """The library's message, with flags in place of its keywords."""
     return str(error).replace("pos_label", "--pos-label").replace("ignore_index", "--ignore-label")

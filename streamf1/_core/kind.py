@@ -232,7 +232,7 @@ class Kind(ABC):
 
 
 def counts_rows(table: Table, rows: int) -> bool:
-    """Whether a table in which each row is counted once, or for its weight, can have come from so many rows."""
+    """Whether a table that counts each row once, or by its weight, fits this number of rows."""
     counts = table.cells().counts
     return 0 < len(counts) <= rows if counts.dtype.kind == "f" else exact_sum(counts) == rows
 

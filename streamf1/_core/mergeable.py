@@ -39,7 +39,7 @@ class Mergeable(Accumulator):
         return self.copy().merge(other)
 
     def __radd__(self, other: int) -> Self:
-        """`sum` starts from 0."""
+        """Let `sum(shards)` work, which starts from 0."""
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
 
     def score(self, name: str, *, labels: ArrayLike = None, pos_label: Label | None = None) -> float:

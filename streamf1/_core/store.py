@@ -99,7 +99,7 @@ class Store(Sink):
         self.doubts.forget_columns()
 
     def copy(self) -> "Store":
-        """The pile is shared as it is, not added up, so that `sum` takes time linear in the shards."""
+        """An independent store. Its pile is not added up first, so `sum` takes time linear in the shards."""
         self._flush()
         twin = Store(self._empty)
         twin._pile, twin.doubts = self._pile, self.doubts.copy()

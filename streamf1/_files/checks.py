@@ -146,7 +146,7 @@ def warn_of_lookalikes(
 
 
 def warn_of_words(labels: Collection[str]) -> None:
-    """A few words among integers may be no labels at all."""
+    """Warn of a few words among integers, which may be no labels at all."""
     words = sorted(text for text in labels if as_integer(text) is None)
     if 0 < 2 * len(words) < len(labels) and NO_ANSWER not in words:
         log.warning("Most labels are integers, but not %s, so all are taken as text.", listing(words))

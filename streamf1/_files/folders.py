@@ -85,7 +85,7 @@ def _committed(shards: list[Path], folder: Path) -> list[Path]:
 
 
 def _warn_of_parts_of_tables(paths: list[PathLike]) -> None:
-    """A partition or a shell pattern can pick files out of a table without meeting its log."""
+    """Warn of files that a shell pattern or a partition picks out of a table that has a log."""
     folders = set()
     for path in paths:
         folder = Path(path).absolute().parent

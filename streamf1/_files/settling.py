@@ -53,7 +53,7 @@ class Counts:
 def settle_missing_words(
     counts: Counts, doubtful: Counts, doubt: FileError | None, numbering: "Numbering", options: Options
 ) -> None:
-    """Among integers, the rows with a word such as NA lack a value. Among text, they are counted like any others."""
+    """Decide what a word such as NA means: a missing value among integers, and a label among text."""
     if doubt is None:
         return
     sides = slice(1 if options.has_closed_labels else None)

@@ -53,7 +53,7 @@ def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> A
 
 
 def load_alike(paths: Iterable[PathLike]) -> list[Any]:
-    """Several models' states, with labels of one type: one that met only 1 and 2 beside one that also refused."""
+    """Load several models' states. If some have integer labels and others text, all become text."""
     states = [streamf1.load(path) for path in paths]
     states = [state.total() if isinstance(state, streamf1.SlidingWindow) else state for state in states]
     labels = in_one_type([label for state in states for label in _labels(state)])

@@ -91,7 +91,7 @@ class CaseReader(NamedTuple):
             return self._table(Sides(_shaped("y_true", true), _shaped(self.pred_name, pred), mask), None)
 
     def _table(self, sides: Sides, kept: Array | None) -> Table:
-        """Of a stack, whose cases `kept` marks; or, if that is None, of one case without the axis of cases."""
+        """The pixels' table. `kept` marks the cases of a stack, and is None for one case with no axis of cases."""
         lead = int(kept is not None)  # How many axes come before those of a case.
         batch = self._batch(sides, kept)
         if not batch.size:

@@ -18,7 +18,7 @@ Overlap: TypeAlias = tuple[int, int, int]  # TP, FP and FN.
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
-_FIRST_ROWS = 100  # So many show what a batch looks like.
+_FIRST_ROWS = 100  # The rows that are looked at for signs of a wrong layout.
 _SORTS = {"strings": str, "bytes": bytes, "numbers": Number, "tuples": tuple}
 
 

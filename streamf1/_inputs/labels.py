@@ -113,7 +113,7 @@ def checked(column: Column) -> Column | None:
 
 
 def _as_bytes(floats: Array) -> Array | None:
-    """The floats as uint8, if they all are such. Masks often come so, and this is the quickest way to check them."""
+    """The floats as uint8, or None if any is not a whole number from 0 to 255. Masks often come as floats."""
     small = np.empty(len(floats), np.uint8)
     with np.errstate(invalid="ignore"):
         for start in range(0, len(floats), MANY_FLOATS):  # A piece is compared while it is still in the cache.

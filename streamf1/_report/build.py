@@ -19,7 +19,7 @@ NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))
 
 
 def build_report(totals: Any, tally: Tally, scores: Sequence[Score], headline: str, scope: Scope) -> Report:
-    """`scope` is one that `Kind.checked_scope` gave."""
+    """The report of these scores and of any classes. `scope` is one that `Kind.checked_scope` gave."""
     fields: dict[str, Any] = {"classes": NO_CLASSES, "unseen": 0, "baseline": None, "nouns": None}
     if isinstance(totals, Classes):
         fields |= _about_classes(totals, scope)
@@ -69,7 +69,7 @@ def _about_classes(totals: Classes, scope: Scope) -> dict[str, Any]:
 
 
 def _never_true(classes: ClassScores, scope: Scope) -> Iterator[str]:
-    """Each stray answer of a language model is a class of its own, which scores 0."""
+    """Warn if classes that are never true, such as a language model's stray answers, pull macro F1 down."""
     real = classes.support > 0
     if not real.any() or (without := classes.f1[real].mean()) - classes.f1.mean() < MUCH_LOWER:
         return

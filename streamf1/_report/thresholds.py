@@ -71,7 +71,7 @@ def _undefined(totals: Histograms) -> Iterator[str]:
 
 
 def _wide(areas: dict[str, Bounded[float]], totals: Histograms, rows: int) -> Iterator[str]:
-    """If each score has a bin of its own, the estimates are exact, and no grid could do better."""
+    """Warn of wide bounds, unless each score has a bin of its own, so that no grid could do better."""
     wide = [f"{AREAS[name][0]} {low:.3f} to {high:.3f}" for name, (_, low, high) in areas.items() if high - low > WIDE]
     if wide and any(np.count_nonzero(own.any(1)) < rows for own in totals):
         yield (

@@ -46,7 +46,7 @@ class Column(NamedTuple):
         return np.fromiter((name == label for name in self.names.tolist()), bool, len(self.names))[self.codes]
 
     def pruned(self) -> "Column":
-        """Without the names that no row uses."""
+        """The same column, without the names that no row uses."""
         if self.names is None:
             return self
         if len(self.names) > len(self.codes):  # The cost follows the rows, however many names there are.
@@ -57,13 +57,13 @@ class Column(NamedTuple):
         return self if used.all() else Column((np.cumsum(used) - 1)[self.codes], self.names[used])
 
     def renamed(self, new: Mapping[Any, Label]) -> "Column":
-        """With new names for the labels that `new` has."""
+        """The same column, with new names for the labels that `new` has."""
         old, codes = np.unique(self.codes, return_inverse=True)
         labels = [new.get(label, label) for label in Column(old, self.names).values().tolist()]
         return Column.of(labels).take(codes)
 
     def stored(self) -> "Column":
-        """As tables keep it: integers by value, strings by code."""
+        """The column as tables keep it: integers by value, and strings by code."""
         return Column(self.values()) if self.kind == "numbers" else self.pruned()
 
 

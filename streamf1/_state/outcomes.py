@@ -39,7 +39,7 @@ def outcomes_of(pairs: Table) -> Table:
 
 
 def class_totals(pairs: Table) -> tuple[Vocabulary, Array]:
-    """`by_label` of a table (true, predicted)."""
+    """As `by_label`, from a table (true, predicted). A square grid takes a shorter way."""
     if not isinstance(pairs, Grid) or pairs.lows[0] != pairs.lows[1] or len(pairs.counts) != pairs.counts.shape[1]:
         return by_label(outcomes_of(pairs))
     side, misses = len(pairs.counts), pairs.counts.copy()

@@ -24,7 +24,7 @@ class Cells:
 
     @classmethod
     def of(cls, columns: Iterable[Column], counts: Array | None = None) -> "Cells":
-        """Rows as they come; without `counts`, each stands for one."""
+        """A table of these rows, not yet added up. Without `counts`, each row counts for one."""
         stored = tuple(column.stored() for column in columns)
         return cls(stored, np.broadcast_to(np.int64(1), len(stored[0].codes)) if counts is None else counts)
 

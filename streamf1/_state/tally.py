@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     tables: tuple[Table, ...]
     rows: int
     facts: Facts = MappingProxyType({})
-    ceiling: int = 0  # What no sum of counts exceeds, for a kind whose counts can be far more than its rows.
+    ceiling: int = 0  # A bound on any sum of its counts, for a kind that counts far more than rows.
 
     @property
     def width(self) -> int | None:
@@ -118,7 +118,7 @@ class Pile(NamedTuple):
         return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.facts, self.ceiling)
 
     def with_total(self, earlier: "Pile", total: Tally) -> "Pile":
-        """This pile with `total` in place of the `earlier` pile, if it has only grown since that one."""
+        """Swap in `total`, the sum of the `earlier` pile, and keep newer tallies. After a reset it does nothing."""
         if self is earlier:
             return Pile.of(total)
         newer, link = [], self.waiting

@@ -197,7 +197,7 @@ def _arrow_type(value: Any, paths: list[Steps], integer: pa.DataType) -> pa.Data
 
 
 def _may_be_rounded(array: pa.Array) -> bool:
-    """Arrow reads an integer among floats as a float."""
+    """Whether Arrow may have rounded a large integer, which it reads as a float among floats."""
     values = array.flatten() if pa.types.is_list(array.type) else array
     return pa.types.is_floating(values.type) and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53
 

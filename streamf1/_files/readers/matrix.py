@@ -144,7 +144,7 @@ def _split(request: Request) -> list[_Line]:
 
 
 def _without_titles(rows: list[_Line]) -> list[_Line]:
-    """Less the titles, and the banner that says Predicted above the names of the columns."""
+    """Drop the titles, and any banner that says Predicted above the names of the columns."""
 
     def is_title(cells: list[str]) -> bool:
         words = [cell for cell in cells[1:] if cell and not _is_number(cell)]
@@ -155,7 +155,7 @@ def _without_titles(rows: list[_Line]) -> list[_Line]:
 
 
 def _has_header(rows: list[_Line]) -> bool:
-    """Classes may be named by numbers, so the shape has a say."""
+    """Whether the first row names the columns. Names may be numbers, so the table's shape counts too."""
     corner, *names = rows[0].cells
     width = len(rows[-1].cells)
     if not corner or len(rows[0].cells) < width or any(name and not _is_number(name) for name in names):

@@ -63,7 +63,7 @@ class Staged:
                 yield source
 
     def _prepared(self, chunk: Chunk) -> Chunk:
-        """With the ids in one spelling, and numbers no longer as text, which would take twice the room."""
+        """The chunk with its ids in one spelling, and its scores and weights as numbers, to save room."""
         arrays = dict(chunk.columns)
         chunk.refuse_nested(ID, arrays[ID].type)
         arrays[ID] = _ids(arrays[ID])

@@ -79,7 +79,7 @@ def lines_in(points: float) -> int:
 
 
 def width_of(text: str) -> float:
-    """Of small text, in points."""
+    """The width of this text at the small size, in points."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
