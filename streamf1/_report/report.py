@@ -78,7 +78,7 @@ class Report:
             result["n_invalid"] = self.n_invalid
         if self.intervals is not None:
             result["intervals"] = {name: list(ends) for name, ends in self.intervals.items()}
-        result = without_nan(result | dict(self.details or {}))
+        result = dict(without_nan(result | dict(self.details or {})))
         if self.names is not None:
             for row in result.get("classes") or result.get("labels", ()):
                 row["name"] = self.names.get(str(row["label"]), str(row["label"]))

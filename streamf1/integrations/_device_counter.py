@@ -132,7 +132,7 @@ class DeviceCounter(torch.nn.Module):
         settings = self._settings().cpu()
         if state.dtype != torch.int64 or not torch.equal(state[: len(settings)].cpu(), settings):
             raise ValueError(f"The saved counts are not those of a DeviceCounter({self.extra_repr()}).")
-        parts = state[len(settings) :].split([1, 1, len(self._table)])
+        parts = torch.split(state[len(settings) :], [1, 1, len(self._table)])
         for tensor, part in zip((self._bad_updates, self._updates_before_bad, self._table), parts, strict=True):
             tensor.copy_(part)
 

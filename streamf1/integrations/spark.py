@@ -83,7 +83,7 @@ def accumulate(  # type: ignore[misc]
     accumulator
         `into`, or else a new `ConfusionAccumulator`, grouped and clustered if such columns are given.
     """
-    inner = ConfusionAccumulator() if into is None else base_prototype(into)
+    inner: Any = ConfusionAccumulator() if into is None else base_prototype(into)
     bins_scores = isinstance(inner, ThresholdAccumulator) and inner.settings["num_labels"] is None
     if not (bins_scores or isinstance(inner, ConfusionAccumulator)):
         raise TypeError(
