@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -46,6 +47,17 @@ def describe(name, value):
                 yield from describe(f"{name}.{member}", getattr(value, member))
 
 
+def is_kept(line, offered):
+    """Whether calls that relied on a line still work. An argument that was required may have gained a default."""
+    if line in offered:
+        return True
+    if found := re.fullmatch(r"(\S+ requires )\((.*)\)", line):
+        now = [re.findall(r"\w+", other.removeprefix(found[1])) for other in offered if other.startswith(found[1])]
+        return bool(now) and set(now[0]) <= set(found[2].split(", "))
+    found = re.fullmatch(r"(\S+ takes \w+)( at \d+| by keyword)", line)
+    return bool(found) and any(other.startswith(f"{found[1]}=") and other.endswith(found[2]) for other in offered)
+
+
 def interface():
     for name in streamf1.__all__:
         yield from describe(name, getattr(streamf1, name))
@@ -62,7 +74,15 @@ def interface():
 
 @pytest.mark.slow
 def test_nothing_that_was_offered_has_gone_or_changed():
-    assert set(SNAPSHOT.read_text().splitlines()) - set(interface()) == set()
+    offered = set(interface())
+    assert [line for line in SNAPSHOT.read_text().splitlines() if not is_kept(line, offered)] == []
+
+
+def test_only_a_new_default_leaves_a_changed_line_true():
+    offered = {"f requires (a)", "f takes a at 0", "f takes b=None at 1"}
+    assert is_kept("f requires (a, b)", offered)
+    assert is_kept("f takes b at 1", offered)
+    assert not any(is_kept(line, offered) for line in ("f requires ()", "f takes b at 0", "f takes b=1 at 1", "g"))
 
 
 @pytest.mark.slow
