@@ -113,6 +113,11 @@ class _Lines:
         numbers = [text for text in others if text and text not in MISSING_WORDS]
         return is_word and len(numbers) > 1 and all(map(_is_number, numbers))
 
+    @property
+    def has_zero_above_no_integers(self) -> bool:
+        first, *others = self.sample
+        return first == "0" and len(others) > 1 and not any(map(str.isdecimal, others))
+
     def count_lines(self) -> int | None:
         """How many lines there are, up to the last that is not blank. A pipe cannot be read twice."""
         if self.source.size is None:
@@ -191,10 +196,8 @@ def _headed(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]:
 
 def _doubted(texts: list[_Lines]) -> list[_Lines]:
     """The files whose first line is unlike the rest: by its look, or because nearly all other labels recur."""
-    if odd := [text for text in texts if text.has_word_above_numbers]:
-        return odd
-    if all(text.sample[0] == "0" for text in texts):  # pandas writes 0 for no name, and a float as 0.0.
-        odd = [text for text in texts if len(text.sample) > 2 and not any(map(str.isdecimal, text.sample[1:]))]
+    if all(text.sample[0] == "0" or text.has_word_above_numbers for text in texts):  # pandas writes 0 for no name.
+        odd = [text for text in texts if text.has_word_above_numbers or text.has_zero_above_no_integers]
         if odd:
             return odd
     texts = [text for text in texts if text.role != "score"]
