@@ -1,6 +1,7 @@
 """The options that act on a report and not on the counts: which classes to average over, and their names."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -74,6 +75,8 @@ def names_in(path: PathLike | None) -> dict[str, str]:
     """The name for each spelling, from JSON, or from lines that name the labels 0, 1, 2 and so on."""
     if path is None:
         return {}
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{flag('names')} takes a file. For a dict, pass names= to report, or call renamed.")
     with Path(path).open("rb") as file:
         data = file.read(_NAMES_BYTES + 1)
     try:
