@@ -42,8 +42,8 @@ def plain_array(values: Any) -> Array | None:
 
 def read_array(name: str, values: ArrayLike) -> Read:
     hidden = None
-    if type(values) is ndarray:
-        array = values
+    if (plain := plain_array(values)) is not None:
+        array = plain
     elif is_tensor(values) and hasattr(values, "get_mask"):  # A MaskedTensor's mask is true where it has a value.
         array, hidden = _from_tensor(values.get_data()), ~_from_tensor(values.get_mask())
     elif is_tensor(values):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamf1 import _kernels
-from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, advice_for_rows, place, read_array, widen
+from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, advice_for_rows, place, plain_array, read_array, widen
 from streamf1._inputs.device import is_tensor
 from streamf1._inputs.frames import library_of, read_column
 from streamf1._state.column import Column, objects
@@ -34,9 +34,9 @@ class Labels(NamedTuple):
 
 
 def read_labels(name: str, values: ArrayLike) -> Labels:
-    if type(values) is np.ndarray:
-        if values.dtype in KERNEL_INTEGERS and values.flags.aligned:
-            return Labels(Column(values.ravel()), values.shape)
+    if (plain := plain_array(values)) is not None:
+        if plain.dtype in KERNEL_INTEGERS and plain.flags.aligned:
+            return Labels(Column(plain.ravel()), plain.shape)
     else:
         if isinstance(values, list | tuple):
             return _read_list(name, values)

@@ -56,7 +56,7 @@ def predict(
         true = classes.find(batch.columns["y_true"]) if rule.top_k > 1 else None
         (pred,) = device.to_host(_choose(scores, axis, rule, true))
     flat = read_array("y_score", pred).array.ravel()
-    if batch.size and flat.min() < 0:
+    if batch.size and flat.item(flat.argmin()) < 0:  # On a short batch, `min` takes several times as long.
         if (nan := (flat < 0) & batch.kept()).any():
             row = place("row ", batch.shape, int(nan.argmax()))
             raise ValueError(f"y_score holds NaN in {row}. Correct it, or drop the row with mask=.")
