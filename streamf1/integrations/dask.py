@@ -1,5 +1,6 @@
 """Dask: each block is counted where it lies, and only counts travel."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -19,6 +20,7 @@ da = require("dask.array", "dask")
 __all__ = ["accumulate"]
 
 _FAN_IN = 8
+_SMALL_BLOCK = 2**20  # So many labels are cheap to bring together.
 _Into = TypeVar("_Into", bound=Accumulator)
 
 # Dask's names for the steps that move rows between partitions. After the first kind, rows are in the order
@@ -87,6 +89,7 @@ def accumulate(
         )
     extras = {"sample_weight": sample_weight, "groups": groups, "clusters": clusters}
     inputs = {"y_true": y_true, "y_pred": y_pred} | {name: each for name, each in extras.items() if each is not None}
+    inputs = {name: _index_as_series(values) for name, values in inputs.items()}
 
     empty = into.copy().reset().to_bytes()
     if all([_is_series(name, values) for name, values in inputs.items()]):  # noqa: C419  (each one is checked)
@@ -100,6 +103,10 @@ def accumulate(
     if warning:
         warn(warning)
     return into.merge(streamf1.from_bytes(state))
+
+
+def _index_as_series(values: Any) -> Any:
+    return values.to_series() if hasattr(values, "map_partitions") and hasattr(type(values), "to_series") else values
 
 
 def _is_series(name: str, values: Any) -> bool:
@@ -118,15 +125,19 @@ def _check_row_order(inputs: dict[str, Any]) -> None:
     shuffles = {name: _shuffles(values) for name, values in inputs.items()}
     for name, own in shuffles.items():
         if apart := own ^ shuffles["y_true"]:
-            message = (
-                f"y_true and {name} are shuffled apart, by a merge, shuffle or sort, so their rows may come in "
-                "different orders. Pass columns of one frame as they are, or persist() it before taking arrays."
-            )
+            message = _shuffled_apart(name)
             is_sorted = all(_sorts(inputs[side].__dask_graph__()) for side in ("y_true", name) if shuffles[side])
             if not is_sorted and any(step.startswith(_RACING_SHUFFLES) for step in apart):
                 raise ValueError(message)
             warn(message)  # They do pair up if, for one, both are sorted by a unique key.
             return
+
+
+def _shuffled_apart(name: str) -> str:
+    return (
+        f"y_true and {name} are shuffled apart, by a merge, shuffle or sort, so their rows may come in different "
+        "orders. Pass columns of one frame as they are, or persist() the whole frame before taking arrays."
+    )
 
 
 def _shuffles(collection: Any) -> set[str]:
@@ -145,7 +156,11 @@ def _count_arrays(arrays: dict[str, Any], empty: bytes, *, whole_rows: bool) -> 
     shapes = {name: array.shape for name, array in arrays.items()}
     axes = min(len(shapes["y_true"]), len(shapes["y_pred"]))
     arrays = {name: y[..., 0] if y.ndim > axes and y.shape[-1] == 1 else y for name, y in arrays.items()}
-    true = arrays["y_true"].rechunk(dict.fromkeys(range(1, axes), -1)) if whole_rows else arrays["y_true"]
+    true = arrays["y_true"]
+    # Plain labels need no whole rows, but only whole rows show that they are one-hot.
+    is_known = not any(np.isnan(array.size) for array in arrays.values())
+    if whole_rows or (axes > 1 and is_known and true.chunksize[0] * math.prod(true.shape[1:]) <= _SMALL_BLOCK):
+        true = true.rechunk(dict.fromkeys(range(1, axes), -1))
 
     operands = []
     for name, array in (arrays | {"y_true": true}).items():
@@ -170,9 +185,12 @@ def _count_arrays(arrays: dict[str, Any], empty: bytes, *, whole_rows: bool) -> 
 
 
 def _count_series(series: dict[str, Any], empty: bytes) -> list[Any]:
-    if not all(values.known_divisions for values in series.values()):  # Otherwise their indexes pair them.
+    true, aligned, doubt = series["y_true"], [], None
+    if all(values.known_divisions for values in series.values()):  # The index pairs them, unless it has repeats.
+        shuffles = {name: _shuffles(values) for name, values in series.items()}
+        doubt = next((_shuffled_apart(name) for name, own in shuffles.items() if own != shuffles["y_true"]), None)
+    else:
         _check_row_order(series)
-    true, aligned = series["y_true"], []
     for name, values in series.items():
         if true.known_divisions and values.known_divisions and true.divisions != values.divisions:
             if (true.divisions[0], true.divisions[-1]) != (values.divisions[0], values.divisions[-1]):
@@ -181,7 +199,7 @@ def _count_series(series: dict[str, Any], empty: bytes) -> list[Any]:
         if true.npartitions != values.npartitions:
             raise _unpaired(name, "numbers of partitions")
         aligned.append(values)
-    options = {"meta": (None, object), "enforce_metadata": False}
+    options = {"meta": (None, object), "enforce_metadata": False, "doubt": doubt}
     states = true.map_partitions(_count_partition, *aligned[1:], names=tuple(series), empty=empty, **options)
     # To save columns, Dask's optimiser may split a shuffle that the series share into one for each.
     tasks = states.to_delayed()
@@ -192,15 +210,18 @@ def _count_series(series: dict[str, Any], empty: bytes) -> list[Any]:
 def _unpaired(name: str, what: str) -> ValueError:
     return ValueError(
         f"y_true and {name} have different {what}, so their rows may not pair up. Take both from one frame, "
-        "or to pair them by position, persist() each and pass its to_dask_array(lengths=True)."
+        "or if they are in the same order, pair them by position with to_dask_array(lengths=True)."
     )
 
 
-def _count_partition(*parts: Any, names: tuple[str, ...], empty: bytes) -> Any:
+def _count_partition(*parts: Any, names: tuple[str, ...], empty: bytes, doubt: str | None) -> Any:
     for name, part in zip(names, parts, strict=True):
         if not part.index.equals(parts[0].index):
             raise _unpaired(name, "indexes")
-    return require("pandas", "dask").Series(_count(*parts, names=names, empty=empty), dtype=object)
+    block = _count(*parts, names=names, empty=empty)
+    if doubt and not parts[0].index.is_unique:
+        block = _block(block.item()._replace(warning=doubt), 1)
+    return require("pandas", "dask").Series(block, dtype=object)
 
 
 def _count(true: Any, pred: Any, *extras: Any, names: tuple[str, ...], empty: bytes) -> Any:

@@ -240,6 +240,31 @@ def test_a_warning_from_the_workers_comes_once(scheduler):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_one_hot_rows_that_are_cut_into_blocks_are_warned_of():
+    hot = da.from_array(np.eye(7, dtype=int)[TRUE], (3000, 2))
+    with dask.config.set(scheduler="sync"), pytest.warns(InputWarning, match="one-hot"):
+        assert accumulate(hot, hot).n_samples == 42_000
+
+
+@pytest.mark.filterwarnings("error::streamf1.InputWarning")
+def test_an_index_pairs_series_that_are_shuffled_apart_only_if_it_has_no_repeats():
+    with shuffling_by("disk"):
+        by_id = joined().set_index("id", divisions=[0, 300, 599])
+        by_day = joined().assign(day=lambda f: f["id"] % 5).set_index("day", divisions=[0, 2, 4])
+        assert accumulate(by_id["true"], by_id["pred"].persist()).accuracy() == 1
+        assert accumulate(by_day["true"], by_day["pred"]).accuracy() == 1
+        with pytest.warns(InputWarning, match="shuffled apart"):
+            accumulate(by_day["true"], by_day["pred"].persist())
+
+
+def test_an_index_serves_as_ids():
+    days = pd.date_range("2024-01-01", periods=60).repeat(100)
+    frame = dd.from_pandas(pd.DataFrame({"true": TRUE, "pred": PRED}, days), npartitions=3)
+    with dask.config.set(scheduler="sync"):
+        acc = accumulate(frame["true"], frame["pred"], groups=frame.index)
+    assert acc == GroupedAccumulator(ConfusionAccumulator()).update(TRUE, PRED, groups=days)
+
+
 EXTRAS = {"sample_weight": TRUE % 3 / 4, "groups": NAMES[PRED], "clusters": np.arange(6000) // 7}
 
 
