@@ -11,7 +11,7 @@ from streamf1._text import quote
 from streamf1._types import Array
 from streamf1._warnings import warn
 
-_SURE_ROWS = 8  # From so many rows, a pattern on one side alone is no accident.
+SURE_ROWS = 8  # From so many rows, a pattern on one side alone is no accident.
 
 
 class Doubts:
@@ -65,22 +65,25 @@ class Doubts:
             rows = true.size // width
             has_a_column_a_class = classes is not None and len(classes) == width > 2
             if width < 2 or not _is_one_hot(true, axis):
-                is_suspect = has_a_column_a_class and rows >= _SURE_ROWS and all(map(_is_binary, [true, *others]))
-            elif rows >= _SURE_ROWS or has_a_column_a_class:
+                is_suspect = has_a_column_a_class and rows >= SURE_ROWS and all(map(_is_binary, [true, *others]))
+            elif rows >= SURE_ROWS or has_a_column_a_class:
                 is_suspect = all(other.min() >= 0 and other.max() <= 1 for other in others)
             else:
                 is_suspect = rows > 1 and all(_is_one_hot(other, axis) for other in others)
             if is_suspect:
-                self.warn(
-                    "indicators",
-                    f"y_true has shape {shape} and looks like one-hot or multi-hot rows, but each 0 and 1 is counted "
-                    f"as a sample. For one class a row, pass argmax({axis}) of both sides; for several, use "
-                    "MultilabelAccumulator. If each item is a sample, flatten the arrays.",
-                )
+                self.warn_of_indicators(shape, axis)
+
+    def warn_of_indicators(self, shape: tuple[int, ...], axis: int) -> None:
+        self.warn(
+            "indicators",
+            f"y_true has shape {shape} and looks like one-hot or multi-hot rows, but each 0 and 1 is counted "
+            f"as a sample. For one class a row, pass argmax({axis}) of both sides; for several, use "
+            "MultilabelAccumulator. If each item is a sample, flatten the arrays.",
+        )
 
     def check_one_problem(self, true: Array) -> None:
         """Warn if the true labels of one binary problem look like one-hot rows."""
-        if true.ndim == 2 and len(true) >= _SURE_ROWS and true.shape[1] > 1 and _is_one_hot(true, 1):
+        if true.ndim == 2 and len(true) >= SURE_ROWS and true.shape[1] > 1 and _is_one_hot(true, 1):
             self.warn(
                 "indicators",
                 f"y_true has shape {true.shape} and looks like one-hot rows, but each 0 and 1 is counted as a sample "
@@ -97,7 +100,7 @@ def _has_moved(names: list[Any], others: list[Any]) -> bool:
 
 
 def _is_binary(labels: Array) -> bool:
-    return all(part.min() >= 0 and part.max() <= 1 and part.any() for part in (labels[:_SURE_ROWS], labels))
+    return all(part.min() >= 0 and part.max() <= 1 and part.any() for part in (labels[:SURE_ROWS], labels))
 
 
 def _is_one_hot(labels: Array, axis: int) -> bool:

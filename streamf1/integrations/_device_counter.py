@@ -11,6 +11,7 @@ from torch import Tensor
 from streamf1 import ConfusionAccumulator
 from streamf1._inputs import device
 from streamf1._inputs.arrays import same_shape
+from streamf1._inputs.doubts import SURE_ROWS, Doubts
 from streamf1._inputs.floats import read_thresholds, rounded_values
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_MATRIX_SIDE
@@ -52,6 +53,8 @@ class DeviceCounter(torch.nn.Module):
             )
         # Stands for a fraction or a NaN. It is neither a class nor ignored, so it makes its batch bad.
         self._no_label = -2 if self.ignore_index == -1 else -1
+        self._doubts = Doubts()
+        self._odd_shape: tuple[int, ...] | None = None  # The shape of any labels that had a column for each class.
         # These are not buffers, which DistributedDataParallel would overwrite with those of the first rank.
         # The table's rows are true classes, or else totals of rows that are true, predicted and both. Its last
         # column is for predictions of an `ignore_index` that is not a class.
@@ -114,6 +117,8 @@ class DeviceCounter(torch.nn.Module):
             true, pred, counts = _pairs_with_totals(*table)
         if self.ignore_index is not None:
             pred = np.where(pred == self.num_classes, self.ignore_index, pred)
+        if self._odd_shape and self._looks_like_indicators(true, pred, counts):
+            self._doubts.warn_of_indicators(self._odd_shape, 1 if self._odd_shape[1] == self.num_classes else -1)
         acc = ConfusionAccumulator(self.num_classes, ignore_index=self.ignore_index, matrix=self.matrix)
         return acc.add_counts(true, pred, counts)
 
@@ -121,6 +126,7 @@ class DeviceCounter(torch.nn.Module):
         """Forget the counts and any bad batch. The tensors stay where they are, so a CUDA graph stays valid."""
         for tensor in (self._bad_updates, self._updates_before_bad, self._table):
             tensor.zero_()
+        self._odd_shape = None
         return self
 
     def get_extra_state(self) -> Tensor:
@@ -143,6 +149,8 @@ class DeviceCounter(torch.nn.Module):
     def _add(self, y_true: Tensor, pred: Tensor, mask: Tensor | None) -> Self:
         """Every row adds 1 or 0 to a cell. Picking out the kept rows would have to wait, to learn how many."""
         classes, ignore, true = self.num_classes, self.ignore_index, self._labels(y_true)
+        if not torch.compiler.is_compiling() and y_true.ndim > 1 and classes in (y_true.shape[1], y_true.shape[-1]):
+            self._odd_shape = tuple(y_true.shape)
         row, column = true.clamp(0, classes - 1), pred.clamp(0, classes - 1)
         wrong = column != pred
         if ignore is not None and not 0 <= ignore < classes:
@@ -204,6 +212,15 @@ class DeviceCounter(torch.nn.Module):
             raise ValueError(
                 f"y_score has {columns} scores a row, but num_classes is {self.num_classes}. Pass one for each class."
             )
+
+    def _looks_like_indicators(self, true: Array, pred: Array, counts: Array) -> bool:
+        """Whether the counts are those of one-hot rows, or of multi-hot rows. Few rows could be so by chance."""
+        rows, ones = counts.sum() / self.num_classes, [counts[side == 1].sum() for side in (true, pred)]
+        if not all(ones) or not np.isin([true, pred], (0, 1)).all():
+            return False
+        if ones == [rows, rows]:
+            return bool(self.num_classes > 2 or rows >= SURE_ROWS)
+        return bool(self.num_classes > 2 and rows >= SURE_ROWS)
 
     def _fault(self) -> str | None:
         """The error that `read` would raise, if any."""

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 from torch.nn.parallel import DistributedDataParallel
 
-from streamf1 import ConfusionAccumulator
+from streamf1 import ConfusionAccumulator, InputWarning
 from streamf1._inputs import device as transfers
 from streamf1.integrations.lightning import F1Metric
 from streamf1.integrations.torch import DeviceCounter, all_reduce
@@ -277,3 +277,27 @@ def test_a_bad_batch_on_one_rank_raises_on_all(ranks):
     for error, score, rows in ranks(2, work):
         assert "update 2 " in error
         assert (score, rows) == (pytest.approx(f1_score(TRUE, PRED, average="macro"), abs=1e-12), 60)
+
+
+@pytest.mark.parametrize(
+    ("true", "pred"),
+    [
+        (torch.eye(10), torch.eye(10).roll(1, 1)),
+        (torch.eye(2)[TRUE % 2], torch.eye(2)[PRED % 2]),
+        (LOGITS > 0, LOGITS > 1),
+    ],
+)
+def test_indicator_rows_are_warned_of_once_when_read(true, pred):
+    metric = F1Metric(true.shape[1], average="micro", on_device=True)
+    metric.update(pred.long(), true.long())
+    with pytest.warns(InputWarning, match="one-hot") as caught:
+        assert metric.compute().item() == metric.clone().accumulator.accuracy()
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error::streamf1.InputWarning")
+@pytest.mark.parametrize(
+    ("classes", "labels"), [(5, TRUE.reshape(24, 5)), (2, (TRUE > 0).reshape(60, 2)), (5, TRUE > 0)]
+)
+def test_ordinary_labels_are_not_warned_of(classes, labels):
+    assert DeviceCounter(classes).update(labels, labels).read().n_samples == 120
