@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamf1 import ConfusionAccumulator, MultilabelAccumulator
+from streamf1 import ConfusionAccumulator, MultilabelAccumulator, PairedAccumulator, SetAccumulator
 from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.arrays import same_shape
 from streamf1._inputs.floats import read_thresholds
@@ -35,6 +35,8 @@ def empty_accumulator(prototype: Any, num_classes: int | None, ignore_index: int
         return ConfusionAccumulator(num_classes, ignore_index=ignore_index)
     if not isinstance(prototype, Mergeable):
         raise TypeError(f"prototype is {quote(prototype)}. Pass an accumulator that merges: MultilabelAccumulator().")
+    if isinstance(base_prototype(prototype), PairedAccumulator):
+        raise TypeError("prototype is a PairedAccumulator, but a metric sees one model. Pass a ConfusionAccumulator.")
     for name, value in (("num_classes", num_classes), ("ignore_index", ignore_index)):
         if value is not None:
             raise ValueError(f"{name} is given beside prototype. Leave it out, and give it to the prototype.")
@@ -47,6 +49,8 @@ def checked_rule(acc: Any, threshold: Any, class_axis: int | None, top_k: int) -
         labels = np.size(threshold) if isinstance(base_prototype(acc), MultilabelAccumulator) else 1
         threshold = read_thresholds(threshold, labels).squeeze().tolist()
     axis = None if class_axis is None else whole_number("class_axis", class_axis, -64, 63)
+    if axis == -1 and not takes(acc, "update_scores", "class_axis"):  # Such a kind always reads the last axis.
+        axis = None
     rule = Rule(threshold, axis, whole_number("top_k", top_k, 1, 2**31))
     for name in _given(threshold=rule.threshold, class_axis=axis, top_k=None if top_k == 1 else top_k):
         if not takes(acc, "update_scores", name):
@@ -77,6 +81,8 @@ def count(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
         if threshold is None and isinstance(base_prototype(acc), MultilabelAccumulator):
             raise ValueError("The predictions are scores. Set threshold: 0 for logits, 0.5 for probabilities.")
         acc.update_scores(true, pred, **_given(**extras))
+    elif are_scores and isinstance(base_prototype(acc), SetAccumulator):
+        raise ValueError("The predictions are scores, but a SetAccumulator compares items. Pass the predicted ids.")
     elif top_k > 1:
         raise ValueError(f"top_k is {top_k}, but the predictions are labels. Pass a score for each class.")
     else:

@@ -25,7 +25,6 @@ from streamf1.integrations._predictions import (
     is_floating,
     is_wrapper,
     shape_of,
-    takes,
 )
 
 require("transformers", "transformers")
@@ -97,8 +96,7 @@ class ComputeF1:
         self.accumulator = _completed(empty_accumulator(prototype, num_classes, ignore_index), self._names)
         self._ignore = self.accumulator.settings.get("ignore_index")
         self._options: dict[str, Any] = {"pos_label": pos_label, "classwise": classwise}
-        is_unused = class_axis == -1 and not takes(self.accumulator, "update_scores", "class_axis")
-        self._rule = checked_rule(self.accumulator, threshold, None if is_unused else class_axis, top_k)
+        self._rule = checked_rule(self.accumulator, threshold, class_axis, top_k)
         self.accumulator.compute(**self._options)  # A bad argument raises now rather than an epoch later.
         self._running = self.accumulator.copy()
 
@@ -162,25 +160,31 @@ class ComputeF1:
         if self._ignore != _PADDING and not any(word in str(labels.dtype) for word in ("uint", "bool")):
             if isinstance(acc, MultilabelAccumulator):  # Its mask drops whole rows, and its ignore_index cells.
                 labels = labels + (labels == _PADDING) * (self._ignore - _PADDING)
-            elif isinstance(acc, SetAccumulator):
+            elif isinstance(acc, SetAccumulator) and not is_floating(predictions):
                 sides = labels, predictions
                 labels, predictions = ([row[row != _PADDING].tolist() for row in side] for side in sides)
+            elif isinstance(acc, ThresholdAccumulator) and acc.settings["num_labels"] and labels.ndim > 1:
+                mask = (labels != _PADDING).any(-1)  # It can drop only whole rows, so a single cell of -100 raises.
             else:
                 mask = labels != _PADDING
         count(acc, labels, predictions, self._rule, mask=mask)
 
     def _check_one_label_a_row(self, predictions: Any, labels: Any) -> None:
-        """Transformers takes float labels for multilabel tasks, and integers for classes."""
+        """Transformers takes rows of floats for multilabel tasks, and integers for classes."""
         message = (
             f"predictions and label_ids both have shape {tuple(labels.shape)}, as with several labels a row: count "
             "those with prototype=MultilabelAccumulator(). For one a token, give predictions a last axis of one."
         )
         if is_floating(predictions):
             raise ValueError(message)
+        if labels.ndim > 2:  # The masks of images are often floats.
+            return
         if is_floating(labels) and ((labels == 0) | (labels == 1) | (labels == _PADDING)).all():
             if not (labels == _PADDING).any():
                 raise ValueError(message)
             self._warn("multilabel", message)  # These may be padded tokens, or labels that are not known.
+        elif "bool" in str(predictions.dtype) and ((labels == 0) | (labels == 1)).all():
+            self._warn("multilabel", message)  # As from logits > 0. Tokens would have some padding.
 
     def _warn(self, topic: str, message: str) -> None:
         if topic not in self._warned:

@@ -13,6 +13,7 @@ from streamf1 import (
     DiceAccumulator,
     GroupedAccumulator,
     MultilabelAccumulator,
+    PairedAccumulator,
     SetAccumulator,
     SlidingWindow,
     SpanAccumulator,
@@ -151,6 +152,25 @@ def test_other_kinds_in_transformers():
     assert ComputeF1(prototype=SetAccumulator())(padded)["f1_micro"] == pytest.approx(2 / 3)
 
 
+def test_thresholds_of_several_labels_in_transformers():
+    metrics = ComputeF1(prototype=ThresholdAccumulator(7, scale="logit"))
+    metrics(EvalPrediction(LOGITS[:13], np.vstack([HOT, [-100] * 7])))
+    assert metrics.accumulator == ThresholdAccumulator(7, scale="logit").update(HOT, LOGITS[:12])
+
+
+@pytest.mark.parametrize("logits", [LOGITS.reshape(12, 30, 7), LOGITS[:, 0].reshape(12, 30)])
+def test_logits_are_never_the_items_of_a_set(logits):
+    with pytest.raises(ValueError, match="predicted ids"):
+        ComputeF1(prototype=SetAccumulator())(EvalPrediction(logits, TOKENS))
+    with pytest.raises(ValueError, match="predicted ids"):
+        F1Metric(average="micro", prototype=SetAccumulator()).update(logits, TOKENS)
+
+
+def test_the_class_axis_of_tokens_may_be_named():
+    metric = F1Metric(average="micro", prototype=TASKS["spans"][0], class_axis=-1)
+    assert metric(LOGITS.reshape(12, 30, 7), TOKENS).item() == pytest.approx(entity_f1())
+
+
 def test_lists_of_sentences_and_of_cases():
     metric = F1Metric(average="classwise", prototype=SpanAccumulator())
     metric.update([["B-A", "O"], ["B-B"]], [["B-A", "O"], ["O"]])
@@ -168,6 +188,7 @@ def test_lists_of_sentences_and_of_cases():
         ({"prototype": SpanAccumulator(), "ignore_index": 0}, "ignore_index is given beside prototype"),
         ({"prototype": SpanAccumulator(), "threshold": 0}, "threshold is given"),
         ({"prototype": DiceAccumulator(3), "top_k": 2}, "top_k is given"),
+        ({"prototype": PairedAccumulator()}, "one model"),
         ({"prototype": SpanAccumulator}, "prototype is"),
         ({"prototype": SlidingWindow(ConfusionAccumulator(), batches=2)}, "prototype is"),
     ],

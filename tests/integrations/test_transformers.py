@@ -174,6 +174,17 @@ def test_float_labels_that_may_be_tokens_are_still_scored():
         assert ComputeF1()(EvalPrediction(pred, np.array([[0.0, 1, 0], [1, 0, -100]])))["accuracy"] == 0.8
 
 
+@pytest.mark.filterwarnings("error::streamf1.InputWarning")
+def test_float_masks_of_images_are_still_scored():
+    true, pred = (TRUE > 0).reshape(3, 4, 5), (LOGITS.argmax(1) > 0).reshape(3, 4, 5)
+    assert ComputeF1()(EvalPrediction(pred * 1, true * 1.0))["accuracy"] == pytest.approx((true == pred).mean())
+
+
+def test_thresholded_logits_of_several_labels_are_warned_of():
+    with pytest.warns(InputWarning, match="MultilabelAccumulator"):
+        ComputeF1()(EvalPrediction(LOGITS > 0, (LOGITS > 1) * 1))
+
+
 def test_names():
     metrics = ComputeF1(names={"0": "cat", "1": "crane", "2": "crane"}, classwise=True)
     scores = metrics(EvalPrediction(LOGITS, TRUE))
