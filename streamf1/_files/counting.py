@@ -160,7 +160,7 @@ class _Counting:
         if layout is SingleLabels and self._options.threshold is not None:
             binary.at_most_two(self._found())
         elif layout.has_classes and len(self._texts) >= self._checked_at:
-            self._checked_at = 2 * len(self._texts)
+            self._checked_at = len(self._texts) * (2 if len(self._texts) < checks.MANY_LABELS else 10)
             checks.refuse_scores(self._found(), self._options)
             if len(self._texts) >= checks.MANY_LABELS:
                 checks.refuse_ids(self._found(), self._options)

@@ -58,9 +58,10 @@ def as_text(value: object) -> str:
 
 def spelling(value: object, ignore_case: bool = False) -> str:
     """The one spelling of a label: 1.0 is 1 and TRUE is true, but 007 and 1.10 stay as they are."""
-    text = strip(as_text(value))
-    if text.isascii() and text.isdigit():
+    text = as_text(value)
+    if text.isascii() and text.isdigit():  # Where there are very many labels, most are like this.
         return text
+    text = strip(text)
     if _WHOLE.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
     if ignore_case or text.lower() in BOOLEANS:

@@ -21,6 +21,7 @@ from streamf1._types import Array
 
 _MOST_STRAYS = 3  # More labels that occur once are a long tail.
 _MOST_WATCHED = 16  # Each keeps its chunk in memory.
+_LONG_TAIL = 1000  # Among so many new labels in one chunk, a stray cannot stand out.
 _RECURRING = 5  # Beside classes with fewer rows, a class with one row is no surprise.
 _COMMON = 30
 _NO_CLASS = re.compile(
@@ -52,6 +53,8 @@ class Strays:
                 del self._watched[label]
         single = [label for label in rows.keys() - self._met if rows[label] == 1]
         self._met.update(rows)
+        if len(single) > _LONG_TAIL:
+            return
         are_lists = isinstance(true, Lists)  # Among lists a rare label is usual, so only its look counts.
         if are_lists or len(self._watched) + len(single) > _MOST_WATCHED:
             single = list(filter(self._is_no_class, single))[: _MOST_WATCHED - len(self._watched)]
@@ -65,7 +68,7 @@ class Strays:
 
     def warn(self, true: Counter[int], pred: Counter[int], files: int, header: str | None) -> set[str]:
         """Warn of the stray rows, and return their labels. `header` is a place that the reader has judged."""
-        once = [label for label, rows in true.items() if rows <= (files if self._is_no_class(label) else 1)]
+        once = [label for label, rows in true.items() if rows == 1 or (rows <= files and self._is_no_class(label))]
         if len(once) > _MOST_STRAYS:
             return set()
         others = {label: rows for label, rows in true.items() if label not in once}

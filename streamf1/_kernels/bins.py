@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from streamf1._kernels.counters import Chunk, Counter, Hints, sum_of
+from streamf1._kernels.counters import Counter, Hints, Stretch, sum_of
 from streamf1._kernels.jit import kernel, step
-from streamf1._kernels.threads import Spans, cut_to, in_pieces
+from streamf1._kernels.threads import Pieces, cut_to, in_pieces
 from streamf1._kernels.vectors import prefetch, scratch
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Grid, Table
@@ -113,11 +113,11 @@ class Binner:
         columns, and `spans` the ranges that they are expected to lie in.
         """
         rows, labels = scores.shape
-        by_row, step = Chunk(keys, keep, weights), max(1, min(rows, CHUNK_CELLS // labels))
+        by_row, step = Stretch(keys, keep, weights), max(1, min(rows, CHUNK_CELLS // labels))
         label_column = [np.tile(np.arange(labels, dtype=np.int32), step)] if labels > 1 else []
         hints = [*spans, *[range(labels)] * len(label_column), range(2 * self._bins)]
 
-        def work(pieces: Spans) -> Table | None:
+        def work(pieces: Pieces) -> Table | None:
             counter, codes = Counter(scores.size, hints, weights is not None), np.empty(step * labels, np.int32)
             for start, stop in cut_to(pieces, step):
                 own, size = by_row.cut(start, stop).repeated(labels), (stop - start) * labels

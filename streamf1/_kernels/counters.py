@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streamf1._kernels import cells, pairs
-from streamf1._kernels.threads import Spans, cut_to, in_pieces
+from streamf1._kernels.threads import Pieces, cut_to, in_pieces
 from streamf1._state.column import Column
 from streamf1._state.tables import EMPTY, SMALL_GRID, Cells, Grid, Table, add_up
 from streamf1._state.tally import Sum
@@ -25,7 +25,7 @@ Hints: TypeAlias = Sequence[range | None]
 Windows: TypeAlias = tuple[range, ...]
 
 
-class Chunk(NamedTuple):
+class Stretch(NamedTuple):
     """Some rows. One is dropped if `keep` is false, its weight is 0, or column `ignore_at` equals `ignore`."""
 
     columns: Sequence[Array]
@@ -34,10 +34,10 @@ class Chunk(NamedTuple):
     ignore: int | None = None
     ignore_at: int = 0
 
-    def cut(self, start: int, stop: int) -> "Chunk":
+    def cut(self, start: int, stop: int) -> "Stretch":
         return self._map(lambda array: array[start:stop])
 
-    def repeated(self, times: int) -> "Chunk":
+    def repeated(self, times: int) -> "Stretch":
         return self if times == 1 else self._map(lambda array: np.repeat(array, times))
 
     def kept_rows(self) -> Array | None:
@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
             kept = _both(kept, self.columns[self.ignore_at].astype(np.int64, copy=False) != self.ignore)
         return kept
 
-    def kept(self) -> "Chunk":
+    def kept(self) -> "Stretch":
         """Only the rows that are kept."""
         kept = self.kept_rows()
         if kept is None or np.count_nonzero(kept) == len(kept):
@@ -57,10 +57,10 @@ class Chunk(NamedTuple):
         rows = np.flatnonzero(kept)
         return self._map(lambda array: array[rows])
 
-    def _map(self, change: Callable[[Array], Array]) -> "Chunk":
+    def _map(self, change: Callable[[Array], Array]) -> "Stretch":
         keep = None if self.keep is None else change(self.keep)
         weights = None if self.weights is None else change(self.weights)
-        return Chunk([change(column) for column in self.columns], keep, weights, self.ignore, self.ignore_at)
+        return Stretch([change(column) for column in self.columns], keep, weights, self.ignore, self.ignore_at)
 
 
 def _both(kept: Array | None, also: Array) -> Array:
@@ -80,25 +80,25 @@ def count_rows(
     `spans` says what range each column is expected to lie in, or None. Values outside it are counted too.
     """
     size = len(columns[0])
-    if size < SAMPLE and None not in spans and 0 < (layout := layout_of(*spans)).volume <= SMALL_GRID:
+    if size < SAMPLE and None not in spans and 0 < (placement := placement_of(*spans)).volume <= SMALL_GRID:
         # A short batch's time is all overhead, so it first tries one call into a table that fits the hints.
         arrays = columns if keep is None else [*columns, keep]
-        counts = np.zeros(layout.volume + 1, np.int64 if weights is None else np.float64)
-        if cells.count(counts, 1, cells.NO_BYTES, layout.passes(arrays, ignore, ignore_at), arrays, weights) == size:
-            return layout.table(counts[:-1])
-    chunk = Chunk(columns, keep, weights, ignore, ignore_at)
+        counts = np.zeros(placement.volume + 1, np.int64 if weights is None else np.float64)
+        if cells.count(counts, 1, cells.NO_BYTES, placement.passes(arrays, ignore, ignore_at), arrays, weights) == size:
+            return placement.table(counts[:-1])
+    stretch = Stretch(columns, keep, weights, ignore, ignore_at)
 
-    def work(pieces: Spans) -> Table:
+    def work(pieces: Pieces) -> Table:
         counter = Counter(size, spans, weights is not None)
         for start, stop in cut_to(pieces, CHUNK if weights is None or weights.dtype == np.float64 else CONVERTED):
-            counter.add(chunk.cut(start, stop))
+            counter.add(stretch.cut(start, stop))
         return counter.table()
 
     return sum_of(in_pieces(work, size, sum(column.nbytes for column in columns), rounds=weights is not None))
 
 
 def sum_of(tables: Sequence[Table]) -> Table:
-    """The sum of added-up tables that nothing else holds yet, so that dense ones of one layout add in place."""
+    """The sum of added-up tables that nothing else holds yet, so that dense ones of one placement add in place."""
     first, *others = tables
     if not isinstance(first, Grid):
         return add_up(tables) if others else first
@@ -110,9 +110,9 @@ def sum_of(tables: Sequence[Table]) -> Table:
 
 
 class Counter:
-    """Counts chunks of a batch of `size` rows in a dense table, which covers a window of values in each column.
+    """Counts stretches of a batch of `size` rows in a dense table, which covers a window of values in each column.
 
-    A row outside the windows starts a wider table. If that would be too large, its chunk is sorted instead.
+    A row outside the windows starts a wider table. If that would be too large, its stretch is sorted instead.
     """
 
     def __init__(self, size: int, hints: Hints, weighted: bool) -> None:
@@ -122,15 +122,15 @@ class Counter:
         if None not in hints:
             self._open(tuple(hints))  # type: ignore[arg-type]
 
-    def add(self, chunk: Chunk) -> None:
-        size = len(chunk.columns[0])
-        while (done := self._dense.fill(chunk) if self._dense else 0) < size:
-            chunk, size = chunk.cut(done, size), size - done
-            sample = chunk.cut(0, SAMPLE).kept().columns
+    def add(self, stretch: Stretch) -> None:
+        size = len(stretch.columns[0])
+        while (done := self._dense.fill(stretch) if self._dense else 0) < size:
+            stretch, size = stretch.cut(done, size), size - done
+            sample = stretch.cut(0, SAMPLE).kept().columns
             if not len(sample[0]):
-                chunk, size = chunk.cut(SAMPLE, size), max(size - SAMPLE, 0)
+                stretch, size = stretch.cut(SAMPLE, size), max(size - SAMPLE, 0)
             elif not self._widen([bounds_of(column) for column in sample]):
-                self._set_aside(_by_sorting(chunk.kept()))
+                self._set_aside(_by_sorting(stretch.kept()))
                 return
 
     def table(self) -> Table:
@@ -142,18 +142,18 @@ class Counter:
 
     def _widen(self, bounds: list[tuple[int, int]]) -> bool:
         if self._dense:
-            return self._open(tuple(map(_window, bounds, self._dense.layout.windows)))
+            return self._open(tuple(map(_window, bounds, self._dense.placement.windows)))
         unhinted = [None] * len(bounds)
         return any(self._open(tuple(map(_window, bounds, hints))) for hints in (self._hints, unhinted))
 
     def _open(self, windows: Windows) -> bool:
         """Start a table over these windows, if the batch has enough rows to be worth its memory."""
-        layout = layout_of(*windows)
-        if not 0 < layout.volume <= min(4 * self._size + 4 * SMALL_GRID, cells.MAX_CELLS // 2):
+        placement = placement_of(*windows)
+        if not 0 < placement.volume <= min(4 * self._size + 4 * SMALL_GRID, cells.MAX_CELLS // 2):
             return False
         if self._dense:
             self._set_aside(self._dense.table())
-        self._dense = _Dense(layout, self._size, self._weighted)
+        self._dense = _Dense(placement, self._size, self._weighted)
         return True
 
     def _set_aside(self, table: Table) -> None:
@@ -182,7 +182,7 @@ def _window(bounds: tuple[int, int], old: range | None) -> range:
     return range(max(start, floor), min(stop, INT64_MAX + 1))
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Where a dense table lies: a window of values for each column."""
 
     windows: Windows
@@ -205,31 +205,31 @@ class Layout(NamedTuple):
 
 
 @lru_cache(256)
-def layout_of(*windows: range) -> Layout:
+def placement_of(*windows: range) -> Placement:
     shape = tuple(window.stop - window.start for window in windows)
-    return Layout(windows, tuple(window.start for window in windows), shape, math.prod(shape))
+    return Placement(windows, tuple(window.start for window in windows), shape, math.prod(shape))
 
 
 class _Dense:
     """A dense table that is being filled, and the choice of the loop that fills it."""
 
-    def __init__(self, layout: Layout, size: int, weighted: bool) -> None:
-        self.layout, volume = layout, layout.volume
+    def __init__(self, placement: Placement, size: int, weighted: bool) -> None:
+        self.placement, volume = placement, placement.volume
         self._lanes = LANES if size >= SAMPLE and volume <= min(size // 16, LARGE_TABLE // LANES) else 1
         self._table = np.zeros(self._lanes * (volume + 1), np.float64 if weighted else np.int64)
         self._low_bytes = np.zeros(volume + 1, np.uint8) if volume > LARGE_TABLE and not weighted else cells.NO_BYTES
 
-    def fill(self, chunk: Chunk) -> int:
+    def fill(self, stretch: Stretch) -> int:
         """Count rows, stopping at or a little before one outside the windows, and return how many that was."""
-        (columns, keep, weights, ignore, ignore_at), layout = chunk, self.layout
+        (columns, keep, weights, ignore, ignore_at), placement = stretch, self.placement
         if len(columns[0]) >= LONG and len(columns) == 2 and weights is None and ignore_at == 0:
             true, pred = columns
-            if layout.windows == (range(2), range(2)):
+            if placement.windows == (range(2), range(2)):
                 return pairs.count_binary(self._table, ignore, true, pred, keep)
             if pairs.in_long_runs(true, pred, keep):
-                return pairs.count_runs(self._table, layout.lows, layout.shape, ignore, true, pred, keep)
+                return pairs.count_runs(self._table, placement.lows, placement.shape, ignore, true, pred, keep)
         arrays = columns if keep is None else [*columns, keep]
-        passes = layout.passes(arrays, ignore, ignore_at)
+        passes = placement.passes(arrays, ignore, ignore_at)
         return cells.count(self._table, self._lanes, self._low_bytes, passes, arrays, weights)
 
     def table(self) -> Table:
@@ -237,16 +237,16 @@ class _Dense:
         counts = self._table if self._lanes == 1 else self._table.reshape(self._lanes, -1).sum(0)
         if len(self._low_bytes):
             counts += self._low_bytes
-        return self.layout.table(counts[:-1])
+        return self.placement.table(counts[:-1])
 
 
-def _by_sorting(chunk: Chunk) -> Table:
+def _by_sorting(stretch: Stretch) -> Table:
     """The table of rows that are all kept, and lie too far apart for a dense one."""
     parts = []
-    if len(chunk.columns) == 2:  # Among many classes most rows are hits, which need only one axis and no sorting.
-        is_hit = chunk.columns[0] == chunk.columns[1]
-        hits = count_rows(chunk.columns[:1], is_hit, chunk.weights, None, 0, [None]).cells()
+    if len(stretch.columns) == 2:  # Among many classes most rows are hits, which need only one axis and no sorting.
+        is_hit = stretch.columns[0] == stretch.columns[1]
+        hits = count_rows(stretch.columns[:1], is_hit, stretch.weights, None, 0, [None]).cells()
         parts.append(Cells(hits.columns * 2, hits.counts))
-        chunk = Chunk(chunk.columns, ~is_hit, chunk.weights).kept()
-    columns = [Column(column.astype(np.int64, copy=False)) for column in chunk.columns]
-    return add_up([*parts, Cells.of(columns, None if chunk.weights is None else chunk.weights.astype(np.float64))])
+        stretch = Stretch(stretch.columns, ~is_hit, stretch.weights).kept()
+    columns = [Column(column.astype(np.int64, copy=False)) for column in stretch.columns]
+    return add_up([*parts, Cells.of(columns, None if stretch.weights is None else stretch.weights.astype(np.float64))])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamf1._kernels.jit import kernel
-from streamf1._kernels.threads import Spans, in_pieces
+from streamf1._kernels.threads import Pieces, in_pieces
 from streamf1._types import Array
 
 
@@ -21,8 +21,8 @@ def buckets(ids: Array) -> Array:
     """The bucket, from 0 to 63, of each id in a flat array of integers."""
     out = np.empty(len(ids), np.int8)
 
-    def work(spans: Spans) -> None:
-        for start, stop in spans:
+    def work(pieces: Pieces) -> None:
+        for start, stop in pieces:
             _hash(ids[start:stop], out[start:stop])
 
     in_pieces(work, len(ids), ids.nbytes)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamf1._kernels.counters import Hints, count_rows, layout_of
+from streamf1._kernels.counters import Hints, count_rows, placement_of
 from streamf1._kernels.jit import kernel, step
-from streamf1._kernels.threads import Spans, in_pieces
+from streamf1._kernels.threads import Pieces, in_pieces
 from streamf1._kernels.vectors import add_where, count_bits, matches, prefetch
 from streamf1._state.tables import EMPTY, Table, add_up
 from streamf1._types import Array
@@ -73,7 +73,7 @@ def count_dense(
     with np.errstate(over="ignore"):
         if ignore is not None and np.array(ignore).astype(true.dtype).item() != ignore:
             ignore = None  # No uint8 is -100, though 156 has the same bits.
-    by_key = layout_of(
+    by_key = placement_of(
         *(span or range(int(key.min()), int(key.max()) + 1) for key, span in zip(keys, spans, strict=True))
     )
     if keys and by_key.volume * max(labels, 64) > min(true.size // 4 + 2**14, MAX_TOTALS):
@@ -91,7 +91,7 @@ def count_dense(
             return None
         counted = count_rows([*own, *outcomes], kept[rows], amounts, None, 0, hints)
         by_row = add_up([by_row, counted]) if start else counted
-    return layout_of(*by_key.windows, range(labels), range(4)).table(totals.transpose(0, 2, 1).ravel()), by_row
+    return placement_of(*by_key.windows, range(labels), range(4)).table(totals.transpose(0, 2, 1).ravel()), by_row
 
 
 def _count_chunk(
@@ -102,9 +102,9 @@ def _count_chunk(
     by_row = np.zeros((4, len(true)), np.int32)
     flat = true.ravel(), pred.ravel()
 
-    def work(spans: Spans) -> Array | None:
+    def work(pieces: Pieces) -> Array | None:
         by_label = np.zeros((len(totals), 4, -(-labels // 64) * 64), np.int32 if weights is None else np.float64)
-        valid = all(_count(by_label, by_row, labels, ignore, *flat, kept, weights, slots, *span) for span in spans)
+        valid = all(_count(by_label, by_row, labels, ignore, *flat, kept, weights, slots, *piece) for piece in pieces)
         return by_label[:, :, :labels] if valid else None
 
     for by_label in in_pieces(work, len(true), true.nbytes + pred.nbytes, rounds=weights is not None):

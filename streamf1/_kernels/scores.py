@@ -7,7 +7,7 @@ import numpy as np
 
 from streamf1._kernels.emit import LANES
 from streamf1._kernels.jit import kernel, step
-from streamf1._kernels.threads import Spans, in_pieces
+from streamf1._kernels.threads import Pieces, in_pieces
 from streamf1._kernels.vector_floats import first_largest, first_largest_of_each, order
 from streamf1._kernels.vectors import prefetch, scratch
 from streamf1._types import Array
@@ -97,8 +97,8 @@ def reach(bits: Array, infinity: int, thresholds: Array) -> Array:
     """1 where a score is at least its column's threshold, else 0, for scores of shape (rows, columns)."""
     out = np.empty(bits.shape, np.int8)
 
-    def work(spans: Spans) -> None:
-        for start, stop in spans:
+    def work(pieces: Pieces) -> None:
+        for start, stop in pieces:
             _compare(bits[start:stop].reshape(-1), infinity, thresholds, out[start:stop].reshape(-1))
 
     in_pieces(work, len(bits), bits.nbytes)
@@ -113,8 +113,8 @@ def argmax(bits: Array, infinity: int, true: Array | None = None, top_k: int = 1
     images, classes, plane = bits.shape
     out = np.empty(images * plane, np.int8 if classes <= 128 else np.int32)
 
-    def work(spans: Spans) -> None:
-        for start, stop in spans:
+    def work(pieces: Pieces) -> None:
+        for start, stop in pieces:
             if plane == 1:
                 along_rows(bits.reshape(-1), infinity, classes, out, start, stop)
             else:

@@ -14,11 +14,11 @@ from streamf1._state.tags import ALWAYS, BEGINS, ENDS, IGNORED, ILL_FORMED_PRED,
 from streamf1._types import Array
 
 # A side's code for each token; the tag of each code; and one more code, such as -100, with its tag.
-Side: TypeAlias = tuple[Array, Array, int, int]
+Tags: TypeAlias = tuple[Array, Array, int, int]
 
 
 @step
-def _tag(side: Side, token: int) -> int:
+def _tag(side: Tags, token: int) -> int:
     codes, tags, special, special_tag = side
     code = codes[np.uint64(token)]
     if code == special:
@@ -44,7 +44,7 @@ def _note(events: Array, count: int, happened: bool, tag: int, event: int) -> in
 
 
 @kernel
-def _gather(true: Side, pred: Side, keep: Array, lengths: Array, pairs: Array, sizes: Array) -> tuple[int, int]:
+def _gather(true: Tags, pred: Tags, keep: Array, lengths: Array, pairs: Array, sizes: Array) -> tuple[int, int]:
     """Write the pairs of tags that matter: of a run of O on both sides, only the first. One more ends each sentence.
 
     `sizes` gets each sentence's number of pairs, which is 0 if all its tokens are removed. The result is the
@@ -109,7 +109,7 @@ class InvalidTagError(Exception):
 
 
 def match(
-    sides: list[Side], keep: Array | None, lengths: Array, begins: int, ends: int, strict: bool
+    sides: list[Tags], keep: Array | None, lengths: Array, begins: int, ends: int, strict: bool
 ) -> tuple[Array, Array, Array, Array]:
     """The sentence, type and event of each entity, and which sentences had all their tokens removed."""
     true, pred = ((_frozen(side[0], np.int64), _frozen(side[1], np.int64), side[2], side[3]) for side in sides)

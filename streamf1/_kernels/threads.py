@@ -14,7 +14,7 @@ from typing import TypeAlias, TypeVar
 
 Result = TypeVar("Result")
 Piece: TypeAlias = tuple[int, int]  # The first row, and the row after the last.
-Spans: TypeAlias = Iterable[Piece]
+Pieces: TypeAlias = Iterable[Piece]
 
 PIECE_BYTES = 2**22
 MAX_PIECES = 32
@@ -31,7 +31,7 @@ def thread_limit() -> int:
     return min(cores, int(shared) or cores) if shared.isdecimal() else cores
 
 
-def in_pieces(work: Callable[[Spans], Result], rows: int, nbytes: int, *, rounds: bool = False) -> list[Result]:
+def in_pieces(work: Callable[[Pieces], Result], rows: int, nbytes: int, *, rounds: bool = False) -> list[Result]:
     """Call `work` once on each thread, with the pieces that the thread takes, and return the results.
 
     A sum of floats depends on its order. So work that `rounds` is called once for each piece instead, and the
@@ -71,7 +71,7 @@ def in_pieces(work: Callable[[Spans], Result], rows: int, nbytes: int, *, rounds
     return [results[piece] for piece in sorted(results)]
 
 
-def cut_to(pieces: Spans, step: int) -> Iterator[Piece]:
+def cut_to(pieces: Pieces, step: int) -> Iterator[Piece]:
     """The same rows in pieces of at most `step`."""
     return ((at, min(at + step, stop)) for start, stop in pieces for at in range(start, stop, step))
 
