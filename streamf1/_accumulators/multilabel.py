@@ -39,6 +39,7 @@ from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
 
 CHUNK_CELLS = 2**22
+DENSE_CELLS = 32  # Collections become matrices if those have at most so many cells for each label given.
 _SCORES = scores_of(Multilabel)
 _SCORES["accuracy"] = _SCORES["accuracy"]._replace(title="accuracy (whole rows)")
 
@@ -114,10 +115,11 @@ class MultilabelKind(Kind):
             if len(wrong := np.flatnonzero(positions < 0)):
                 label = quote(column.take(wrong[:1]).values().item())
                 raise ValueError(f"{name}[{rows[wrong[0]]}] holds {label}{why_undeclared('num_labels', labels)}")
-            keys.append(distinct(rows * len(labels) + positions))
+            keys.append(rows * len(labels) + positions)
+        tables, true_cells = _count_positions(batch, labels, *keys)
         if extras.doubts and all(sets.ordered for sets in both):
-            doubt_sets(extras.doubts, batch.kept(), list(found.values()), len(keys[0]) < len(found["y_true"][0]))
-        return self.batch_tally(batch, _tables(batch, slice(0, batch.size), labels, keys[0], keys[1], keys[0][:0]))
+            doubt_sets(extras.doubts, batch.kept(), list(found.values()), true_cells < len(keys[0]))
+        return self.batch_tally(batch, tables)
 
     def _check_columns(self, extras: Extras, y_true: ArrayLike, name: str, other: ArrayLike) -> None:
         if extras.doubts:
@@ -245,6 +247,19 @@ def _count_dense(
         return None
     label_names = None if labels.span == range(len(labels)) else labels.values
     return [with_names(counted[0], [*names, label_names]), with_names(counted[1], names)]
+
+
+def _count_positions(batch: Batch, labels: Vocabulary, true: Array, pred: Array) -> tuple[list[Table], int]:
+    """Both tables, and the number of distinct true cells, from flat positions in any order and with repeats."""
+    shape = batch.size, len(labels)
+    if 0 < batch.size * len(labels) <= DENSE_CELLS * (len(true) + len(pred)):
+        cells = np.zeros((2, batch.size * len(labels)), np.uint8)
+        cells[0, true] = cells[1, pred] = 1
+        true_matrix, pred_matrix = (IndicatorMatrix(shape, side.reshape(shape)) for side in cells)
+        if tables := _count_dense(batch, true_matrix, pred_matrix, labels, None):
+            return tables, int(np.count_nonzero(cells[0]))
+    true, pred = distinct(true), distinct(pred)
+    return _tables(batch, slice(0, batch.size), labels, true, pred, true[:0]), len(true)
 
 
 def _count_entries(

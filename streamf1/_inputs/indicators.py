@@ -115,7 +115,8 @@ class Sets(NamedTuple):
         if padding is not None:
             kept &= ~rows_labelled(read.column, padding)
         column = checked(read.column) or checked_where(self.name, read, kept)
-        return owners[kept], column.take(kept).stored()
+        wanted = slice(None) if kept.all() else kept
+        return owners[wanted], column.take(wanted).stored()
 
 
 def doubt_sets(doubts: Doubts, kept: Array, sides: Sequence[tuple[Array, Column]], repeats: bool) -> None:

@@ -70,7 +70,11 @@ def _read_list(name: str, values: list[Any] | tuple[Any, ...]) -> Labels:
 def _encode(name: str, values: list[Any] | tuple[Any, ...]) -> Column:
     codes: dict[Any, int] = defaultdict(count().__next__)
     try:
-        return Column(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), objects(list(codes)))
+        try:  # A byte for each code is far quicker to collect, and is enough for 256 labels.
+            found = np.frombuffer(bytearray(map(codes.__getitem__, values)), np.uint8).astype(np.int32)
+        except ValueError:
+            found = np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+        return Column(found, objects(list(codes)))
     except TypeError:
         row = next((row for row, value in enumerate(values) if type(value).__hash__ is None), 0)
         raise TypeError(

@@ -58,9 +58,13 @@ class Column(NamedTuple):
 
     def renamed(self, new: Mapping[Any, Label]) -> "Column":
         """The same column, with new names for the labels that `new` has."""
-        old, codes = np.unique(self.codes, return_inverse=True)
-        labels = [new.get(label, label) for label in Column(old, self.names).values().tolist()]
-        return Column.of(labels).take(codes)
+        old = distinct(self.codes)
+        labels = Column.of([new.get(label, label) for label in Column(old, self.names).values().tolist()])
+        if not _are_small(self.codes):
+            return labels.take(np.searchsorted(old, self.codes))
+        by_code = np.zeros(int(old[-1]) + 1, labels.codes.dtype)
+        by_code[old] = labels.codes
+        return Column(by_code[self.codes], labels.names)
 
     def stored(self) -> "Column":
         """The column as tables keep it: integers by value, and strings by code."""
@@ -83,8 +87,15 @@ def share_names(columns: Iterable[Column]) -> list[Column]:
 
 def distinct(values: Array) -> Array:
     """As `np.unique`, which hashes and is several times slower on many integers."""
+    if _are_small(values):
+        return np.flatnonzero(np.bincount(values)).astype(values.dtype)
     values = np.sort(values)
     return values[first_of_runs([values])]
+
+
+def _are_small(values: Array) -> bool:
+    """Whether these are many integers that can index a table no longer than themselves, which saves sorting them."""
+    return len(values) > 1000 and values.dtype.kind == "i" and values.min() >= 0 and values.max() < len(values)
 
 
 def first_of_runs(columns: Sequence[Array]) -> Array:

@@ -86,6 +86,17 @@ def test_sets_discover_labels_count_repeats_once_and_skip_padding():
     assert MultilabelAccumulator().update(Y, P).update_sets([[7]], [[7]]).labels == (0, 1, 2, 7)
 
 
+@pytest.mark.parametrize("labels", [6, 900], ids=["as matrices", "as positions"])
+def test_sets_among_few_labels_or_many_agree_with_scikit_learn(labels):
+    rng = np.random.default_rng(0)
+    true, pred, weights = rng.integers(0, labels, (700, 3)), rng.integers(0, labels, (700, 2)), rng.integers(0, 3, 700)
+    pred[::2, 0] = true[::2, 1]
+    matrices = [(side[:, :, None] == np.arange(labels)).any(1) for side in (true, pred)]
+    acc = MultilabelAccumulator(labels).update_sets(true.tolist(), pred.tolist(), sample_weight=weights)
+    assert acc.one_vs_rest().tolist() == metrics.multilabel_confusion_matrix(*matrices, sample_weight=weights).tolist()
+    assert acc.f1("samples") == pytest.approx(metrics.f1_score(*matrices, average="samples", sample_weight=weights))
+
+
 def test_one_threshold_a_label():
     scores = np.float32([[0.7, 0.1, 0.89], [0.69, 0.09, 0.0], [0.0, 0.0, 0.9]])
     assert MultilabelAccumulator().update_scores(Y, scores, threshold=[0.7, 0.1, 0.9]).accuracy() == 1
