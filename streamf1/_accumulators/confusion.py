@@ -16,7 +16,7 @@ from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.frames import count_booleans, matrix_labels
 from streamf1._inputs.labels import read_count_matrix
-from streamf1._inputs.predictions import Rule, predict
+from streamf1._inputs.predictions import Rule, best_columns, predict
 from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
 from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._lock import lazy
@@ -35,6 +35,7 @@ from streamf1._text import quote
 from streamf1._types import INT64_MAX, Array, ArrayLike, Label
 
 _SCORES = scores_of(SingleLabel)
+_WIDE = 32  # From so many classes, it is quicker to buffer each row's best column than all its scores.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,11 @@ class ConfusionKind(Kind):
 
     @lazy
     def by_scores(self) -> Update:
-        return Update(self._count_scores, self._score_bounds)
+        return Update(self._count_scores, self._score_bounds, of_buffered=self._count_valid_scores)
+
+    @lazy
+    def by_best_columns(self) -> Update:
+        return Update(self._count_best_columns, self._best_column_bounds, itemwise=True)
 
     @lazy
     def by_counts(self) -> Update:
@@ -92,6 +97,12 @@ class ConfusionKind(Kind):
         pairs = _kernels.counters.count_rows((true, pred), None, None, ignore, 0, (span, span))
         return self._tally_of(pairs, len(true) if ignore is None else int(pairs.counts.sum()))
 
+    def _count_valid_scores(self, true: Array, scores: Array, *rule: Any) -> Tally:
+        """As `_count_valid_labels`, for buffered scores."""
+        if (best := best_columns(true, scores, Rule(*rule), self.declared)) is None:
+            return self._count_scores(Extras(), true, scores, *rule)
+        return self._count_valid_labels(true, self.declared.at(best).codes if self.declared else best)
+
     def _tally_of(self, pairs: Table, rows: int) -> Tally:
         return self.tally((pairs if self.matrix else outcomes_of(pairs),), rows)
 
@@ -102,6 +113,12 @@ class ConfusionKind(Kind):
 
     def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, *rule: Any) -> Tally:
         return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore), extras)
+
+    def _count_best_columns(self, extras: Extras, y_true: ArrayLike, best: Array, columns: int) -> Tally:
+        batch = Batch.of_labels(extras, {"y_true": y_true}, self.ignore)
+        classes = self.declared or Vocabulary(range(columns))
+        batch.columns["y_score"] = classes.at(best.ravel())
+        return self._count(batch, classes, extras)
 
     def _count(self, batch: Batch, allowed: Vocabulary | None, extras: Extras) -> Tally:
         pairs = self.joint_table(batch, allowed, extras)
@@ -131,6 +148,10 @@ class ConfusionKind(Kind):
         if not span or y_true.ndim != 1 or class_axis not in (None, 1, -1) or (y_score.ndim == 1 and class_axis):
             return None
         return [Bounds(span[0], span[-1], self.ignore), ANY_SCORE]
+
+    def _best_column_bounds(self, y_true: Array, best: Array, columns: int) -> list[Bounds] | None:
+        span = self.declared.span if self.declared else range(columns)
+        return [Bounds(span[0], span[-1], self.ignore), Bounds(0, columns - 1)] if span else None
 
     def totals(self, tally: Tally) -> SingleLabel:
         seen, outcomes = class_totals(tally.tables[0]) if self.matrix else by_label(tally.tables[0])
@@ -281,7 +302,13 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         sample_weight, mask : array-like, optional
             As in `update`.
         """
-        self._store.update(self._kind.by_scores, (y_true, y_score), sample_weight, mask, (threshold, class_axis, top_k))
+        kind, rule = self._kind, (threshold, class_axis, top_k)
+        shape: tuple[int, ...] = getattr(y_score, "shape", ())
+        is_wide = len(shape) > 1 and shape[-1] >= _WIDE
+        if is_wide and (best := best_columns(y_true, y_score, Rule(*rule), kind.declared)) is not None:
+            self._store.update(kind.by_best_columns, (y_true, best), sample_weight, mask, (shape[-1],))
+        else:
+            self._store.update(kind.by_scores, (y_true, y_score), sample_weight, mask, rule)
         return self
 
     def add_counts(

@@ -65,8 +65,12 @@ class Form(NamedTuple):
     flattened_axes: int  # How many axes the arrays have before they are flattened; 0 if they are not.
 
     def is_same(self, other: "Form") -> bool:
-        """As `==`, but options must be the same objects: float32(0.7) can equal 0.7, yet is another threshold."""
-        return self == other and all(map(is_, self.options, other.options))
+        return self == other and self.has_options(other.options)
+
+    def has_options(self, options: tuple[Any, ...]) -> bool:
+        """Their types must be the same too: float32(0.7) can equal 0.7, yet is another threshold."""
+        pairs = zip(self.options, options, strict=True)
+        return all(type(ours) is type(given) and ours == given for ours, given in pairs)
 
     @property
     def max_rows(self) -> int:
@@ -79,7 +83,9 @@ def form_of(call: Call) -> tuple[Form, int] | None:
     if update.bounds is None or not all(option is None or np.isscalar(option) for option in call.options):
         return None
     arrays = _plain(_all_arrays(call.arrays, call.weights, call.mask, call.keys))
-    if arrays is None or (bounds := update.bounds(*arrays[:own], *call.options)) is None:
+    if arrays is None or MIN_BATCHES * sum(array.size for array in arrays) > MAX_BYTES:
+        return None
+    if (bounds := update.bounds(*arrays[:own], *call.options)) is None:
         return None
     flattened_axes = arrays[0].ndim if update.itemwise and arrays[0].ndim > 1 and _one_shape(arrays) else 0
     arrays = [array.ravel() for array in arrays] if flattened_axes else arrays
@@ -118,7 +124,9 @@ class Buffer:
         keys: Keys,
     ) -> bool:
         """Take a batch wholly and return True, or else change nothing. The arguments are those of a `Call`."""
-        if update is not self._update or (options and not all(map(is_, options, self.form.options))):
+        if update is not self._update:
+            return False
+        if options and not (all(map(is_, options, self.form.options)) or self.form.has_options(options)):
             return False
         if self._has_extras or weights is not None or mask is not None:
             if (weights is None, mask is None) != self.form.absent:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from streamf1._core.buffer import MIN_BATCHES, Buffer, Call, Form, form_of
+from streamf1._core.buffer import MAX_ROWS, MIN_BATCHES, Buffer, Call, Form, form_of
 from streamf1._core.kind import Update
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._inputs.doubts import Doubts
@@ -44,6 +44,7 @@ class Store(Sink):
         self._empty, self._pile, self.doubts = empty, Pile.of(empty), Doubts()
         self._buffer: Buffer | None = None
         self._counted = 0  # How many of the buffer's rows are on the pile already.
+        self._is_stream = False  # Many accumulators get one batch only, and would never use a buffer.
         self.cache: object = None  # For the public class to keep what it has derived from a tally.
 
     def update(
@@ -62,11 +63,11 @@ class Store(Sink):
             buffer = self._renew(buffer, buffer.form, 2 * buffer.room, {}) if buffer.has_overflowed else None
             if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
                 return
-        is_stream = self._pile.rows > 0  # Many accumulators get one batch only, and would never use a buffer.
         tally = update.tally(Extras(weights, mask, keys, self.doubts), *arrays, *options)
         self.add(tally)
-        if is_stream and tally.rows:
+        if self._is_stream and 0 < tally.rows <= MAX_ROWS // MIN_BATCHES:
             self._prepare_for(Call(update, arrays, weights, mask, options, keys), tally)
+        self._is_stream = True
 
     def add(self, *tallies: Tally) -> None:
         """Add all the tallies, or raise and add none."""
@@ -95,7 +96,9 @@ class Store(Sink):
         """Replace all the counts, in one step."""
         pile = reduce(Pile.plus, tallies, Pile.of(self._empty))
         with SWAP_LOCK:
-            self._pile, self._buffer, self._counted = pile, None, 0
+            # A buffer outlives a reset unless its rows bring facts, such as numbers where strings may now come.
+            buffer = None if tallies or self._pile.facts else self._buffer
+            self._pile, self._buffer, self._counted = pile, buffer, buffer.filled if buffer else 0
         self.doubts.forget_columns()
 
     def copy(self) -> "Store":

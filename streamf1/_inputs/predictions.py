@@ -7,7 +7,7 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._inputs import device
-from streamf1._inputs.arrays import Shape, any_along, place, read_array, same_shape
+from streamf1._inputs.arrays import Shape, any_along, place, plain_array, read_array, same_shape
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.floats import Floats, read_scores, read_thresholds, rounded, rounded_values
 from streamf1._inputs.frames import check_column_order
@@ -63,6 +63,28 @@ def predict(
         flat = np.maximum(flat, 0)
     batch.columns["y_score"] = classes.at(flat)
     return batch, classes
+
+
+def best_columns(y_true: ArrayLike, y_score: ArrayLike, rule: Rule, declared: Vocabulary | None) -> Array | None:
+    """The best column of each row of the usual logits: on the host, with the classes last and no NaN.
+
+    It gives None for all other input, which `predict` then reads or refuses.
+    """
+    threshold, axis, top_k = rule
+    if threshold is not None or type(top_k) is not int or top_k != 1:
+        return None
+    true, scores = plain_array(y_true), plain_array(y_score)
+    if true is None or scores is None or not true.size or true.shape != scores.shape[:-1]:
+        return None
+    is_last = scores.ndim == 2 if axis is None else type(axis) is int and axis in (-1, true.ndim)
+    if not (is_last and true.ndim and scores.dtype.kind == "f" and scores.itemsize <= 8 and scores.flags.c_contiguous):
+        return None
+    columns = scores.shape[-1]
+    if columns < 2 or (declared is not None and len(declared) != columns):
+        return None
+    floats = read_scores(scores)
+    best = _kernels.scores.argmax(floats.bits.reshape(-1, columns, 1), floats.infinity)
+    return None if best.item(best.argmin()) < 0 else best.reshape(true.shape)
 
 
 def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None) -> tuple[int | None, Vocabulary]:

@@ -17,6 +17,7 @@ from streamf1._types import INT64_MAX, INT64_MIN, Array
 CHUNK = 2**18  # Rows that are counted, or sorted, at a time.
 CONVERTED = 2**15  # The same where weights must first be converted to float64, which copies them.
 SAMPLE = 2**13  # Rows that a window is fitted to.
+SHORT = 2**15  # Below this many rows, a small table is filled in one call.
 LONG = 2**17  # From this many rows, it pays to choose a special loop.
 LARGE_TABLE = 2**16  # From this many cells, a table of int64 no longer fits the processor's cache.
 LANES = 4
@@ -80,13 +81,16 @@ def count_rows(
     `spans` says what range each column is expected to lie in, or None. Values outside it are counted too.
     """
     size = len(columns[0])
-    if size < SAMPLE and None not in spans and 0 < (placement := placement_of(*spans)).volume <= SMALL_GRID:
-        # A short batch's time is all overhead, so it first tries one call into a table that fits the hints.
+    # A short batch's time is all overhead, so it takes the hints at their word.
+    placement = placement_of(*spans) if size < SHORT and None not in spans else None
+    if placement and 0 < placement.volume <= SMALL_GRID:
         arrays = columns if keep is None else [*columns, keep]
         counts = np.zeros(placement.volume + 1, np.int64 if weights is None else np.float64)
         if cells.count(counts, 1, cells.NO_BYTES, placement.passes(arrays, ignore, ignore_at), arrays, weights) == size:
             return placement.table(counts[:-1])
     stretch = Stretch(columns, keep, weights, ignore, ignore_at)
+    if placement and size < SAMPLE and placement.volume > _most_cells(size):
+        return _by_sorting(stretch.kept())
 
     def work(pieces: Pieces) -> Table:
         counter = Counter(size, spans, weights is not None)
@@ -149,7 +153,7 @@ class Counter:
     def _open(self, windows: Windows) -> bool:
         """Start a table over these windows, if the batch has enough rows to be worth its memory."""
         placement = placement_of(*windows)
-        if not 0 < placement.volume <= min(4 * self._size + 4 * SMALL_GRID, cells.MAX_CELLS // 2):
+        if not 0 < placement.volume <= _most_cells(self._size):
             return False
         if self._dense:
             self._set_aside(self._dense.table())
@@ -159,6 +163,11 @@ class Counter:
     def _set_aside(self, table: Table) -> None:
         self._earlier = self._earlier or Sum()
         self._earlier.add(table)
+
+
+def _most_cells(rows: int) -> int:
+    """The largest dense table that so many rows are worth."""
+    return min(4 * rows + 4 * SMALL_GRID, cells.MAX_CELLS // 2)
 
 
 def bounds_of(column: Array) -> tuple[int, int]:
@@ -243,7 +252,8 @@ class _Dense:
 def _by_sorting(stretch: Stretch) -> Table:
     """The table of rows that are all kept, and lie too far apart for a dense one."""
     parts = []
-    if len(stretch.columns) == 2:  # Among many classes most rows are hits, which need only one axis and no sorting.
+    # Among many classes most rows are hits, which need only one axis and no sorting.
+    if len(stretch.columns) == 2 and len(stretch.columns[0]) >= SAMPLE:
         is_hit = stretch.columns[0] == stretch.columns[1]
         hits = count_rows(stretch.columns[:1], is_hit, stretch.weights, None, 0, [None]).cells()
         parts.append(Cells(hits.columns * 2, hits.counts))

@@ -70,11 +70,13 @@ class Vocabulary:
 
     def covers(self, table: Table, axes: int, also: Label | None) -> bool:
         """Whether `holds` is true of the last `axes` axes of a table."""
-        if (span := self.span) and isinstance(table, Grid):
-            sides = zip(table.lows[-axes:], table.counts.shape[-axes:], strict=True)
-            if all(span.start <= low and low + size <= span.stop for low, size in sides):
-                return True
-        return not table.counts.size or all(self.holds(table.used(axis), also) for axis in range(-axes, 0))
+        if not table.counts.size:
+            return True
+        span, last = self.span, range(-axes, 0)
+        are_integers = isinstance(table, Grid) or all(table.columns[axis].names is None for axis in last)
+        if span and are_integers and all(low in span and high in span for low, high in map(table.bounds, last)):
+            return True
+        return all(self.holds(table.used(axis), also) for axis in last)
 
     def __contains__(self, label: Label) -> bool:
         return bool(self.find(Column.of([label]))[0] >= 0)

@@ -206,6 +206,8 @@ class F1Metric(Metric):
         dtype = torch.float32 if device.type == "mps" else torch.float64
         if isinstance(score, dict):
             return {f"f1/{label}": torch.tensor(f1, dtype=dtype, device=device) for label, f1 in score.items()}
+        if isinstance(score, float):
+            return torch.full((), score, dtype=dtype, device=device)  # It takes a fraction of `tensor`'s time.
         return torch.tensor(score, dtype=dtype, device=device)
 
     def reset(self) -> None:

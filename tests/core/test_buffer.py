@@ -10,6 +10,7 @@ from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumul
 
 RNG = np.random.default_rng(0)
 LABELS, BITS, LOGITS = np.arange(12) % 3, np.arange(36).reshape(12, 3) % 2, RNG.standard_normal((12, 3))
+WIDE = RNG.standard_normal((12, 300), np.float32)
 
 
 def with_last(array, value):
@@ -25,6 +26,7 @@ STREAMS = {
     "bytes": (lambda: ConfusionAccumulator(3, ignore_index=-100), "update", [LABELS.astype("u1")] * 2, {}, [(0, 156)]),
     "tokens": (lambda: ConfusionAccumulator(3), "update", [LABELS.reshape(3, 4)] * 2, {}, [(1, 3)]),
     "logits": (ConfusionAccumulator, "update_scores", [LABELS, LOGITS], {}, [(0, 3), (1, np.nan)]),
+    "wide logits": (ConfusionAccumulator, "update_scores", [LABELS, WIDE], {}, [(0, 300), (0, -1), (1, np.nan)]),
     "binary": (ConfusionAccumulator, "update_scores", [LABELS % 2, LOGITS[:, 0]], {"threshold": 0}, [(0, 2)]),
     "indicators": (MultilabelAccumulator, "update", [BITS, BITS], {}, [(0, 2), (1, -1), (1, 257)]),
     "bins": (lambda: ThresholdAccumulator(scale="probability"), "update", [LABELS % 2, LABELS / 2], {}, [(1, 1.01)]),
@@ -63,6 +65,46 @@ def test_a_long_stream_counts_as_one_batch(settings):
         acc.update(*batch)
         assert at % 7 or at > 50 or acc == acc.copy().reset().update(true[: at + 1].ravel(), pred[: at + 1].ravel())
     assert acc == ConfusionAccumulator(**settings).update(true.ravel(), pred.ravel())
+
+
+@pytest.mark.parametrize("width", [5, 40, 300])
+@pytest.mark.parametrize("first", [None, 0, 7], ids=["discovered", "from 0", "from 7"])
+@pytest.mark.parametrize("shape", [(20,), (4, 5)])
+def test_a_stream_of_logits_counts_as_their_argmax(width, first, shape):
+    labels = np.arange(width) + (first or 0)
+    true, logits = RNG.choice([-1, *labels[:4]], (9, *shape)), RNG.integers(0, 9, (9, *shape, width)).astype("f4")
+    acc = ConfusionAccumulator(labels=None if first is None else labels, ignore_index=-1)
+    for at, batch in enumerate(zip(true, logits, strict=True)):
+        acc.update_scores(*batch, class_axis=-1)
+        assert at % 4 or acc.n_samples == np.count_nonzero(true[: at + 1] != -1)
+    assert acc == acc.copy().reset().update(true.ravel(), labels[logits.argmax(-1)].ravel())
+
+
+def test_logits_of_another_width_are_checked_against_their_own():
+    acc = ConfusionAccumulator()
+    for _ in range(4):
+        acc.update_scores(LABELS + 200, WIDE)
+    with pytest.raises(ValueError, match="y_score scores the classes 0 to 99"):
+        acc.update_scores(LABELS + 200, WIDE[:, :100].copy())
+
+
+@pytest.mark.parametrize("classes", [3, None])
+def test_a_reset_forgets_the_rows_that_wait(classes):
+    acc = ConfusionAccumulator(classes)
+    for batches in (5, 1, 300, 2):
+        acc.reset()
+        for _ in range(batches):
+            acc.update(LABELS, LABELS)
+    assert acc.confusion_matrix().tolist() == (8 * np.eye(3)).tolist()
+
+
+def test_after_a_reset_numbers_cannot_join_strings():
+    acc = ConfusionAccumulator()
+    for _ in range(4):
+        acc.update(LABELS, LABELS)
+    acc.reset().update(["a"], ["a"])
+    with pytest.raises(TypeError, match="cannot be mixed"):
+        acc.update(LABELS, LABELS)
 
 
 def test_the_callers_arrays_may_be_reused():
