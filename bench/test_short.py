@@ -154,6 +154,20 @@ def test_multilabel(race_loops, dtype):
     )
 
 
+def test_wide_logits(race_loops):
+    acc, logits = ConfusionAccumulator(1000), RNG.standard_normal((ROWS, 1000), np.float32)
+    logits[np.arange(ROWS), PRED] += 4
+    race_loops(
+        "256 x 1,000 float32 logits",
+        lambda: acc.update_scores(TRUE, logits),
+        lambda: acc.f1("macro"),
+        f1_score(TRUE, logits.argmax(1), average="macro"),
+        None,
+        **{"argmax alone": loop(lambda: logits.argmax(1))},
+        TorchEval=torch_loop(TorchEvalF1(num_classes=1000, average="macro"), *map(torch.from_numpy, (logits, TRUE))),
+    )
+
+
 def test_logits(race_loops):
     acc, logits = ConfusionAccumulator(CLASSES), RNG.standard_normal((ROWS, CLASSES), np.float32)
     race_loops(
