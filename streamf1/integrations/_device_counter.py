@@ -88,7 +88,7 @@ class DeviceCounter(torch.nn.Module):
         self._check_rule(1 if axis is None else scores.shape[axis], threshold, top_k)
         scores = scores if scores.is_floating_point() else scores.double()
         if axis is None or threshold is not None:
-            reached = scores >= _in_precision(threshold, str(scores.dtype).removeprefix("torch."))
+            reached = scores >= float(_in_precision(threshold, str(scores.dtype).removeprefix("torch.")))
             pred = reached.long().masked_fill(scores.isnan(), self._no_label)
         elif top_k == 1:
             best, pred = scores.max(axis)
@@ -283,9 +283,12 @@ def _class_axis(true: tuple[int, ...], scores: tuple[int, ...], axis: int | None
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _in_precision(threshold: float | None, precision: str) -> float:
-    """The threshold rounded as on the host, so that a score which ties with it there ties here."""
-    return float(rounded_values(read_thresholds(threshold), precision)[0])
+def _in_precision(threshold: float | None, precision: str) -> str:
+    """The threshold rounded as on the host, so that a score which ties with it there ties here.
+
+    It is returned as text, which loses nothing, because torch 2.6 fails to compile a constant float.
+    """
+    return repr(float(rounded_values(read_thresholds(threshold), precision)[0]))
 
 
 def _pairs_with_totals(true_totals: Array, pred_totals: Array, hits: Array) -> tuple[Array, Array, Array]:

@@ -91,7 +91,7 @@ def count(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
 
 def _read_as(acc: Any, true: Any, pred: Any) -> tuple[bool, bool]:
     """Whether the predictions are scores (floats, or with one more axis), and whether there is one for each label."""
-    if isinstance(pred, list | tuple) and _has_ragged_rows(acc):
+    if isinstance(pred, (list, tuple)) and _has_ragged_rows(acc):  # torch 2.6 cannot compile `list | tuple`.
         if not (len(true) and pred and hasattr(true[0], "shape") and hasattr(pred[0], "shape")):
             return False, True  # Plain lists of tags or items.
         true, pred = true[0], pred[0]

@@ -237,7 +237,7 @@ def test_a_warning_from_the_workers_comes_once(scheduler):
     hot = da.from_array(np.eye(7, dtype=int)[TRUE], (300, 7))
     with dask.config.set(scheduler), pytest.warns(InputWarning, match="one-hot") as caught:
         assert accumulate(hot, hot).n_samples == 42_000
-    assert [warning.filename for warning in caught] == [__file__]
+    assert [warning.filename for warning in caught if warning.category is InputWarning] == [__file__]
 
 
 def test_one_hot_rows_that_are_cut_into_blocks_are_warned_of():
