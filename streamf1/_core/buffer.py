@@ -24,6 +24,7 @@ from streamf1._types import Array, ArrayLike
 
 MAX_BYTES = 2**20  # It stays in the processor's cache until it is counted.
 MAX_ROWS = 2**16
+MAX_GROWTH = 7  # Beside a large total, a buffer may be so many times larger. It is still counted on one thread.
 MIN_BATCHES = 4  # A batch too large for so many to fit gains nothing from waiting.
 
 _WEIGHT = Bounds(0, 2**53, whole=False)

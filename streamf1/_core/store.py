@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from streamf1._core.buffer import MAX_ROWS, MIN_BATCHES, Buffer, Call, Form, form_of
+from streamf1._core.buffer import MAX_GROWTH, MAX_ROWS, MIN_BATCHES, Buffer, Call, Form, form_of
 from streamf1._core.kind import Update
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._inputs.doubts import Doubts
@@ -150,7 +150,9 @@ class Store(Sink):
         if old is not None:
             old.close()
             self._flush()
-        buffer = Buffer(form, min(room, form.max_rows))
+        # Adding to a large total costs more, so more rows wait for it: about one for each of its cells.
+        most = min(max(form.max_rows, self._pile.total.size), MAX_GROWTH * form.max_rows)
+        buffer = Buffer(form, min(room, most))
         with SWAP_LOCK:
             # Another thread may have reset the pile and counted strings, which buffered numbers could not join.
             if self._buffer is not old or not facts.items() <= self._pile.facts.items():

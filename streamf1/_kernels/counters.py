@@ -14,7 +14,7 @@ from streamf1._state.tables import EMPTY, SMALL_GRID, Cells, Grid, Table, add_up
 from streamf1._state.tally import Sum
 from streamf1._types import INT64_MAX, INT64_MIN, Array
 
-CHUNK = 2**18  # Rows that are counted, or sorted, at a time.
+CHUNK = 2**18  # Rows of int64 that are counted, or sorted, at a time. Narrower rows take as many bytes.
 CONVERTED = 2**15  # The same where weights must first be converted to float64, which copies them.
 SAMPLE = 2**13  # Rows that a window is fitted to.
 SHORT = 2**15  # Below this many rows, a small table is filled in one call.
@@ -92,9 +92,14 @@ def count_rows(
     if placement and size < SAMPLE and placement.volume > _most_cells(size):
         return _by_sorting(stretch.kept())
 
+    if weights is None:
+        step = CHUNK * 8 // max(column.itemsize for column in columns)
+    else:
+        step = CHUNK if weights.dtype == np.float64 else CONVERTED
+
     def work(pieces: Pieces) -> Table:
         counter = Counter(size, spans, weights is not None)
-        for start, stop in cut_to(pieces, CHUNK if weights is None or weights.dtype == np.float64 else CONVERTED):
+        for start, stop in cut_to(pieces, step):
             counter.add(stretch.cut(start, stop))
         return counter.table()
 
@@ -259,4 +264,5 @@ def _by_sorting(stretch: Stretch) -> Table:
         parts.append(Cells(hits.columns * 2, hits.counts))
         stretch = Stretch(stretch.columns, ~is_hit, stretch.weights).kept()
     columns = [Column(column.astype(np.int64, copy=False)) for column in stretch.columns]
-    return add_up([*parts, Cells.of(columns, None if stretch.weights is None else stretch.weights.astype(np.float64))])
+    rest = add_up([Cells.of(columns, None if stretch.weights is None else stretch.weights.astype(np.float64))])
+    return add_up([*parts, rest]) if parts else rest

@@ -158,7 +158,8 @@ def _add_by_key(parts: list[Cells], lows: tuple[int, ...], shape: tuple[int, ...
         keys.sort()
         firsts = np.flatnonzero(first_of_runs([keys]))
         return _unpack(keys[firsts], np.diff(firsts, append=len(keys)) * each[0], lows, shape)
-    order = np.argsort(keys)
+    # Several parts are as a rule each in order already, and the stable sort merely merges them.
+    order = np.argsort(keys, kind="stable" if len(parts) > 1 else None)
     keys = keys[order]
     counts = _counts(parts)[order]
     del order

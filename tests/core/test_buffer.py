@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, f1_score
 
 from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumulator, ThresholdAccumulator
 
@@ -154,6 +154,17 @@ def test_memory_stays_bounded():
     tracemalloc.stop()
     assert peak < 4 * 2**20
     assert acc.n_samples == 4600 * 256
+
+
+@pytest.mark.parametrize("classes", [1000, 30_000])
+def test_a_long_stream_of_many_classes_is_counted_whole(classes):
+    true, pred = np.random.default_rng(0).integers(0, classes, (2, 1_500_000))
+    pred[::2] = true[::2]
+    acc = ConfusionAccumulator(classes)
+    for start in range(0, len(true), 10_000):
+        acc.update(true[start : start + 10_000], pred[start : start + 10_000])
+    assert acc == ConfusionAccumulator(classes).update(true, pred)
+    assert acc.f1("macro") == pytest.approx(f1_score(true, pred, average="macro"), abs=1e-12)
 
 
 def test_an_integer_score_too_large_for_floats_raises_in_its_own_call():
