@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -21,16 +23,15 @@ def predictions(rows, classes, seed=0):
     return true, logits
 
 
+@contextmanager
 def dask_cluster(workers):
+    """Starting one sets OMP_NUM_THREADS=1 in this process too, which would hold all later work to one thread."""
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        protocol="tcp",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    )
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tcp", "scheduler_kwargs": scheduler}
+    with patch.dict(os.environ), LocalCluster(n_workers=workers, **options) as cluster:
+        yield cluster
 
 
 def require_java():
