@@ -7,9 +7,10 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from select import select
 from typing import Any
 from urllib.parse import unquote
 
@@ -22,6 +23,7 @@ COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+:/")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_POLL_SECONDS = 0.1
 
 
 class FileError(ValueError):
@@ -38,6 +40,10 @@ class _Pipe(io.BufferedIOBase):
         return True
 
     def read(self, size: int | None = -1) -> bytes:
+        # A signal that reaches another thread, or comes just before a read, would not end that read's wait.
+        with suppress(OSError, ValueError):  # Not every stream can be waited on: none can on Windows.
+            while not select([self._pipe], [], [], _POLL_SECONDS)[0]:
+                pass
         return bytes(self._pipe.read1(size))
 
     read1 = read

@@ -459,3 +459,25 @@ def test_ctrl_c_as_a_pipe_falls_silent():
         child.stdin.flush()
         child.send_signal(signal.SIGINT)
         assert child.wait(30) == 130
+
+
+@pytest.mark.slow
+def test_ctrl_c_that_does_not_wake_the_reader_of_a_pipe():
+    """The system may hand a signal to any thread, or deliver it just before a read begins."""
+    program = """
+import signal, threading, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+from streamf1._cli import main
+def interrupt():
+    signal.sigwait([signal.SIGUSR1])
+    time.sleep(1)
+    signal.raise_signal(2)
+signal.signal(2, signal.default_int_handler)
+threading.Thread(target=interrupt, daemon=True).start()
+main()
+"""
+    with subprocess.Popen([sys.executable, "-c", program, "score", "-"], stdin=subprocess.PIPE) as child:
+        child.stdin.write(b"label,pred\n" + b"a,a\n" * 300_000)
+        child.stdin.flush()
+        child.send_signal(signal.SIGUSR1)
+        assert child.wait(30) == 130
