@@ -265,4 +265,4 @@ def _by_sorting(stretch: Stretch) -> Table:
         stretch = Stretch(stretch.columns, ~is_hit, stretch.weights).kept()
     columns = [Column(column.astype(np.int64, copy=False)) for column in stretch.columns]
     rest = add_up([Cells.of(columns, None if stretch.weights is None else stretch.weights.astype(np.float64))])
-    return add_up([*parts, rest]) if parts else rest
+    return sum_of([*parts, rest])

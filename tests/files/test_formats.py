@@ -451,14 +451,18 @@ def test_formats_that_are_not_read_say_so_as_either_side(write):
         score_files(true_file=write(b"PK\xff", "a.xlsx"), pred_file=write("a\n"))
 
 
-@pytest.mark.slow
-def test_ctrl_c_as_a_pipe_falls_silent():
-    program = "import signal; signal.signal(2, signal.default_int_handler); from streamf1._cli import main; main()"
+def exit_code_at_a_silent_pipe(program, sent):
     with subprocess.Popen([sys.executable, "-c", program, "score", "-"], stdin=subprocess.PIPE) as child:
         child.stdin.write(b"label,pred\n" + b"a,a\n" * 300_000)
         child.stdin.flush()
-        child.send_signal(signal.SIGINT)
-        assert child.wait(30) == 130
+        child.send_signal(sent)
+        return child.wait(30)
+
+
+@pytest.mark.slow
+def test_ctrl_c_as_a_pipe_falls_silent():
+    program = "import signal; signal.signal(2, signal.default_int_handler); from streamf1._cli import main; main()"
+    assert exit_code_at_a_silent_pipe(program, signal.SIGINT) == 130
 
 
 @pytest.mark.slow
@@ -476,8 +480,4 @@ signal.signal(2, signal.default_int_handler)
 threading.Thread(target=interrupt, daemon=True).start()
 main()
 """
-    with subprocess.Popen([sys.executable, "-c", program, "score", "-"], stdin=subprocess.PIPE) as child:
-        child.stdin.write(b"label,pred\n" + b"a,a\n" * 300_000)
-        child.stdin.flush()
-        child.send_signal(signal.SIGUSR1)
-        assert child.wait(30) == 130
+    assert exit_code_at_a_silent_pipe(program, signal.SIGUSR1) == 130
