@@ -54,6 +54,7 @@ class Options:
     split: Annotated[str | None, Flag(LAYOUTS, "SEP", "Multilabel: a cell holds labels joined by SEP.")] = None
     multi_hot: Annotated[bool, Flag(LAYOUTS, None, "Multilabel: a cell is a vector of 0 and 1, or of scores.")] = False
     matrix: Annotated[bool, Flag(LAYOUTS, None, "The file is a confusion matrix, with true labels as rows.")] = False
+    transposed: Annotated[bool, Flag(LAYOUTS, None, "The matrix has predictions as rows, as R's caret prints.")] = False
     spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or from CoNLL text.")] = False
     scheme: Annotated[str | None, Flag(LAYOUTS, "NAME", "IOB1, IOB2 (the default), IOE1, IOE2, IOBES or BILOU.")] = None
     strict: Annotated[bool, Flag(LAYOUTS, None, "Drop the entities that break the scheme's rules.")] = False
@@ -79,6 +80,9 @@ class Options:
     true_file: Annotated[PathLike | None, Flag(FILES, "FILE", "True labels: .npy, one a line, or a table.")] = None
     pred_file: Annotated[PathLike | None, Flag(FILES, "FILE", "Predictions, likewise, or a matrix of scores.")] = None
     id: Annotated[str | None, Flag(FILES, "COLUMN", "Join the files by this column, in any order.")] = None
+    by_position: Annotated[
+        bool, Flag(FILES, None, "Pair by order: files' rows whatever their ids, or a matrix's rows and columns.")
+    ] = False
     format: Annotated[
         str | None, Flag(FILES, "FORMAT", "csv, tsv, jsonl, json, parquet, arrow, npy or conll. By default, by name.")
     ] = None
@@ -193,7 +197,7 @@ class Options:
 
 
 _CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", "month"), "scheme": tuple(SCHEMES)}
-_NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time"}
+_NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time", "transposed": "matrix"}
 _EXCLUDES = {
     "score": ("pred",),
     "scale": ("threshold", "matrix", "labels", "labels_from_truth"),
@@ -201,6 +205,7 @@ _EXCLUDES = {
     "count": ("weight", "split", "multi_hot"),
     "matrix": ("split", "multi_hot", "threshold"),
     "labels": ("labels_from_truth",),
+    "by_position": ("id",),
 }
 
 FLAGS: dict[str, Flag] = {
