@@ -2,10 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
-
-# Messages name flags on the command line, and keywords elsewhere.
-on_command_line = ContextVar("on_command_line", default=False)
 
 _INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelled with these.

@@ -13,7 +13,8 @@ import click
 
 from streamf1 import InputWarning, _startup
 from streamf1._extras import require
-from streamf1._text import on_command_line, printable
+from streamf1._text import printable
+from streamf1._wording import on_command_line
 
 log = logging.getLogger("streamf1")
 

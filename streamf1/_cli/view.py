@@ -10,6 +10,7 @@ from streamf1._files.display import chosen_labels, read_names
 from streamf1._files.labels import as_integer, find_label
 from streamf1._files.unwrapping import innermost, labels_of
 from streamf1._types import Label
+from streamf1._wording import OptionError
 
 LEVEL = 0.95  # Of every interval.
 FLAGS = "pos_label", "labels", "labels_from_truth", "names", "ignore_case"  # The reading flags that saved counts take.
@@ -46,9 +47,9 @@ class View:
         keywords = {**self.scope, "names": self.names, **goal}
         try:
             report: streamf1.Report = accumulator.report(level=LEVEL if interval else None, **keywords)
-        except ValueError as error:
+        except ValueError:
             if not interval:
-                raise ValueError(_in_flags(error)) from None
+                raise
             self.report(accumulator, **goal)  # If the fault lies elsewhere, this raises it.
             raise ValueError(
                 "These counts do not show how their rows vary, so --interval cannot use them. "
@@ -68,9 +69,9 @@ class View:
         try:
             value: float = plain.score(self.full_name(name), **self.scope)
         except ValueError as error:
-            if name.endswith("_binary") and self.pos_label is None and "pos_label" in str(error):
+            if self.pos_label is None and isinstance(error, OptionError) and error.option == "pos_label":
                 raise ValueError(f"There is no {name} score. Name the positive label with --pos-label.") from None
-            raise ValueError(_in_flags(error)) from None
+            raise
         return math.nan if value == 0 and math.isnan(self._strictly(plain, name) or 0) else value
 
     def group_scores(self, grouped: Any, name: str) -> dict[Label, float]:
@@ -86,8 +87,3 @@ class View:
             return None
         given = {keyword: value for keyword, value in self.scope.items() if value is not None}
         return getattr(accumulator, method)(average, zero_division=math.nan, **given)
-
-
-def _in_flags(error: ValueError) -> str:
-    """The library's message, with flags in place of its keywords."""
-    return str(error).replace("pos_label", "--pos-label").replace("ignore_index", "--ignore-label")

@@ -5,15 +5,15 @@ The keywords and docstring of `score_files`, and the flags and help of the comma
 
 import math
 import os
-import shlex
 import string
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
+from typing import Annotated, NamedTuple, TypeAlias, get_args
 
 from streamf1._inputs.schemes import SCHEMES
-from streamf1._text import on_command_line, quote
+from streamf1._text import quote
 from streamf1._types import Label
+from streamf1._wording import flag as flag
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]  # As text, several names have commas between them.
@@ -216,22 +216,6 @@ FLAGS: dict[str, Flag] = {
 def split_names(names: str | Iterable[object]) -> list[str]:
     """The names in A,B,C, or in a list."""
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(map(str, names))
-
-
-def flag(name: str, value: Any = None) -> str:
-    """An option as the caller would type it, for a message.
-
-    >>> flag("weight"), flag("threshold", 0.5), flag("quotes", False)
-    ('weight=', 'threshold=0.5', 'quotes=False')
-
-    On the command line, these are ``--weight``, ``--threshold 0.5`` and ``--no-quotes``.
-    """
-    if not on_command_line.get():
-        return f"{name}=" if value is None else f"{name}={quote(value)}"
-    spelled = "--" + name.replace("_", "-")
-    if value is False:
-        return FLAGS[name].off or spelled
-    return spelled if value is None or value is True else f"{spelled} {shlex.quote(str(value))}"
 
 
 def advice_on_missing() -> str:

@@ -12,7 +12,7 @@ from streamf1._scores.decisions import Multilabel, SingleLabel
 from streamf1._scores.table import Scope, Score
 from streamf1._state.outcomes import FP, TP
 from streamf1._state.tally import Tally
-from streamf1._text import on_command_line
+from streamf1._wording import on_command_line
 
 MUCH_LOWER = 0.05  # How far classes that are never true must lower macro F1 for the report to warn.
 NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))

@@ -17,6 +17,7 @@ from streamf1._state.tables import Cells
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
+from streamf1._wording import OptionError, option_name
 
 UNKNOWN_ROW = -1
 
@@ -49,16 +50,18 @@ class Decisions(Classes):
         """The class of a binary score."""
         if isinstance(pos_label, Positive):
             return pos_label.label
-        known = self.vocabulary
+        known, option = self.vocabulary, option_name("pos_label")
         if pos_label is None and not self.is_binary():
-            raise ValueError(f'average="binary" needs pos_label, because the labels are {known}. Pass one of them.')
+            cause = f'average="binary" needs {option}, because the labels are {known}'
+            raise OptionError(f"{cause}. Pass one of them.", "pos_label")
         label = 1 if pos_label is None else one_label("pos_label", pos_label)
         if label == self.ignore_index:
-            raise ValueError(f"pos_label is {quote(label)}, which is ignore_index. Pass a class that is scored.")
+            cause = f"{option} is {quote(label)}, which is {option_name('ignore_index')}"
+            raise OptionError(f"{cause}. Pass a class that is scored.", "pos_label")
         # While only one label has been seen, the other may be still to come.
         may_come = self.declared is None and len(known) < 2 and not self.is_other_kind(Column.of([label]))
         if label not in known and not may_come:
-            raise ValueError(f"pos_label is {quote(label)}, but the labels are {known}. Pass one of them.")
+            raise OptionError(f"{option} is {quote(label)}, but the labels are {known}. Pass one of them.", "pos_label")
         return label
 
     def checked_positive(self, pos_label: PosLabel) -> Positive | None:
