@@ -131,8 +131,8 @@ class ConfusionKind(Kind):
         if allowed is not None and not allowed.covers(table, len(columns), self.ignore):
             why = why_undeclared("num_classes", allowed) if self.declared else _why_no_column(allowed)
             batch.refuse_unknown(allowed, self.ignore, why)
-        if len(batch.shape) > 1 and extras.doubts:
-            extras.doubts.check_indicators(batch.shape, columns, self.declared)
+        if len(batch.shape) > 1 and extras.warnings:
+            extras.warnings.check_indicators(batch.shape, columns, self.declared)
         return table
 
     def label_bounds(self, *arrays: Array) -> list[Bounds] | None:

@@ -58,7 +58,7 @@ class DiceKind(Kind):
         return Update(self._count)
 
     def _count(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike, rule: Rule | None) -> Tally:
-        reader = CaseReader(self.classes, self.ignore, rule, extras.doubts)
+        reader = CaseReader(self.classes, self.ignore, rule, extras.warnings)
         size, pixels = reader.read(y_true, y_pred, extras.mask)
         case, *pair = pixels.columns
         has_no_pixel = np.bincount(case.codes, minlength=size) == 0

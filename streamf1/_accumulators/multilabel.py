@@ -19,10 +19,10 @@ from streamf1._inputs.indicators import (
     Entries,
     IndicatorMatrix,
     check_ones,
-    doubt_sets,
     matrix_shape,
     read_matrix,
     read_sets,
+    warn_of_order,
 )
 from streamf1._inputs.predictions import reach
 from streamf1._inputs.settings import declaration, declared_labels, one_label, why_undeclared
@@ -117,16 +117,16 @@ class MultilabelKind(Kind):
                 raise ValueError(f"{name}[{rows[wrong[0]]}] holds {label}{why_undeclared('num_labels', labels)}")
             keys.append(rows * len(labels) + positions)
         tables, true_cells = _count_positions(batch, labels, *keys)
-        if extras.doubts and all(sets.ordered for sets in both):
-            doubt_sets(extras.doubts, batch.kept(), list(found.values()), true_cells < len(keys[0]))
+        if extras.warnings and all(sets.ordered for sets in both):
+            warn_of_order(extras.warnings, batch.kept(), list(found.values()), true_cells < len(keys[0]))
         return self.batch_tally(batch, tables)
 
     def _check_columns(self, extras: Extras, y_true: ArrayLike, name: str, other: ArrayLike) -> None:
-        if extras.doubts:
+        if extras.warnings:
             check_column_order("y_true", y_true, self.declared)
             check_column_order(name, other, self.declared)
             check_column_order(name, other, column_names(y_true))
-            extras.doubts.check_columns(self.declared, y_true=y_true, **{name: other})
+            extras.warnings.check_columns(self.declared, y_true=y_true, **{name: other})
 
     @property
     def _width(self) -> int | None:

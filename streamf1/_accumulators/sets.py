@@ -79,7 +79,7 @@ class SetKind(Kind):
         return Update(self._count_answers)
 
     def _count_items(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike) -> Tally:
-        match = partial(match_items, repeats=self.repeats, doubts=extras.doubts)
+        match = partial(match_items, repeats=self.repeats, warnings=extras.warnings)
         return self._count(extras, match, y_true=y_true, y_pred=y_pred)
 
     def _count_answers(self, extras: Extras, references: ArrayLike, answers: ArrayLike) -> Tally:

@@ -77,13 +77,13 @@ class SpanKind(Kind):
         return Update(self._count_spans)
 
     def _count_tags(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike) -> Tally:
-        self.tagset.check_ignore(extras.doubts)
+        self.tagset.check_ignore(extras.warnings)
         return self._count(read_sentences(extras, y_true, y_pred), "y_pred")
 
     def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> Tally:
         if self.tagset.tags is None:
             raise ValueError("update_scores needs the tag of each score. Construct with tags=, a list or id2label.")
-        self.tagset.check_ignore(extras.doubts)
+        self.tagset.check_ignore(extras.warnings)
         return self._count(read_sentences(extras, y_true, y_score, len(self.tagset.tags)), "y_score")
 
     def _count(self, sentences: Sentences, name: str) -> Tally:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 from streamf1._core.mergeable import Inner
 from streamf1._core.wrapper import Wrapper, WrapperKind
 from streamf1._format import SavedTally, damaged
-from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.settings import whole_number
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_WINDOW_BATCHES
 from streamf1._lock import SWAP_LOCK
 from streamf1._state.tally import Facts, Tally, agree, check_rows
@@ -37,7 +37,7 @@ class _Ring:
     """A window's store: the tally of each of the last batches."""
 
     def __init__(self, size: int) -> None:
-        self._batches, self.doubts = deque[_KeptBatch](maxlen=size), Doubts()
+        self._batches, self.warnings = deque[_KeptBatch](maxlen=size), WarningLog()
         self._size = size
 
     def push(self, tally: Tally) -> None:
@@ -63,11 +63,11 @@ class _Ring:
             ring.push(tally)
         with SWAP_LOCK:
             self._batches = ring._batches
-        self.doubts.forget_columns()
+        self.warnings.forget_columns()
 
     def copy(self) -> "_Ring":
         twin = _Ring(self._size)
-        twin._batches, twin.doubts = self._batches.copy(), self.doubts.copy()
+        twin._batches, twin.warnings = self._batches.copy(), self.warnings.copy()
         return twin
 
 
@@ -124,7 +124,7 @@ class SlidingWindow(Wrapper[Inner], kind=WindowKind):
 
     def _update(self, method: str, /, *arguments: Any, **options: Any) -> Self:
         batch = self._prototype._with_counts()
-        batch._store.doubts = self._store.doubts
+        batch._store.warnings = self._store.warnings
         self._method_of(batch, method)(*arguments, **options)
         self._store.push(batch._store.read())
         return self

@@ -8,7 +8,7 @@ from typing import Any
 from streamf1._core.buffer import MAX_GROWTH, MAX_ROWS, MIN_BATCHES, Buffer, Call, Form, form_of
 from streamf1._core.kind import Update
 from streamf1._inputs.batch import Extras, Keys
-from streamf1._inputs.doubts import Doubts
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._lock import SWAP_LOCK
 from streamf1._state.tally import Facts, Pile, Tally
 from streamf1._types import ArrayLike
@@ -41,7 +41,7 @@ class Store(Sink):
     """
 
     def __init__(self, empty: Tally) -> None:
-        self._empty, self._pile, self.doubts = empty, Pile.of(empty), Doubts()
+        self._empty, self._pile, self.warnings = empty, Pile.of(empty), WarningLog()
         self._buffer: Buffer | None = None
         self._counted = 0  # How many of the buffer's rows are on the pile already.
         self._is_stream = False  # Many accumulators get one batch only, and would never use a buffer.
@@ -63,7 +63,7 @@ class Store(Sink):
             buffer = self._renew(buffer, buffer.form, 2 * buffer.room, {}) if buffer.has_overflowed else None
             if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
                 return
-        tally = update.tally(Extras(weights, mask, keys, self.doubts), *arrays, *options)
+        tally = update.tally(Extras(weights, mask, keys, self.warnings), *arrays, *options)
         self.add(tally)
         if self._is_stream and 0 < tally.rows <= MAX_ROWS // MIN_BATCHES:
             self._prepare_for(Call(update, arrays, weights, mask, options, keys), tally)
@@ -99,13 +99,13 @@ class Store(Sink):
             # A buffer outlives a reset unless its rows bring facts, such as numbers where strings may now come.
             buffer = None if tallies or self._pile.facts else self._buffer
             self._pile, self._buffer, self._counted = pile, buffer, buffer.filled if buffer else 0
-        self.doubts.forget_columns()
+        self.warnings.forget_columns()
 
     def copy(self) -> "Store":
         """An independent store. Its pile is not added up first, so `sum` takes time linear in the shards."""
         self._flush()
         twin = Store(self._empty)
-        twin._pile, twin.doubts = self._pile, self.doubts.copy()
+        twin._pile, twin.warnings = self._pile, self.warnings.copy()
         return twin
 
     def _settle(self, pile: Pile) -> Tally:

@@ -10,7 +10,6 @@ import numpy as np
 from streamf1 import _kernels
 from streamf1._inputs import device
 from streamf1._inputs.arrays import Shape, for_kernels, place, read_numbers, same_shape
-from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.keys import Key, read_ids
 from streamf1._inputs.labels import (
     NOT_A_COUNT,
@@ -21,6 +20,7 @@ from streamf1._inputs.labels import (
     rows_labelled,
     whole_numbers,
 )
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_WEIGHT
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Table, exact_sum, project
@@ -40,7 +40,7 @@ class Extras(NamedTuple):
     weights: ArrayLike = None
     mask: ArrayLike = None
     keys: Keys = ()  # Each wrapper's column, outermost first.
-    doubts: Doubts | None = None  # Where to warn; None for buffered rows, whose form has been judged already.
+    warnings: WarningLog | None = None  # Where to warn; None for buffered rows, whose form has been judged already.
 
     def to_host(self, *values: ArrayLike) -> tuple["Extras", tuple[ArrayLike, ...]]:
         """These extras and some other values, with all that is on a GPU moved in one transfer."""
@@ -49,7 +49,7 @@ class Extras(NamedTuple):
             return self, values
         moved = device.to_host(*given)
         keys = tuple(zip([key for key, _ in self.keys], moved[2 + len(values) :], strict=True))
-        return Extras(moved[0], moved[1], keys, self.doubts), moved[2 : 2 + len(values)]
+        return Extras(moved[0], moved[1], keys, self.warnings), moved[2 : 2 + len(values)]
 
 
 class Batch:

@@ -34,8 +34,8 @@ class BinnedBatch:
         counts: ArrayLike = None,
     ) -> None:
         check_column_order("y_score", y_score, column_names(y_true))
-        if labels and labels > 1 and extras.doubts:
-            extras.doubts.check_columns(None, y_true=y_true, y_score=y_score)
+        if labels and labels > 1 and extras.warnings:
+            extras.warnings.check_columns(None, y_true=y_true, y_score=y_score)
         bins = None
         self._precision: str | None
         if device.on_device(y_score):
@@ -51,8 +51,8 @@ class BinnedBatch:
         shape, hidden = true.shape, [true_hidden, score_hidden]
         if labels:
             shape, hidden = matrix_shape("y_true", shape, labels)[:1], [any_along(cells, -1) for cells in hidden]
-        elif extras.doubts and true.dtype.kind != "V":
-            extras.doubts.check_one_problem(true)
+        elif extras.warnings and true.dtype.kind != "V":
+            extras.warnings.check_one_problem(true)
         repeats = None if counts is None else read_labels("counts", counts)
         self.batch = Batch(shape, extras, hidden=hidden, counts=repeats)
         self._ruler, self._shape = ruler, true.shape

@@ -11,9 +11,9 @@ from streamf1 import _kernels
 from streamf1._inputs.arrays import Shape, read_array
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.device import is_tensor
-from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.predictions import Rule, predict
 from streamf1._inputs.settings import whole_number
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._state.column import Column
 from streamf1._state.tables import EMPTY, Cells, Table
 from streamf1._state.vocabulary import Vocabulary
@@ -40,7 +40,7 @@ class CaseReader(NamedTuple):
     classes: Vocabulary
     ignore: int | None
     rule: Rule | None
-    doubts: Doubts | None
+    warnings: WarningLog | None
 
     @property
     def pred_name(self) -> str:
@@ -110,9 +110,9 @@ class CaseReader(NamedTuple):
                 "raise num_classes, or set ignore_index if this marks pixels to leave out."
             )
             batch.refuse_unknown(self.classes, self.ignore, why)
-        if self.doubts:
+        if self.warnings:
             labels = [side.reshape(batch.shape) for side in columns[lead:]]
-            _check_channels(self.doubts, labels, lead, len(self.classes))
+            _check_channels(self.warnings, labels, lead, len(self.classes))
         return table
 
     def _batch(self, sides: Sides, kept: Array | None) -> Batch:
@@ -195,7 +195,7 @@ def _are_alike(a: Shape, b: Shape) -> bool:
     return a == b or not forms(a).isdisjoint(forms(b))
 
 
-def _check_channels(doubts: Doubts, sides: list[Array], lead: int, classes: int) -> None:
+def _check_channels(warnings: WarningLog, sides: list[Array], lead: int, classes: int) -> None:
     """Warn if the first or last axis of a case seems to hold a channel for each class."""
     true, pred = sides
     case_axes = true.ndim - lead
@@ -207,7 +207,7 @@ def _check_channels(doubts: Doubts, sides: list[Array], lead: int, classes: int)
         # Channels that overlap, or lack the background, are not one-hot. They look like a very thin volume.
         is_thin = classes > 2 and case_axes > 2 and width < min(np.delete(true.shape, axis)[lead:])
         if is_thin or (is_sure and (true.sum(axis) == 1).all()):
-            doubts.warn(
+            warnings.warn(
                 "channels",
                 f"A case of y_true has shape {true.shape[lead:]} and looks one-hot, but its 0s and 1s are counted as "
                 f"the labels of pixels. Pass label maps: argmax({1 if axis == lead else -1}) of the batch. For "

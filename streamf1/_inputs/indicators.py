@@ -8,10 +8,10 @@ import numpy as np
 
 from streamf1._inputs.arrays import any_along, are_tags, read_numbers, widen
 from streamf1._inputs.batch import Batch
-from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.frames import column_names, library_of
 from streamf1._inputs.labels import checked, checked_where, read_labels, rows_labelled
 from streamf1._inputs.ragged import as_list, read_ragged
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_CLASSES
 from streamf1._state.column import Column
 from streamf1._types import Array, ArrayLike, Label
@@ -119,7 +119,7 @@ class Sets(NamedTuple):
         return owners[wanted], column.take(wanted).stored()
 
 
-def doubt_sets(doubts: Doubts, kept: Array, sides: Sequence[tuple[Array, Column]], repeats: bool) -> None:
+def warn_of_order(warnings: WarningLog, kept: Array, sides: Sequence[tuple[Array, Column]], repeats: bool) -> None:
     """Warn if collections hold their meaning in their order, which a set loses.
 
     `sides` are the owners and labels of `y_true` and `y_pred`. `repeats` says that a true row lists a label twice.
@@ -128,10 +128,10 @@ def doubt_sets(doubts: Doubts, kept: Array, sides: Sequence[tuple[Array, Column]
     are_paired, true = np.array_equal(lengths[0], lengths[1]), sides[0][1]
     if any(_are_indicators(sizes, labels) for sizes, (_, labels) in zip(lengths, sides, strict=True)):
         advice = "Pass indicator rows to update, not to update_sets."
-        doubts.warn("sets", f"These look like indicator rows, but each is read as a set of 0 and 1. {advice}")
+        warnings.warn("sets", f"These look like indicator rows, but each is read as a set of 0 and 1. {advice}")
     has_tags = true.names is not None and are_tags(true.names.tolist()) and max(map(len, true.names)) > 2
     if are_paired and (repeats or has_tags):
-        doubts.warn(
+        warnings.warn(
             "sets",
             "These look like sequences of tags, but each row is read as a set, without its order or repeats. "
             "For entity F1, use SpanAccumulator; for F1 on single tokens, flatten them for ConfusionAccumulator.",

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from streamf1._inputs.arrays import are_tags
 from streamf1._inputs.device import is_tensor
-from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.ragged import is_collection
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._text import quote
 
 Overlap: TypeAlias = tuple[int, int, int]  # TP, FP and FN.
@@ -36,15 +36,15 @@ def overlap(true: Collection[Any], pred: Collection[Any], repeats: bool) -> Over
 
 
 def match_items(
-    y_true: Sequence[Any], y_pred: Sequence[Any], rows: list[int], repeats: bool, doubts: Doubts | None
+    y_true: Sequence[Any], y_pred: Sequence[Any], rows: list[int], repeats: bool, warnings: WarningLog | None
 ) -> list[Overlap]:
     """The overlap of each of these rows."""
     (true, true_sorts), (pred, pred_sorts) = _read_items("y_true", y_true, rows), _read_items("y_pred", y_pred, rows)
-    if doubts and true_sorts and pred_sorts and not true_sorts & pred_sorts and None not in true_sorts | pred_sorts:
+    if warnings and true_sorts and pred_sorts and not true_sorts & pred_sorts and None not in true_sorts | pred_sorts:
         ours, theirs = (" and ".join(sorted(map(str, sorts))) for sorts in (true_sorts, pred_sorts))
-        doubts.warn("items", f"y_true holds {ours}, but y_pred holds {theirs}, so none can match. Convert one side.")
-    if doubts and (advice := _advice_for_sequences(true[:_FIRST_ROWS], pred[:_FIRST_ROWS])):
-        doubts.warn("sequences", f"Each row is read without its order, but these look like {advice}.")
+        warnings.warn("items", f"y_true holds {ours}, but y_pred holds {theirs}, so none can match. Convert one side.")
+    if warnings and (advice := _advice_for_sequences(true[:_FIRST_ROWS], pred[:_FIRST_ROWS])):
+        warnings.warn("sequences", f"Each row is read without its order, but these look like {advice}.")
     try:
         return [overlap(t, p, repeats) for t, p in zip(true, pred, strict=True)]
     except TypeError:

@@ -45,8 +45,8 @@ def predict(
     extras, (pred, y_true) = extras.to_host(pred, y_true)
     labels = {"y_true": read_labels("y_true", y_true)}
     axis, classes = _layout(labels["y_true"].shape, shape, rule, declared)
-    if extras.doubts and axis == 1:
-        extras.doubts.check_columns(declared, y_score=y_score)
+    if extras.warnings and axis == 1:
+        extras.warnings.check_columns(declared, y_score=y_score)
     hidden = scores.hidden if isinstance(scores, Floats) else None
     hidden = hidden if axis is None else any_along(hidden, axis)
     batch = Batch(labels["y_true"].shape, extras, labels, ignore_index, [hidden])

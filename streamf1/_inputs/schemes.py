@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamf1._inputs.doubts import Doubts
 from streamf1._inputs.labels import as_label
 from streamf1._inputs.ragged import as_list
 from streamf1._inputs.settings import check_length, one_label
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_TAGS
 from streamf1._lock import lazy
 from streamf1._state.column import Column
@@ -105,9 +105,9 @@ class Tagset:
         advice = f"If it is padding, construct with ignore_index={label}." if self.ignore is None else "Correct it."
         return f", but tags has the ids 0 to {len(self.tags) - 1}. {advice}"
 
-    def check_ignore(self, doubts: Doubts | None) -> None:
-        if doubts and self._ignored_tag == "O":
-            doubts.warn(
+    def check_ignore(self, warnings: WarningLog | None) -> None:
+        if warnings and self._ignored_tag == "O":
+            warnings.warn(
                 "ignore",
                 f"ignore_index={self.ignore!r} is the tag O, so entities that are predicted outside the true ones go "
                 "unseen. If sentences are padded with O, leave ignore_index out, or pass mask=.",

@@ -11,9 +11,9 @@ from torch import Tensor
 from streamf1 import ConfusionAccumulator
 from streamf1._inputs import device
 from streamf1._inputs.arrays import same_shape
-from streamf1._inputs.doubts import SURE_ROWS, Doubts
 from streamf1._inputs.floats import read_thresholds, rounded_values
 from streamf1._inputs.settings import whole_number
+from streamf1._inputs.warning_log import SURE_ROWS, WarningLog
 from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._types import INT64_MAX, Array
 
@@ -53,7 +53,7 @@ class DeviceCounter(torch.nn.Module):
             )
         # Stands for a fraction or a NaN. It is neither a class nor ignored, so it makes its batch bad.
         self._no_label = -2 if self.ignore_index == -1 else -1
-        self._doubts = Doubts()
+        self._doubts = WarningLog()
         self._odd_shape: tuple[int, ...] | None = None  # The shape of any labels that had a column for each class.
         # These are not buffers, which DistributedDataParallel would overwrite with those of the first rank.
         # The table's rows are true classes, or else totals of rows that are true, predicted and both. Its last

@@ -14,7 +14,7 @@ from streamf1._warnings import warn
 SURE_ROWS = 8  # From so many rows, a pattern on one side alone is no accident.
 
 
-class Doubts:
+class WarningLog:
     """What one accumulator has warned of, so that each warning comes once, and the columns that it last saw."""
 
     __slots__ = ("_columns", "_topics")
@@ -23,8 +23,8 @@ class Doubts:
         self._topics: frozenset[str] = frozenset()
         self._columns: list[Any] | None = None
 
-    def copy(self) -> "Doubts":
-        twin = Doubts()
+    def copy(self) -> "WarningLog":
+        twin = WarningLog()
         twin._topics, twin._columns = self._topics, self._columns
         return twin
 
