@@ -16,6 +16,7 @@ from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.frames import count_booleans, matrix_labels
 from streamf1._inputs.labels import read_count_matrix
+from streamf1._inputs.one_hot import find_indicators
 from streamf1._inputs.predictions import Rule, best_columns, predict
 from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
 from streamf1._limits import MAX_MATRIX_SIDE
@@ -66,7 +67,7 @@ class ConfusionKind(Kind):
 
     @lazy
     def by_labels(self) -> Update:
-        return Update(self._count_labels, self.label_bounds, itemwise=True, of_buffered=self._count_valid_labels)
+        return Update(self._count_labels, self.label_bounds, True, self._count_valid_labels, self.looks_like_indicators)
 
     @lazy
     def by_scores(self) -> Update:
@@ -85,7 +86,8 @@ class ConfusionKind(Kind):
         if is_plain and self._scores_booleans and (matrix := count_booleans(y_true, y_pred)) is not None:
             return self._tally_of(Grid((0, 0), matrix), len(y_true))
         batch = Batch.of_labels(extras, {"y_true": y_true, "y_pred": y_pred}, self.ignore, counts)
-        return self._count(batch, self.declared, extras)
+        batch.check_for_indicators(self.declared)
+        return self._count(batch, self.declared)
 
     def _count_valid_labels(self, true: Array, pred: Array) -> Tally:
         """Count buffered labels, which are checked already. It speeds up loops that read after every batch."""
@@ -112,27 +114,25 @@ class ConfusionKind(Kind):
         return self.ignore not in (0, 1) and (self.declared is None or (0 in self.declared and 1 in self.declared))
 
     def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, *rule: Any) -> Tally:
-        return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore), extras)
+        return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore))
 
     def _count_best_columns(self, extras: Extras, y_true: ArrayLike, best: Array, columns: int) -> Tally:
         batch = Batch.of_labels(extras, {"y_true": y_true}, self.ignore)
         classes = self.declared or Vocabulary(range(columns))
         batch.columns["y_score"] = classes.at(best.ravel())
-        return self._count(batch, classes, extras)
+        return self._count(batch, classes)
 
-    def _count(self, batch: Batch, allowed: Vocabulary | None, extras: Extras) -> Tally:
-        pairs = self.joint_table(batch, allowed, extras)
+    def _count(self, batch: Batch, allowed: Vocabulary | None) -> Tally:
+        pairs = self.joint_table(batch, allowed)
         return self.batch_tally(batch, [pairs if self.matrix else outcomes_of(pairs)])
 
-    def joint_table(self, batch: Batch, allowed: Vocabulary | None, extras: Extras) -> Table:
+    def joint_table(self, batch: Batch, allowed: Vocabulary | None) -> Table:
         """The table of a batch's columns. It counts first, and then checks the few labels that turned up."""
         columns = list(batch.columns.values())
         table = batch.table(columns, allowed.span if allowed else None)
         if allowed is not None and not allowed.covers(table, len(columns), self.ignore):
             why = why_undeclared("num_classes", allowed) if self.declared else _why_no_column(allowed)
             batch.refuse_unknown(allowed, self.ignore, why)
-        if len(batch.shape) > 1 and extras.warnings:
-            extras.warnings.check_indicators(batch.shape, columns, self.declared)
         return table
 
     def label_bounds(self, *arrays: Array) -> list[Bounds] | None:
@@ -141,6 +141,9 @@ class ConfusionKind(Kind):
             return [ANY_INTEGER] * len(arrays)
         span = self.declared.span
         return [Bounds(span[0], span[-1], self.ignore)] * len(arrays) if span else None
+
+    def looks_like_indicators(self, *sides: Array) -> bool:
+        return find_indicators(sides, self.declared and len(self.declared)) is not None
 
     def _score_bounds(self, y_true: Array, y_score: Array, *rule: Any) -> list[Bounds] | None:
         threshold, class_axis, _ = rule

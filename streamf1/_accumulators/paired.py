@@ -50,7 +50,9 @@ class PairedKind(Kind):
 
     @lazy
     def by_labels(self) -> Update:
-        return Update(self._count, self.model.label_bounds, itemwise=True)
+        return Update(
+            self._count, self.model.label_bounds, itemwise=True, needs_warning=self.model.looks_like_indicators
+        )
 
     @lazy
     def by_counts(self) -> Update:
@@ -61,7 +63,8 @@ class PairedKind(Kind):
     ) -> Tally:
         columns = {"y_true": y_true, "y_pred_a": y_pred_a, "y_pred_b": y_pred_b}
         batch = Batch.of_labels(extras, columns, self.model.ignore, counts)
-        return self.batch_tally(batch, [self.model.joint_table(batch, self.model.declared, extras)])
+        batch.check_for_indicators(self.model.declared)
+        return self.batch_tally(batch, [self.model.joint_table(batch, self.model.declared)])
 
     def side(self, tally: Tally, axis: int) -> Tally:
         """One model's tally."""

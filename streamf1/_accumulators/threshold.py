@@ -15,6 +15,7 @@ from streamf1._core.mergeable import Mergeable
 from streamf1._inputs.batch import Extras
 from streamf1._inputs.binning import BinnedBatch
 from streamf1._inputs.floats import read_thresholds
+from streamf1._inputs.one_hot import find_indicators
 from streamf1._inputs.ruler import Ruler
 from streamf1._inputs.settings import whole_number
 from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
@@ -63,7 +64,10 @@ class ThresholdKind(Kind):
     @lazy
     def by_scores(self) -> Update:
         score = Bounds(0, 1, whole=False) if self.ruler.scale == "probability" else ANY_SCORE
-        return Update(self._count, lambda *_: [BINARY, score], itemwise=self.labels is None)
+        update = Update(self._count, lambda *_: [BINARY, score])
+        if self.labels:
+            return update
+        return update._replace(itemwise=True, needs_warning=lambda true, _: find_indicators([true], 2) is not None)
 
     @lazy
     def by_counts(self) -> Update:

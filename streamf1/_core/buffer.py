@@ -114,6 +114,8 @@ class Buffer:
         self._plan, self._copy = np.array(lines, np.int64), copying.append()
         # What `append` needs of the form, one lookup away.
         self._update, self._has_extras = form.update, bool(form.keys) or not all(form.absent)
+        has_wide_rows = form.flattened_axes or math.prod(form.slots[0].row_shape) > 1
+        self._needs_warning = form.update.needs_warning if has_wide_rows else None
 
     def append(
         self,
@@ -128,6 +130,8 @@ class Buffer:
         if update is not self._update:
             return False
         if options and not (all(map(is_, options, self.form.options)) or self.form.has_options(options)):
+            return False
+        if self._needs_warning and (not (own := _numbers(arrays)) or self._needs_warning(*own)):
             return False
         if self._has_extras or weights is not None or mask is not None:
             if (weights is None, mask is None) != self.form.absent:
@@ -197,6 +201,12 @@ def _plain(values: Sequence[ArrayLike]) -> list[Array] | None:
             return None
         arrays.append(array)
     return arrays
+
+
+def _numbers(values: Sequence[ArrayLike]) -> list[Array] | None:
+    """The values, if they are plain arrays of numbers that have one shape."""
+    arrays = _plain(values)
+    return arrays if arrays and _one_shape(arrays) and all(a.dtype.kind in "biuf" for a in arrays) else None
 
 
 def _one_shape(arrays: list[Array]) -> bool:

@@ -58,6 +58,8 @@ class Update(NamedTuple):
     itemwise: bool = False  # Whether each item is a sample, so that arrays of one shape may be flattened.
     # Optional, and only for speed: `tally` for arrays that the buffer has checked, and that came with no extras.
     of_buffered: Callable[..., Tally] | None = None
+    # Whether `tally` would warn of these arrays, which have several axes. Such a batch is never buffered.
+    needs_warning: Callable[..., bool] | None = None
 
 
 class Kind(ABC):

@@ -20,6 +20,7 @@ from streamf1._inputs.labels import (
     rows_labelled,
     whole_numbers,
 )
+from streamf1._inputs.one_hot import find_indicators, warn_of_indicators
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_WEIGHT
 from streamf1._state.column import Column
@@ -40,7 +41,7 @@ class Extras(NamedTuple):
     weights: ArrayLike = None
     mask: ArrayLike = None
     keys: Keys = ()  # Each wrapper's column, outermost first.
-    warnings: WarningLog | None = None  # Where to warn; None for buffered rows, whose form has been judged already.
+    warnings: WarningLog | None = None  # None for buffered rows, which were checked as they came.
 
     def to_host(self, *values: ArrayLike) -> tuple["Extras", tuple[ArrayLike, ...]]:
         """These extras and some other values, with all that is on a GPU moved in one transfer."""
@@ -219,6 +220,14 @@ class Batch:
     def amounts(self) -> Array | None:
         """What each row counts for, if not for one."""
         return self.counts if self.weights is None else self.weights.astype(np.float64, copy=False)
+
+    def check_for_indicators(self, declared: Vocabulary | None) -> None:
+        """Warn if the columns of labels look like one-hot or multi-hot rows."""
+        if len(self.shape) < 2 or not self._extras.warnings or any(c.names is not None for c in self.columns.values()):
+            return
+        sides = [column.codes.reshape(self.shape) for column in self.columns.values()]
+        if (axis := find_indicators(sides, declared and len(declared))) is not None:
+            warn_of_indicators(self._extras.warnings, self.shape, axis)
 
     def refuse(self, name: str, wrong: Array, values: Array, why: str) -> None:
         """Raise for the first kept row that is wrong, if there is one."""

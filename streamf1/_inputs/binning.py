@@ -12,6 +12,7 @@ from streamf1._inputs.floats import read_scores, rounded_values
 from streamf1._inputs.frames import check_column_order, column_names
 from streamf1._inputs.indicators import matrix_shape
 from streamf1._inputs.labels import read_labels
+from streamf1._inputs.one_hot import find_indicators
 from streamf1._inputs.ruler import Ruler
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Table
@@ -51,8 +52,13 @@ class BinnedBatch:
         shape, hidden = true.shape, [true_hidden, score_hidden]
         if labels:
             shape, hidden = matrix_shape("y_true", shape, labels)[:1], [any_along(cells, -1) for cells in hidden]
-        elif extras.warnings and true.dtype.kind != "V":
-            extras.warnings.check_one_problem(true)
+        elif extras.warnings and true.dtype.kind != "V" and (axis := find_indicators([true], 2)):
+            extras.warnings.warn(
+                "indicators",
+                f"y_true has shape {shape} and looks like one-hot rows, but each 0 and 1 is counted as a sample "
+                f"of one binary problem. Construct with num_labels={shape[axis]}, or pass only the positive "
+                "class's column of both sides. If each item is a sample, flatten the arrays.",
+            )
         repeats = None if counts is None else read_labels("counts", counts)
         self.batch = Batch(shape, extras, hidden=hidden, counts=repeats)
         self._ruler, self._shape = ruler, true.shape

@@ -11,6 +11,7 @@ from streamf1 import _kernels
 from streamf1._inputs.arrays import Shape, read_array
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.device import is_tensor
+from streamf1._inputs.one_hot import find_channels
 from streamf1._inputs.predictions import Rule, predict
 from streamf1._inputs.settings import whole_number
 from streamf1._inputs.warning_log import WarningLog
@@ -20,7 +21,10 @@ from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike
 
 STACK_PIXELS = 2**17  # Small cases are counted together, up to so many pixels at a time.
-SURE_PIXELS = 8  # From so many pixels, a one-hot pattern is no accident.
+OVERLAP_ADVICE = (
+    "For regions that overlap, give each channel c a DiceAccumulator(2) of its own, with y_true[:, c] and "
+    'y_pred[:, c]; the mean of their dice("macro", empty="skip_true") is MONAI\'s mean_batch.'
+)
 
 
 class Sides(NamedTuple):
@@ -111,8 +115,8 @@ class CaseReader(NamedTuple):
             )
             batch.refuse_unknown(self.classes, self.ignore, why)
         if self.warnings:
-            labels = [side.reshape(batch.shape) for side in columns[lead:]]
-            _check_channels(self.warnings, labels, lead, len(self.classes))
+            labels = [side.reshape((1,) * (1 - lead) + batch.shape) for side in columns[lead:]]
+            _check_channels(self.warnings, labels, len(self.classes))
         return table
 
     def _batch(self, sides: Sides, kept: Array | None) -> Batch:
@@ -124,6 +128,7 @@ class CaseReader(NamedTuple):
                 "so put a single mask in a list."
             )
         axis = self._class_axis(sides, lead)
+        self._check_threshold(1 if axis is None else pred.shape[axis])
         pixels = tuple(pred.shape) if axis is None else (*pred.shape[:axis], *pred.shape[axis + 1 :])
         if not _are_alike(tuple(true.shape[lead:]), pixels[lead:]):
             raise ValueError(
@@ -151,6 +156,14 @@ class CaseReader(NamedTuple):
         if axis == 0:
             raise ValueError("class_axis is 0, which lists the cases, in a list too. For channels first, pass 1.")
         return int(axis % (axes + 1) - 1 + lead)
+
+    def _check_threshold(self, channels: int) -> None:
+        if self.rule is not None and self.rule.threshold is not None and (len(self.classes) > 2 or channels > 1):
+            found = f"y_score has {channels} channels" if channels > 1 else f"num_classes is {len(self.classes)}"
+            raise ValueError(
+                f"threshold chooses between two classes by one score a pixel, but {found}. To take the best "
+                f"channel, pass class_axis and no threshold. {OVERLAP_ADVICE}"
+            )
 
     def _advice_for_shapes(self) -> str:
         one_hot = "If a side is one-hot, pass its argmax."
@@ -195,21 +208,12 @@ def _are_alike(a: Shape, b: Shape) -> bool:
     return a == b or not forms(a).isdisjoint(forms(b))
 
 
-def _check_channels(warnings: WarningLog, sides: list[Array], lead: int, classes: int) -> None:
-    """Warn if the first or last axis of a case seems to hold a channel for each class."""
-    true, pred = sides
-    case_axes = true.ndim - lead
-    for axis in {lead, true.ndim - 1}:
-        width = true.shape[axis]
-        if width < 2 or width not in (classes, classes - 1) or true.min() < 0 or true.max() != 1:
-            continue
-        is_sure = true.size >= SURE_PIXELS * width or (case_axes > 1 and width > 2 and (pred.sum(axis) == 1).all())
-        # Channels that overlap, or lack the background, are not one-hot. They look like a very thin volume.
-        is_thin = classes > 2 and case_axes > 2 and width < min(np.delete(true.shape, axis)[lead:])
-        if is_thin or (is_sure and (true.sum(axis) == 1).all()):
-            warnings.warn(
-                "channels",
-                f"A case of y_true has shape {true.shape[lead:]} and looks one-hot, but its 0s and 1s are counted as "
-                f"the labels of pixels. Pass label maps: argmax({1 if axis == lead else -1}) of the batch. For "
-                "channels that overlap, count each with a DiceAccumulator(2) of its own.",
-            )
+def _check_channels(warnings: WarningLog, sides: list[Array], classes: int) -> None:
+    """Warn if an axis of these masks, after that of the cases, seems to hold a channel for each class."""
+    if (axis := find_channels(sides, classes)) is not None:
+        warnings.warn(
+            "channels",
+            f"A case of y_true has shape {sides[0].shape[1:]} and looks like a channel for each class, but its 0s and "
+            f"1s are counted as the pixels of one mask. If it is one-hot, pass argmax({1 if axis == 1 else -1}) of "
+            f"the batch. {OVERLAP_ADVICE} If it is one mask, flatten each case.",
+        )

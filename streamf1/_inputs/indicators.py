@@ -10,6 +10,7 @@ from streamf1._inputs.arrays import any_along, are_tags, read_numbers, widen
 from streamf1._inputs.batch import Batch
 from streamf1._inputs.frames import column_names, library_of
 from streamf1._inputs.labels import checked, checked_where, read_labels, rows_labelled
+from streamf1._inputs.one_hot import are_indicator_rows
 from streamf1._inputs.ragged import as_list, read_ragged
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_CLASSES
@@ -126,7 +127,8 @@ def warn_of_order(warnings: WarningLog, kept: Array, sides: Sequence[tuple[Array
     """
     lengths = [np.bincount(owners, minlength=len(kept))[kept] for owners, _ in sides]
     are_paired, true = np.array_equal(lengths[0], lengths[1]), sides[0][1]
-    if any(_are_indicators(sizes, labels) for sizes, (_, labels) in zip(lengths, sides, strict=True)):
+    pairs = zip(lengths, sides, strict=True)
+    if any(labels.names is None and are_indicator_rows(sizes, labels.codes) for sizes, (_, labels) in pairs):
         advice = "Pass indicator rows to update, not to update_sets."
         warnings.warn("sets", f"These look like indicator rows, but each is read as a set of 0 and 1. {advice}")
     has_tags = true.names is not None and are_tags(true.names.tolist()) and max(map(len, true.names)) > 2
@@ -136,14 +138,6 @@ def warn_of_order(warnings: WarningLog, kept: Array, sides: Sequence[tuple[Array
             "These look like sequences of tags, but each row is read as a set, without its order or repeats. "
             "For entity F1, use SpanAccumulator; for F1 on single tokens, flatten them for ConfusionAccumulator.",
         )
-
-
-def _are_indicators(lengths: Array, labels: Column) -> bool:
-    width, codes = int(lengths.max(initial=0)), labels.codes
-    if width < 2 or lengths.min() < width or labels.names is not None or codes.min() < 0 or codes.max() > 1:
-        return False
-    # [0, 1] may well be the set of both labels, and so may a lone [1, 0].
-    return width > 2 or not ((codes.reshape(-1, 2) == [0, 1]).all() or codes.tolist() == [1, 0])
 
 
 def read_sets(name: str, values: ArrayLike) -> Sets:

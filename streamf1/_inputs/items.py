@@ -8,8 +8,11 @@ from itertools import chain
 from numbers import Number
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from streamf1._inputs.arrays import are_tags
 from streamf1._inputs.device import is_tensor
+from streamf1._inputs.one_hot import are_indicator_rows
 from streamf1._inputs.ragged import is_collection
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._text import quote
@@ -61,7 +64,7 @@ def _advice_for_sequences(true: list[Any], pred: list[Any]) -> str | None:
     items = list(chain(*true, *pred))
     if are_tags(items) and max(map(len, items)) > 2:
         return "sentences of tags. For entity F1, use SpanAccumulator"
-    if len(lengths) > 1 and len(set(lengths)) == 1 and all(item in (0, 1) for item in items):
+    if all(item in (0, 1) for item in items) and are_indicator_rows(np.array(lengths), np.array(items, int)):
         return "indicator rows. For those, use MultilabelAccumulator"
     return None
 

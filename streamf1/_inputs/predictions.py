@@ -62,6 +62,8 @@ def predict(
             raise ValueError(f"y_score holds NaN in {row}. Correct it, or drop the row with mask=.")
         flat = np.maximum(flat, 0)
     batch.columns["y_score"] = classes.at(flat)
+    if axis is None:
+        batch.check_for_indicators(declared)
     return batch, classes
 
 

@@ -12,8 +12,9 @@ from streamf1 import ConfusionAccumulator
 from streamf1._inputs import device
 from streamf1._inputs.arrays import same_shape
 from streamf1._inputs.floats import read_thresholds, rounded_values
+from streamf1._inputs.one_hot import MANY_ROWS, warn_of_indicators
 from streamf1._inputs.settings import whole_number
-from streamf1._inputs.warning_log import SURE_ROWS, WarningLog
+from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._types import INT64_MAX, Array
 
@@ -118,7 +119,7 @@ class DeviceCounter(torch.nn.Module):
         if self.ignore_index is not None:
             pred = np.where(pred == self.num_classes, self.ignore_index, pred)
         if self._odd_shape and self._looks_like_indicators(true, pred, counts):
-            self._doubts.warn_of_indicators(self._odd_shape, 1 if self._odd_shape[1] == self.num_classes else -1)
+            warn_of_indicators(self._doubts, self._odd_shape, 1 if self._odd_shape[1] == self.num_classes else -1)
         acc = ConfusionAccumulator(self.num_classes, ignore_index=self.ignore_index, matrix=self.matrix)
         return acc.add_counts(true, pred, counts)
 
@@ -219,8 +220,8 @@ class DeviceCounter(torch.nn.Module):
         if not all(ones) or not np.isin([true, pred], (0, 1)).all():
             return False
         if ones == [rows, rows]:
-            return bool(self.num_classes > 2 or rows >= SURE_ROWS)
-        return bool(self.num_classes > 2 and rows >= SURE_ROWS)
+            return bool(self.num_classes > 2 or rows >= MANY_ROWS)
+        return bool(self.num_classes > 2 and rows >= MANY_ROWS)
 
     def _fault(self) -> str | None:
         """The error that `read` would raise, if any."""

@@ -242,8 +242,23 @@ def test_channels_that_overlap_warn_and_binary_masks_do_not():
     with warnings.catch_warnings(action="error"):
         DiceAccumulator(3).update([np.eye(3)], [np.ones((3, 3))])
         DiceAccumulator(2).update(*volumes((9, 2, 8, 8), 2))
+        DiceAccumulator(2).update(*volumes((2, 1, 4, 8, 8), 2))
+        DiceAccumulator(2).update([np.eye(16)], [np.eye(16)])
         DiceAccumulator(8).update(*volumes((9, 8, 8, 8), 2))
         DiceAccumulator(3).update(*volumes((9, 3, 8, 8), 3))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 8, 8), (2, 8, 8, 4, 3), (1, 3, 2, 256, 256)])
+def test_overlapping_regions_warn_and_are_pointed_to_one_accumulator_a_channel(shape):
+    true, pred = np.random.default_rng(0).integers(0, 2, (2, *shape))
+    recipe = r"DiceAccumulator\(2\) of its own.*skip_true"
+    with pytest.warns(InputWarning, match=recipe):
+        DiceAccumulator(2).update(true, pred)
+    with pytest.warns(InputWarning, match=recipe):
+        DiceAccumulator(2).update_scores(list(true), list(pred), threshold=0.5)
+    for classes, options in (3, {}), (2, {"class_axis": 1}):
+        with pytest.raises(ValueError, match=recipe):
+            DiceAccumulator(classes).update_scores(true, pred, threshold=0.5, **options)
 
 
 def test_the_state_does_not_grow_with_the_cases_and_never_wraps():

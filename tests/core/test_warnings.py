@@ -20,11 +20,15 @@ EYE, RNG = np.eye(10, dtype=int), np.random.default_rng(0)
 WRONG = np.roll(EYE, 1, 1)
 IMAGES = np.moveaxis(np.eye(3)[RNG.integers(0, 3, (2, 4, 4))], -1, 1)
 TAGS = [["B-PER", "I-PER", "O"], ["O"]]
-DOUBTFUL = {
+SUSPECT = {
     "one-hot": (lambda: ConfusionAccumulator(10), lambda acc: acc.update(EYE, WRONG), "argmax.*MultilabelAcc"),
     "lists": (ConfusionAccumulator, lambda acc: acc.update([[1, 0], [0, 1]], [[0, 1], [0, 1]]), "one-hot"),
     "channels": (ConfusionAccumulator, lambda acc: acc.update(IMAGES, IMAGES[::-1]), r"argmax\(1\)"),
     "multi-hot": (lambda: ConfusionAccumulator(10), lambda acc: acc.update(EYE | WRONG, EYE), "multi-hot"),
+    "two-axes": (ConfusionAccumulator, lambda acc: acc.update([[1, 0, 1], [0, 1, 0]], EYE[:2, :3]), "multi-hot"),
+    "one-row": (lambda: ConfusionAccumulator(3), lambda acc: acc.update([[1, 0, 1]], [[1, 1, 0]]), "multi-hot"),
+    "sigmoids": (ConfusionAccumulator, lambda acc: acc.update_scores(EYE | WRONG, EYE, threshold=0.5), "multi-hot"),
+    "binary-one-hot": (lambda: ConfusionAccumulator(2), lambda acc: acc.update(EYE, WRONG), "one-hot"),
     "scores": (ConfusionAccumulator, lambda acc: acc.update_scores(EYE, WRONG * 0.9, threshold=0.5), "one-hot"),
     "nothing-predicted": (ConfusionAccumulator, lambda acc: acc.update(EYE, 0 * EYE), "one-hot"),
     "bins": (lambda: ThresholdAccumulator(scale="logit"), lambda acc: acc.update(EYE, WRONG * 0.9), "num_labels=10"),
@@ -46,15 +50,15 @@ DOUBTFUL = {
 }
 
 
-@pytest.mark.parametrize(("make", "feed", "message"), DOUBTFUL.values(), ids=DOUBTFUL)
-def test_a_doubt_warns_once_at_the_callers_line(make, feed, message):
+@pytest.mark.parametrize(("make", "feed", "message"), SUSPECT.values(), ids=SUSPECT)
+def test_suspect_input_warns_once_at_the_callers_line(make, feed, message):
     with pytest.warns(InputWarning, match=message) as caught:
         acc = feed(feed(feed(make())).reset())
     assert [warning.filename for warning in caught] == [__file__]
     assert acc.n_samples
 
 
-@pytest.mark.parametrize(("make", "feed", "message"), DOUBTFUL.values(), ids=DOUBTFUL)
+@pytest.mark.parametrize(("make", "feed", "message"), SUSPECT.values(), ids=SUSPECT)
 def test_a_warning_that_is_made_an_error_changes_nothing(make, feed, message):
     acc = make()
     with warnings.catch_warnings(action="error"), pytest.raises(InputWarning, match=message):
@@ -62,12 +66,33 @@ def test_a_warning_that_is_made_an_error_changes_nothing(make, feed, message):
     assert acc == make()
 
 
+@pytest.mark.parametrize(
+    ("make", "sides", "high", "extras"),
+    [
+        (ConfusionAccumulator, 2, 5, {}),
+        (lambda: ConfusionAccumulator(2), 2, 2, {"mask": np.ones((10, 10), bool)}),
+        (PairedAccumulator, 3, 5, {}),
+        (lambda: GroupedAccumulator(ConfusionAccumulator()), 2, 5, {"groups": np.arange(10)}),
+        (lambda: ThresholdAccumulator(scale="logit"), 2, 2, {}),
+    ],
+)
+def test_a_short_batch_warns_in_the_middle_of_a_stream(make, sides, high, extras):
+    acc = make()
+    with warnings.catch_warnings(action="error"):
+        for _ in range(5):
+            acc.update(*RNG.integers(0, high, (sides, 10, 10)), **extras)
+    with pytest.warns(InputWarning, match="one-hot"):
+        assert acc.update(*[EYE] * sides, **extras).n_samples == 600
+
+
 @pytest.mark.filterwarnings("error")
 def test_ordinary_input_is_quiet():
     for shape in [(4, 16, 16), (1, 8, 8), (32, 20), (1, 5), (50, 1), (8, 1, 6, 6)]:
-        for classes in (2, 5):
-            ConfusionAccumulator().update(*RNG.integers(0, classes, (2, *shape)))
+        ConfusionAccumulator().update(*RNG.integers(0, 5, (2, *shape)))
+        ConfusionAccumulator(2).update(*RNG.integers(0, 2, (2, *shape)))
+        ConfusionAccumulator().update_scores(RNG.integers(0, 2, shape), RNG.random((*shape, 2)), class_axis=-1)
         ConfusionAccumulator(2).update(*RNG.random((2, *shape)) < 0.02)
+    ConfusionAccumulator().update(*RNG.integers(0, 2, (2, 4, 16, 16)))
     ConfusionAccumulator(10).update(np.zeros((10, 10), int), np.zeros((10, 10), int))
     MultilabelAccumulator().update_sets([[0, 1], [1], []], [[1, 0], [0], [1]]).update_sets([[0, 1]], [[0, 1]])
     MultilabelAccumulator().update_sets([[1, 0]], [[4]])
