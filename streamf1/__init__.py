@@ -1,24 +1,24 @@
 """Exact, mergeable F1 scores on streams."""
 
 from streamf1 import _startup  # noqa: F401
-from streamf1._accumulators.clustered import ClusteredAccumulator
-from streamf1._accumulators.confusion import ConfusionAccumulator
-from streamf1._accumulators.dice import DiceAccumulator
-from streamf1._accumulators.grouped import GroupedAccumulator
-from streamf1._accumulators.multilabel import MultilabelAccumulator
-from streamf1._accumulators.paired import Comparison, PairedAccumulator
-from streamf1._accumulators.sets import SetAccumulator
-from streamf1._accumulators.spans import SpanAccumulator
-from streamf1._accumulators.threshold import BestThreshold, ThresholdAccumulator
-from streamf1._accumulators.window import SlidingWindow
-from streamf1._core.accumulator import Accumulator, from_bytes, load
+from streamf1._base.accumulator import Accumulator, from_bytes, load
+from streamf1._dice.accumulator import DiceAccumulator
 from streamf1._files import score_files
+from streamf1._intervals.formulas import Interval
+from streamf1._labels.accumulator import ConfusionAccumulator
+from streamf1._labels.paired import Comparison, PairedAccumulator
+from streamf1._multilabel.accumulator import MultilabelAccumulator
 from streamf1._report import Report
-from streamf1._scores.intervals import Interval
-from streamf1._scores.ranking import Bounded
-from streamf1._scores.thresholds import Curve, OperatingPoint, ThresholdCounts
+from streamf1._sets.accumulator import SetAccumulator
+from streamf1._spans.accumulator import SpanAccumulator
+from streamf1._thresholds.accumulator import BestThreshold, ThresholdAccumulator
+from streamf1._thresholds.curves import Curve, OperatingPoint, ThresholdCounts
+from streamf1._thresholds.ranking import Bounded
 from streamf1._version import __version__
 from streamf1._warnings import InputWarning
+from streamf1._wrappers.clustered import ClusteredAccumulator
+from streamf1._wrappers.grouped import GroupedAccumulator
+from streamf1._wrappers.window import SlidingWindow
 
 __all__ = [
     "Accumulator",

@@ -1,9 +1,11 @@
 """The process's locks. A fork waits for each, so that a child never inherits one that is held."""
 
+import importlib
 import logging  # noqa: F401  It has fork handlers too, which must be older than ours so as to run after them.
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from types import ModuleType
 from typing import Any, Generic, TypeVar, cast
 
 import numpy.ma  # noqa: F401  numpy and numba load it on demand, and a child forked just then would hang.
@@ -20,6 +22,18 @@ if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 Value = TypeVar("Value")
+
+
+def on_first_use(package: str, modules: Collection[str]) -> Callable[[str], ModuleType]:
+    """A package's `__getattr__` that imports its kernels late, because numba takes most of a second to import."""
+
+    def load(name: str) -> ModuleType:
+        if name not in modules:
+            raise AttributeError(name)
+        with COMPILE_LOCK:  # A child forked in mid-import would wait for ever for the import to end.
+            return importlib.import_module(f"{package}.{name}")
+
+    return load
 
 
 class lazy(Generic[Value]):

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import streamf1
-from streamf1._accumulators.uncertainty import has_formula
 from streamf1._cli import terminal, view
 from streamf1._cli.gates import check_names
+from streamf1._core.saved import MAGIC
 from streamf1._extras import require
 from streamf1._files.options import FLAGS, Options, flag
 from streamf1._files.states import load_alike
 from streamf1._files.unwrapping import innermost, ungrouped
-from streamf1._format import MAGIC
+from streamf1._intervals.independent import has_formula
 from streamf1._text import quote
 
 if TYPE_CHECKING:

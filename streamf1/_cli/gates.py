@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import click
 
 from streamf1._cli.view import View
-from streamf1._scores.histograms import RANKING_SCORES
 from streamf1._scores.table import SCORES, SIGNED, UNLIMITED
 from streamf1._text import quote
+from streamf1._thresholds.histograms import RANKING_SCORES
 
 _TABLE = SCORES | RANKING_SCORES
 

@@ -9,11 +9,11 @@ import streamf1
 from streamf1._cli.gates import rounded_below, why_undefined
 from streamf1._cli.view import LEVEL, View
 from streamf1._files.unwrapping import innermost, ungrouped
+from streamf1._intervals.differences import NO_COMPARISON, Comparison, holm
 from streamf1._report import MAX_ROWS, Section, html, layout
 from streamf1._report.markdown import as_markdown
 from streamf1._report.section import amount_text, counted, left_out, score_text, without_nan
 from streamf1._report.segments import TIME
-from streamf1._scores.differences import NO_COMPARISON, Comparison, holm
 from streamf1._text import label_text
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from streamf1._format import MAGIC
+from streamf1._core.saved import MAGIC
 
 
 class Content(NamedTuple):

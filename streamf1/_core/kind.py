@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
-from streamf1._format import SavedTally, damaged
+from streamf1._core.saved import SavedTally, damaged
 from streamf1._inputs.batch import Batch
 from streamf1._lock import lazy
 from streamf1._report import Report

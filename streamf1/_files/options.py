@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated, NamedTuple, TypeAlias, get_args
 
-from streamf1._inputs.schemes import SCHEMES
+from streamf1._spans.schemes import SCHEMES
 from streamf1._text import quote
 from streamf1._types import Label
 from streamf1._wording import flag as flag

@@ -1,22 +1,12 @@
-"""The compiled loops: arrays in, counts out. This package alone imports numba.
+"""The compiled loops that features share: arrays in, counts out. A feature's own are in its `kernels.py`."""
 
-Each module loads when it is first used, because numba takes most of a second to import.
-"""
-
-import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
-from streamf1._lock import COMPILE_LOCK
+from streamf1._lock import on_first_use
 
-__all__ = ["bins", "copying", "counters", "hashing", "indicators", "scores", "spans", "strings", "threads"]
+__all__ = ["copying", "counters", "hashing", "scores", "strings", "threads"]
 
 if TYPE_CHECKING:
-    from streamf1._kernels import bins, copying, counters, hashing, indicators, scores, spans, strings, threads
+    from streamf1._kernels import copying, counters, hashing, scores, strings, threads
 
-
-def __getattr__(name: str) -> ModuleType:
-    if name not in __all__:
-        raise AttributeError(name)
-    with COMPILE_LOCK:  # A child forked in mid-import would wait for ever for the import to end.
-        return importlib.import_module(f"{__name__}.{name}")
+__getattr__ = on_first_use(__name__, __all__)

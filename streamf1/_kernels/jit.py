@@ -23,7 +23,9 @@ from streamf1._lock import ATOMIC_LOCK, COMPILE_LOCK
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KEPT: list[Any] = []  # Compiled code lives only as long as its dispatcher.
-_SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_PACKAGE = Path(__file__).parent.parent
+_FILES = sorted([*_PACKAGE.glob("_kernels/*.py"), *_PACKAGE.glob("*/kernels.py"), *_PACKAGE.glob("*/tags.py")])
+_SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

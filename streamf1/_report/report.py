@@ -15,7 +15,7 @@ from streamf1._text import label_text
 from streamf1._types import Array, Label
 
 if TYPE_CHECKING:
-    from streamf1._scores.histograms import Histograms
+    from streamf1._thresholds.histograms import Histograms
 
 Confusion: TypeAlias = tuple[Label, Label, float]
 

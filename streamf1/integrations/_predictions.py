@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamf1 import ConfusionAccumulator, MultilabelAccumulator, PairedAccumulator, SetAccumulator
-from streamf1._core.mergeable import Mergeable
+from streamf1._base.mergeable import Mergeable
 from streamf1._inputs.arrays import same_shape
 from streamf1._inputs.floats import read_thresholds
 from streamf1._inputs.predictions import Rule

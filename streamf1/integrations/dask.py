@@ -8,7 +8,7 @@ import numpy as np
 
 import streamf1
 from streamf1 import Accumulator, ConfusionAccumulator, PairedAccumulator
-from streamf1._core.mergeable import Mergeable
+from streamf1._base.mergeable import Mergeable
 from streamf1._extras import require
 from streamf1._warnings import collected, warn
 from streamf1.integrations._into import checked_into

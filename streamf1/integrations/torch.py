@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import streamf1
-from streamf1._core.mergeable import Inner, Mergeable
+from streamf1._base.mergeable import Inner, Mergeable
 from streamf1._extras import require
 from streamf1._inputs.settings import whole_number
 from streamf1._types import INT64_MAX, Array

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 import streamf1
-from streamf1._scores.differences import holm
+from streamf1._intervals.differences import holm
 
 MODELS, CLASSES = ["old", "new", "llm"], ["bill", "bug", "login"]
 ALL = "compare tickets.csv --pred old --pred new --pred llm --labels-from-truth"

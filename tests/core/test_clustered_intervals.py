@@ -17,8 +17,8 @@ from streamf1 import (
     ThresholdAccumulator,
     from_bytes,
 )
-from streamf1._accumulators import buckets
-from streamf1._scores.jackknife import Jackknife
+from streamf1._intervals.jackknife import Jackknife
+from streamf1._wrappers import buckets
 from tests.core.test_paired import good_and_poor
 
 

@@ -50,7 +50,7 @@ def test_saved_files_of_every_version_keep_their_counts(file):
 
 
 def test_every_kind_has_a_saved_file_in_the_current_version():
-    saved = {file.stem for file in (SAVED / f"v{streamf1._format.VERSION}").glob("*.sf1")}
+    saved = {file.stem for file in (SAVED / f"v{streamf1._core.saved.VERSION}").glob("*.sf1")}
     assert saved >= {*KINDS, *(f"{name}-weighted" for name, kind in KINDS.items() if kind.weighs)}
 
 

@@ -9,9 +9,9 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from streamf1 import ConfusionAccumulator, Interval
+from streamf1._intervals.distributions import t_critical_value, t_tails
+from streamf1._intervals.influence import F1, PRECISION, RECALL, Influence, ModelCells
 from streamf1._scores.counts import ClassCounts
-from streamf1._scores.distributions import t_critical_value, t_tails
-from streamf1._scores.influence import F1, PRECISION, RECALL, Influence, ModelCells
 
 AVERAGES = ["binary", "micro", "macro", "weighted"]
 METHODS = ["auto", "delta"]

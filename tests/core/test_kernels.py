@@ -17,7 +17,9 @@ import pytest
 from streamf1 import ThresholdAccumulator
 from streamf1._inputs.arrays import widen
 from streamf1._inputs.floats import read_scores, rounded
-from streamf1._kernels import bins, copying, counters, hashing, indicators, scores, strings, threads
+from streamf1._kernels import copying, counters, hashing, scores, strings, threads
+from streamf1._multilabel import kernels as indicators
+from streamf1._thresholds import kernels as bins
 from tests.core.fences import Fence
 
 LENGTHS = [*range(1, 35), 63, 64, 65, 127, 128, 129, 130, 191, 192, 193, 511, 512, 513, 8191, 8192, 8193]

@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from streamf1._report.figures import classes, curves, groups
+from streamf1._report.figures import classes, groups
 from streamf1._report.figures.canvas import Canvas
+from streamf1._thresholds import figures as curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

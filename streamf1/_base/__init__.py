@@ -1,0 +1,1 @@
+"""The public base classes, and the methods that several accumulators share."""

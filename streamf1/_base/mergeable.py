@@ -1,0 +1,135 @@
+"""The base of the accumulators that merge, and what their kind's scores give them: `compute` and the report."""
+
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+from streamf1._base.accumulator import Accumulator
+from streamf1._core.kind import Kind
+from streamf1._core.store import Store
+from streamf1._report import Report
+from streamf1._scores.classes import Classes
+from streamf1._scores.table import Scope
+from streamf1._state.tables import Cells
+from streamf1._state.tally import Tally
+from streamf1._text import quote
+from streamf1._types import ArrayLike, Label
+
+
+class Mergeable(Accumulator):
+    """An accumulator whose counts add up in any order, and which has the scores of its kind."""
+
+    _store: Store
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind, self._store = kind, Store(kind.empty)
+
+    def merge(self, *others: Self) -> Self:
+        """Add the counts of accumulators with the same settings, and return this one.
+
+        Labels align by value. The others stay unchanged.
+        """
+        for other in others:
+            self._check_alike(other, "merge")
+        self._store.add(*[other._store.read() for other in others])
+        return self
+
+    def __add__(self, other: Self) -> Self:
+        if not isinstance(other, Accumulator):
+            return NotImplemented
+        return self.copy().merge(other)
+
+    def __radd__(self, other: int) -> Self:
+        """Let `sum(shards)` work, which starts from 0."""
+        return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def score(self, name: str, *, labels: ArrayLike = None, pos_label: Label | None = None) -> float:
+        """One score by its name: a key of `compute()`, or any other average of it, such as "recall_weighted"."""
+        return self._kind.score(self._totals(), name, Scope(labels, pos_label))
+
+    def compute(
+        self, *, pos_label: Label | None = None, classwise: bool = False, labels: ArrayLike = None
+    ) -> dict[str, float]:
+        """The usual scores as one flat dict, for loggers.
+
+        Parameters
+        ----------
+        pos_label : int or str, optional
+            Adds `f1_binary`, `precision_binary` and `recall_binary`.
+        classwise : bool
+            Adds `f1/<label>` for each class.
+        labels : sequence, optional
+            The classes that the averages run over.
+        """
+        return self._kind.compute(self._store.read(), Scope(labels, pos_label), classwise)
+
+    def report(
+        self,
+        *,
+        pos_label: Label | None = None,
+        labels: ArrayLike = None,
+        names: Mapping[Any, str] | None = None,
+        level: float | None = None,
+        **options: Any,
+    ) -> Report:
+        """The scores, by class where there are classes, and what looks wrong. It prints as tables.
+
+        Parameters
+        ----------
+        pos_label : int or str, optional
+            The class of the binary scores.
+        labels : sequence, optional
+            The classes that count. A prediction of any other is only a miss.
+        names : mapping, optional
+            Display names for the labels, such as a model's `id2label`.
+        level : float, optional
+            Adds confidence intervals at this level, such as 0.95.
+        precision, recall, costs : optional
+            For thresholds only: adds the point that `threshold_for` chooses.
+        """
+        if not isinstance(names, Mapping | None):
+            raise TypeError(f"names is {quote(names)}. Pass a mapping from labels to names: dict(enumerate(names)).")
+        tally, kind = self._store.read(), self._kind.for_report(options)
+        shown = None if names is None else {str(label): str(name) for label, name in names.items()}
+        return kind.report_with_intervals(tally, kind.checked_scope(tally, Scope(labels, pos_label, shown, level)))
+
+    def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
+        """A new accumulator in which discovered labels and groups have other names.
+
+        Groups that are given one name add up. So do labels, where there is a confusion matrix; otherwise it raises.
+        """
+        tally, new_names, tables = self._store.read(), {"labels": labels, "groups": groups or {}}, []
+        if not self._kind.keeps_pairs() and isinstance(totals := self._kind.totals(tally), Classes):
+            seen = totals.seen.labels
+            if not totals.declared and len({labels.get(label, label) for label in seen}) < len(seen):
+                raise ValueError(
+                    "labels gives two labels one name, but these counts do not say which label was taken for which, "
+                    "so the scores would be wrong. Join the labels before they are counted."
+                )
+        for table, axes in zip(tally.tables, self._kind.axes(), strict=True):
+            cells = table.cells()
+            columns = (
+                column if axis.allowed else column.renamed(new_names[axis.role])
+                for column, axis in zip(cells.columns, axes, strict=False)
+            )
+            tables.append(Cells(tuple(columns), cells.counts))
+        twin = self._of_kind(self._kind.renamed(labels))
+        twin._store.add(twin._kind.tally(tables, tally.rows, tally.width))
+        return twin
+
+    def _totals(self) -> Any:
+        return self._kind.totals(self._store.read())
+
+    def _with_counts(self, *tallies: Tally) -> Self:
+        """A new accumulator like this one, of these counts alone."""
+        twin = self._with_store(Store(self._kind.empty))
+        twin._store.add(*tallies)
+        return twin
+
+    def _of_kind(self, kind: Kind) -> Self:
+        """A new, empty accumulator like this one, with other settings."""
+        twin = self._with_counts()
+        twin._kind = kind
+        return twin
+
+
+Inner = TypeVar("Inner", bound=Mergeable)

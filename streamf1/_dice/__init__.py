@@ -1,0 +1,1 @@
+"""Dice and IoU of segmented images, case by case."""

@@ -1,0 +1,1 @@
+"""Confidence intervals, and tests of the difference between two models."""

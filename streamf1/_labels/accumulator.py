@@ -1,0 +1,479 @@
+"""ConfusionAccumulator: one true and one predicted label a row."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from streamf1 import _kernels
+from streamf1._base import methods
+from streamf1._base.mergeable import Mergeable
+from streamf1._core.kind import ANY_INTEGER, ANY_SCORE, Axis, Bounds, Kind, Update, counts_rows, index_axis
+from streamf1._inputs.batch import Batch, Extras
+from streamf1._inputs.frames import count_booleans, matrix_labels
+from streamf1._inputs.labels import read_count_matrix
+from streamf1._inputs.one_hot import find_indicators
+from streamf1._inputs.predictions import Rule, best_columns, predict
+from streamf1._inputs.settings import declaration, declared_labels, one_label, whole_number, why_undeclared
+from streamf1._intervals import independent
+from streamf1._intervals.differences import Comparison
+from streamf1._intervals.formulas import Interval
+from streamf1._intervals.independent import IntervalAverage
+from streamf1._limits import MAX_MATRIX_SIDE
+from streamf1._lock import lazy
+from streamf1._report import Confusion, Report
+from streamf1._scores.counts import divide
+from streamf1._scores.decisions import SingleLabel
+from streamf1._scores.table import BINARY_SCORES, Scope, Score, scores_of
+from streamf1._state.column import Column
+from streamf1._state.outcomes import DROPPED, FN, FP, TP, by_label, class_totals, outcomes_of
+from streamf1._state.tables import Cells, Grid, Table, exact_sum
+from streamf1._state.tally import Tally
+from streamf1._state.vocabulary import Vocabulary
+from streamf1._text import quote
+from streamf1._types import INT64_MAX, Array, ArrayLike, Label
+
+_SCORES = scores_of(SingleLabel)
+_WIDE = 32  # From so many classes, it is quicker to buffer each row's best column than all its scores.
+
+
+@dataclass(frozen=True, eq=False)
+class ConfusionKind(Kind):
+    """One table: (true, predicted), or without the matrix (label, outcome)."""
+
+    declared: Vocabulary | None
+    ignore: Label | None
+    matrix: bool = True
+
+    @classmethod
+    def of(cls, num_classes: int | None, labels: ArrayLike, ignore_index: Label | None, matrix: bool = True) -> Self:
+        declared = declared_labels("num_classes", num_classes, labels)
+        return cls(declared, None if ignore_index is None else one_label("ignore_index", ignore_index), matrix)
+
+    def settings(self) -> dict[str, Any]:
+        return {**declaration("num_classes", self.declared), "ignore_index": self.ignore, "matrix": self.matrix}
+
+    def axes(self) -> Sequence[Sequence[Axis]]:
+        label = Axis(self.declared, self.ignore)
+        return [(label, label) if self.matrix else (label, index_axis(DROPPED))]
+
+    def keeps_pairs(self) -> bool:
+        return self.matrix
+
+    def renamed(self, labels: Mapping[Any, Label]) -> Self:
+        return self if self.declared else dataclasses.replace(self, ignore=labels.get(self.ignore, self.ignore))
+
+    @lazy
+    def by_labels(self) -> Update:
+        return Update(self._count_labels, self.label_bounds, True, self._count_valid_labels, self.looks_like_indicators)
+
+    @lazy
+    def by_scores(self) -> Update:
+        return Update(self._count_scores, self._score_bounds, of_buffered=self._count_valid_scores)
+
+    @lazy
+    def by_best_columns(self) -> Update:
+        return Update(self._count_best_columns, self._best_column_bounds, itemwise=True)
+
+    @lazy
+    def by_counts(self) -> Update:
+        return Update(self._count_labels)
+
+    def _count_labels(self, extras: Extras, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike = None) -> Tally:
+        is_plain = counts is None and extras.weights is None and extras.mask is None and not extras.keys
+        if is_plain and self._scores_booleans and (matrix := count_booleans(y_true, y_pred)) is not None:
+            return self._tally_of(Grid((0, 0), matrix), len(y_true))
+        batch = Batch.of_labels(extras, {"y_true": y_true, "y_pred": y_pred}, self.ignore, counts)
+        batch.check_for_indicators(self.declared)
+        return self._count(batch, self.declared)
+
+    def _count_valid_labels(self, true: Array, pred: Array) -> Tally:
+        """Count buffered labels, which are checked already. It speeds up loops that read after every batch."""
+        if self.declared is None:
+            span: range | None = range(max(true.item(true.argmax()), pred.item(pred.argmax()), 0) + 1)
+        else:
+            span = self.declared.span
+        ignore = self.ignore if isinstance(self.ignore, int) else None
+        pairs = _kernels.counters.count_rows((true, pred), None, None, ignore, 0, (span, span))
+        return self._tally_of(pairs, len(true) if ignore is None else int(pairs.counts.sum()))
+
+    def _count_valid_scores(self, true: Array, scores: Array, *rule: Any) -> Tally:
+        """As `_count_valid_labels`, for buffered scores."""
+        if (best := best_columns(true, scores, Rule(*rule), self.declared)) is None:
+            return self._count_scores(Extras(), true, scores, *rule)
+        return self._count_valid_labels(true, self.declared.at(best).codes if self.declared else best)
+
+    def _tally_of(self, pairs: Table, rows: int) -> Tally:
+        return self.tally((pairs if self.matrix else outcomes_of(pairs),), rows)
+
+    @lazy
+    def _scores_booleans(self) -> bool:
+        """Whether both 0 and 1 are valid labels, and neither is ignored."""
+        return self.ignore not in (0, 1) and (self.declared is None or (0 in self.declared and 1 in self.declared))
+
+    def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, *rule: Any) -> Tally:
+        return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore))
+
+    def _count_best_columns(self, extras: Extras, y_true: ArrayLike, best: Array, columns: int) -> Tally:
+        batch = Batch.of_labels(extras, {"y_true": y_true}, self.ignore)
+        classes = self.declared or Vocabulary(range(columns))
+        batch.columns["y_score"] = classes.at(best.ravel())
+        return self._count(batch, classes)
+
+    def _count(self, batch: Batch, allowed: Vocabulary | None) -> Tally:
+        pairs = self.joint_table(batch, allowed)
+        return self.batch_tally(batch, [pairs if self.matrix else outcomes_of(pairs)])
+
+    def joint_table(self, batch: Batch, allowed: Vocabulary | None) -> Table:
+        """The table of a batch's columns. It counts first, and then checks the few labels that turned up."""
+        columns = list(batch.columns.values())
+        table = batch.table(columns, allowed.span if allowed else None)
+        if allowed is not None and not allowed.covers(table, len(columns), self.ignore):
+            why = why_undeclared("num_classes", allowed) if self.declared else _why_no_column(allowed)
+            batch.refuse_unknown(allowed, self.ignore, why)
+        return table
+
+    def label_bounds(self, *arrays: Array) -> list[Bounds] | None:
+        """The integers that are valid as any label, if the classes are a run of integers or are discovered."""
+        if self.declared is None:
+            return [ANY_INTEGER] * len(arrays)
+        span = self.declared.span
+        return [Bounds(span[0], span[-1], self.ignore)] * len(arrays) if span else None
+
+    def looks_like_indicators(self, *sides: Array) -> bool:
+        return find_indicators(sides, self.declared and len(self.declared)) is not None
+
+    def _score_bounds(self, y_true: Array, y_score: Array, *rule: Any) -> list[Bounds] | None:
+        threshold, class_axis, _ = rule
+        span = self.declared.span if self.declared else range(y_score.shape[-1] if threshold is None else 2)
+        if not span or y_true.ndim != 1 or class_axis not in (None, 1, -1) or (y_score.ndim == 1 and class_axis):
+            return None
+        return [Bounds(span[0], span[-1], self.ignore), ANY_SCORE]
+
+    def _best_column_bounds(self, y_true: Array, best: Array, columns: int) -> list[Bounds] | None:
+        span = self.declared.span if self.declared else range(columns)
+        return [Bounds(span[0], span[-1], self.ignore), Bounds(0, columns - 1)] if span else None
+
+    def totals(self, tally: Tally) -> SingleLabel:
+        seen, outcomes = class_totals(tally.tables[0]) if self.matrix else by_label(tally.tables[0])
+        return SingleLabel(seen, outcomes, tally.rows, self.declared, self.ignore)
+
+    def scores(self) -> Mapping[str, Score]:
+        return _SCORES
+
+    def computed(self) -> Sequence[str]:
+        f1 = "f1_micro", "f1_macro", "f1_weighted"
+        return *f1, *BINARY_SCORES, "precision_macro", "recall_macro", "accuracy", "mcc"
+
+    def reported(self) -> Sequence[str]:
+        f1 = "f1_micro", "f1_macro", "f1_weighted", "f1_macro_harmonic", "f1_binary"
+        return "accuracy", *f1, "balanced_accuracy", "mcc", "kappa"
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        if not self.matrix:
+            return super().report(tally, scope)
+        cells = self.cells(tally, "report")
+        return dataclasses.replace(super().report(tally, scope), confusions=_largest_mistakes(cells, 10), cells=cells)
+
+    def outcomes(self, tally: Tally) -> Table:
+        return outcomes_of(tally.tables[0]) if self.matrix else tally.tables[0]
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
+        return independent.reported_intervals(self, tally, scope, level)
+
+    def cells(self, tally: Tally, call: str) -> Cells:
+        """The matrix's cells that are not zero. `call` names who needs them, for the error."""
+        if not self.matrix:
+            raise ValueError(f"{call} needs the matrix's cells, and matrix=False keeps only per-class totals.")
+        return tally.tables[0].cells() if tally.rows else Cells.of([Column.of([])] * 2)
+
+    def is_valid(self, tally: Tally) -> bool:
+        (table,) = tally.tables
+        if tally.width is not None or not table.counts.size:
+            return False
+        if self.matrix:
+            return counts_rows(table, tally.rows) and not table.used(0).equals(self.ignore).any()
+        seen, totals = by_label(table)
+        if totals[[TP, FN]][:, seen.column.equals(self.ignore)].any():
+            return False
+        if totals.dtype.kind == "f":
+            return bool(totals[[TP, FN]].any() and np.isclose(totals[FP].sum(), totals[FN].sum(), 1e-6, 0))
+        hits, alarms, misses = map(exact_sum, totals[:DROPPED])
+        return alarms == misses and hits + misses == tally.rows
+
+
+class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
+    """Counts true against predicted labels batch by batch, merges across shards, and gives every F1.
+
+    Parameters
+    ----------
+    num_classes : int, optional
+        Declares the labels 0 to `num_classes - 1`; any other then raises.
+    labels : sequence of int or str, optional
+        Declares these labels, in this order. With neither, labels are discovered and kept sorted.
+    ignore_index : int or str, optional
+        Rows with this true label are dropped. A kept row that predicts it is a miss.
+    matrix : bool
+        If false, only per-class totals are kept, and calls that need the matrix's cells raise.
+
+    Examples
+    --------
+    >>> acc = ConfusionAccumulator()
+    >>> acc.update([0, 0, 1], [0, 1, 1]).merge(ConfusionAccumulator().update([2], [2]))
+    <ConfusionAccumulator(), n_samples=4>
+    >>> acc.f1("micro"), acc.labels
+    (0.75, (0, 1, 2))
+    """
+
+    _kind: ConfusionKind
+
+    labels = property(methods.labels)
+    f1, fbeta, precision, recall = methods.f1, methods.fbeta, methods.precision, methods.recall
+    specificity, jaccard, one_vs_rest = methods.specificity, methods.jaccard, methods.one_vs_rest
+    accuracy, balanced_accuracy, mcc, kappa = methods.accuracy, methods.balanced_accuracy, methods.mcc, methods.kappa
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        *,
+        labels: ArrayLike = None,
+        ignore_index: Label | None = None,
+        matrix: bool = True,
+    ) -> None:
+        if not isinstance(matrix, bool | np.bool_):
+            raise TypeError(f"matrix is {quote(matrix)}, but must be True or False. For counts, use from_matrix.")
+        super().__init__(ConfusionKind.of(num_classes, labels, ignore_index, bool(matrix)))
+
+    @classmethod
+    def from_matrix(cls, matrix: ArrayLike, *, labels: ArrayLike = None) -> Self:
+        """An accumulator that holds a square matrix of counts, whose rows are true and columns predicted.
+
+        A pandas table, such as `crosstab` makes, brings its own labels.
+        """
+        counts, labels = read_count_matrix(matrix), matrix_labels(matrix, labels)
+        if labels is not None and len(labels) != len(counts):
+            raise ValueError(f"labels has {len(labels)} items, but matrix has {len(counts)} rows. Pass one a row.")
+        accumulator = cls(len(counts), labels=labels)
+        classes = accumulator._kind.declared or Vocabulary(range(len(counts)))
+        true, pred = (classes.at(positions).values() for positions in np.nonzero(counts))
+        return accumulator.add_counts(true, pred, counts[counts != 0])
+
+    def update(
+        self, y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None
+    ) -> Self:
+        """Count a batch of labels, and return this accumulator. If it raises, nothing has changed.
+
+        Parameters
+        ----------
+        y_true, y_pred : array-like of int or str
+            Of one shape, any shape; each item is a sample.
+        sample_weight : array-like, optional
+            Finite and not negative. A row of weight 0 is absent.
+        mask : array-like of bool, optional
+            True for the rows to keep. The others are not validated.
+        """
+        self._store.update(self._kind.by_labels, (y_true, y_pred), sample_weight, mask)
+        return self
+
+    def update_scores(
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        threshold: float | None = None,
+        class_axis: int | None = None,
+        top_k: int = 1,
+        sample_weight: ArrayLike = None,
+        mask: ArrayLike = None,
+    ) -> Self:
+        """Count a batch of logits or probabilities, and return this accumulator. Shapes alone decide how.
+
+        Parameters
+        ----------
+        y_true : array-like of int or str
+        y_score : array-like of float
+            With one more axis than `y_true`, the best class is predicted (the first, on ties); column `j`
+            is `labels[j]`, or else `j`. With the same shape, it scores the second declared label, or else 1.
+        threshold : float, optional
+            Required for one score a row: positive means `score >= threshold`. Logits use 0.
+        class_axis : int, optional
+            Required above two dimensions.
+        top_k : int
+            The true class counts as predicted if it is among the best `top_k`.
+        sample_weight, mask : array-like, optional
+            As in `update`.
+        """
+        kind, rule = self._kind, (threshold, class_axis, top_k)
+        shape: tuple[int, ...] = getattr(y_score, "shape", ())
+        is_wide = len(shape) > 1 and shape[-1] >= _WIDE
+        if is_wide and (best := best_columns(y_true, y_score, Rule(*rule), kind.declared)) is not None:
+            self._store.update(kind.by_best_columns, (y_true, best), sample_weight, mask, (shape[-1],))
+        else:
+            self._store.update(kind.by_scores, (y_true, y_score), sample_weight, mask, rule)
+        return self
+
+    def add_counts(
+        self, y_true: ArrayLike, y_pred: ArrayLike, counts: ArrayLike, *, sample_weight: ArrayLike = None
+    ) -> Self:
+        """Add rows that are already grouped, as from GROUP BY: each pair stands for `counts` rows.
+
+        `sample_weight` is the total weight of each pair's rows, as from SUM.
+        """
+        if counts is None:
+            raise TypeError("counts is None. Pass the number of rows for each pair, or use update.")
+        self._store.update(self._kind.by_counts, (y_true, y_pred, counts), sample_weight)
+        return self
+
+    def confusion_matrix(self, normalize: Literal["true", "pred", "all"] | None = None) -> Array:
+        """A new K by K array in the order of `labels`, whose rows are true and columns predicted.
+
+        `normalize` divides by the rows of each true class ("true"), each predicted class ("pred") or all ("all").
+        """
+        if normalize not in (None, "true", "pred", "all"):
+            raise ValueError(f'normalize is {quote(normalize)}, but it must be "true", "pred", "all" or None.')
+        tally = self._store.read()
+        cells, classes = self._kind.cells(tally, "confusion_matrix"), self._kind.totals(tally).vocabulary
+        if len(classes) > MAX_MATRIX_SIDE:
+            raise ValueError(
+                f"A dense matrix of {len(classes):,} classes is past the limit of {MAX_MATRIX_SIDE:,}. "
+                "Use confusion_pairs or top_confusions."
+            )
+        true, pred = map(classes.find, cells.columns)
+        matrix = np.zeros((len(classes), len(classes)), cells.counts.dtype)
+        matrix[true[pred >= 0], pred[pred >= 0]] = cells.counts[pred >= 0]
+        if normalize is None:
+            return matrix
+        # A row that predicted an undeclared `ignore_index` is in no cell, but is still one of its class.
+        support = np.bincount(true, cells.counts, len(classes))[:, None]
+        sums = {"true": support, "pred": matrix.sum(0), "all": support.sum(keepdims=True)}
+        return divide(matrix, sums[normalize], 0.0)
+
+    def confusion_pairs(self) -> tuple[Array, Array, Array]:
+        """The cells that are not zero, as three new arrays: true label, predicted label and count."""
+        cells = self._kind.cells(self._store.read(), "confusion_pairs")
+        true, pred = (c.codes.astype(np.int64) if c.names is None else c.values() for c in cells.columns)
+        return true, pred, cells.counts.copy()
+
+    def top_confusions(self, n: int = 10) -> list[Confusion]:
+        """The `n` largest mistakes as `(true, predicted, count)`, largest first."""
+        cells = self._kind.cells(self._store.read(), "top_confusions")
+        return _largest_mistakes(cells, whole_number("n", n, 0, INT64_MAX))
+
+    def interval(
+        self, name: str, *, level: float = 0.95, labels: ArrayLike = None, pos_label: Label | None = None
+    ) -> Interval:
+        """A score with a confidence interval, for rows that are independent draws from one source.
+
+        Parameters
+        ----------
+        name : str
+            "accuracy", "balanced_accuracy", or F1, precision or recall with an average, as in "recall_macro".
+        level : float
+            How often such an interval should hold the score of the source.
+        labels, pos_label : optional
+            As in `score`.
+
+        Returns
+        -------
+        Interval
+            `(estimate, low, high)`, all NaN if no rows are counted.
+
+        Raises
+        ------
+        ValueError
+            For weighted counts and other scores. `ClusteredAccumulator` serves those.
+
+        Examples
+        --------
+        >>> acc = ConfusionAccumulator.from_matrix([[86, 4], [6, 4]])
+        >>> [round(x, 3) for x in acc.interval("recall_binary")]
+        [0.4, 0.168, 0.687]
+        """
+        name, scope = independent.full_name(name), Scope(labels, pos_label)
+        return independent.interval(self._kind, self._store.read(), name, scope, level)
+
+    def compare_unpaired(
+        self,
+        other: "ConfusionAccumulator",
+        name: str,
+        *,
+        level: float = 0.95,
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+    ) -> Comparison:
+        """The score of `other` minus this one's, where the two have counted different rows.
+
+        The other arguments are those of `interval`. For two models on the same rows, `PairedAccumulator`
+        finds much smaller differences.
+
+        Examples
+        --------
+        >>> last_week = ConfusionAccumulator.from_matrix([[450, 50], [50, 450]])
+        >>> this_week = ConfusionAccumulator.from_matrix([[430, 70], [70, 430]])
+        >>> [round(x, 3) for x in last_week.compare_unpaired(this_week, "accuracy")]
+        [-0.04, -0.069, -0.012, 0.006]
+        """
+        if not isinstance(other, ConfusionAccumulator):
+            raise TypeError(f"other is {quote(other)}, but compare_unpaired needs another ConfusionAccumulator.")
+        sides = [(side._kind, side._store.read()) for side in (self, other)]
+        return independent.compare_unpaired(sides, independent.full_name(name), Scope(labels, pos_label), level)
+
+    def f1_interval(
+        self,
+        average: IntervalAverage,
+        *,
+        level: float = 0.95,
+        method: Literal["auto", "delta"] = "auto",
+        labels: ArrayLike = None,
+        pos_label: Label | None = None,
+        seed: int = 0,
+    ) -> Interval:
+        """`interval` for the F1 of an average, with a choice of method.
+
+        Parameters
+        ----------
+        average : {"binary", "micro", "macro", "weighted"}
+        level : float
+            How often such an interval should hold the F1 of the source.
+        method : {"auto", "delta"}
+            "auto" holds its level on small, imbalanced samples. "delta" is the large-sample method of
+            Takahashi et al. (2022).
+        labels, pos_label : optional
+            As in `f1`.
+        seed : int
+            Neither method draws random numbers, so every seed gives the same result.
+
+        Returns
+        -------
+        Interval
+            `(estimate, low, high)`, all NaN if no rows are counted. `estimate` is what `f1` gives.
+
+        Raises
+        ------
+        ValueError
+            If the counts are weighted, or the interval needs cells that `matrix=False` does not keep.
+
+        Examples
+        --------
+        >>> acc = ConfusionAccumulator.from_matrix([[2, 5, 0], [2, 70, 2], [2, 2, 15]])
+        >>> [round(x, 3) for x in acc.f1_interval("macro", method="delta")]
+        [0.689, 0.562, 0.817]
+        """
+        scope = Scope(labels, pos_label)
+        return independent.f1_interval(self._kind, self._store.read(), average, scope, level, method, seed)
+
+
+def _why_no_column(classes: Vocabulary) -> str:
+    return (
+        f", but y_score scores the classes {classes}. Declare the classes of its columns with labels=[...], "
+        "negative first if there is a threshold; or, if this marks padding, set ignore_index."
+    )
+
+
+def _largest_mistakes(cells: Cells, n: int) -> list[Confusion]:
+    true, pred = cells.columns
+    mistakes = np.flatnonzero(true.values() != pred.values())
+    top = cells.take(mistakes[np.argsort(-cells.counts[mistakes], kind="stable")[:n]])
+    return list(zip(*(column.values().tolist() for column in top.columns), top.counts.tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""F1 of open-ended items and of free-text answers."""
