@@ -1,6 +1,7 @@
 """Exact, mergeable F1 scores on streams."""
 
-from streamf1 import _startup  # noqa: F401
+from streamf1 import _startup  # noqa: F401, I001  It must come first.
+from streamf1 import _moved  # noqa: F401
 from streamf1._base.accumulator import Accumulator, from_bytes, load
 from streamf1._dice.accumulator import DiceAccumulator
 from streamf1._files import score_files
@@ -46,3 +47,7 @@ __all__ = [
     "load",
     "score_files",
 ]
+
+for _name in __all__:
+    if callable(_public := globals()[_name]):
+        _public.__module__ = __name__  # Pickles then name the public path, which outlives any move of a file.

@@ -13,9 +13,6 @@ class InputWarning(UserWarning):
     """The input is valid, but was probably meant otherwise. The warning changes no result."""
 
 
-InputWarning.__module__ = "streamf1"
-
-
 def warn(message: str) -> None:
     """Issue an `InputWarning` that points at the user's line, however many of our own calls lie between."""
     if (messages := _collected.get()) is not None:

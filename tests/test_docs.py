@@ -1,5 +1,6 @@
 """Every block of code in the manual runs, and prints what the page shows."""
 
+import doctest
 import os
 import re
 import shutil
@@ -84,6 +85,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_examples_in_public_docstrings():
+    """pytest's own search passes over these, because their module is given as `streamf1`."""
+    finder, runner = doctest.DocTestFinder(), doctest.DocTestRunner()
+    for public in filter(callable, (getattr(streamf1, name) for name in streamf1.__all__)):
+        for test in finder.find(public, module=False, globs=dict(vars(streamf1))):
+            runner.run(test)
+    assert runner.tries > 20
+    assert runner.failures == 0
 
 
 def test_every_public_name_is_in_the_manual():

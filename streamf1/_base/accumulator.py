@@ -202,9 +202,6 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
     return accumulator
 
 
-from_bytes.__module__ = "streamf1"  # Pickles name this function, and must outlive any move of this file.
-
-
 def load(path: str | os.PathLike[str]) -> Any:
     """The accumulator that `save` wrote to this file.
 
