@@ -42,7 +42,7 @@ class Call(NamedTuple):
     keys: Keys
 
 
-class _Slot(NamedTuple):
+class Argument(NamedTuple):
     """How one argument is given, and how it is kept."""
 
     dtype: np.dtype[Any]
@@ -55,17 +55,17 @@ class _Slot(NamedTuple):
         return math.prod(self.row_shape) * self.kept_as.itemsize
 
 
-class Form(NamedTuple):
+class Signature(NamedTuple):
     """What the batches in one buffer have in common."""
 
     update: Update
     options: tuple[Any, ...]
     absent: tuple[bool, bool]  # Whether weights and mask are left out.
     keys: tuple[Any, ...]
-    slots: tuple[_Slot, ...]
+    slots: tuple[Argument, ...]
     flattened_axes: int  # How many axes the arrays have before they are flattened; 0 if they are not.
 
-    def is_same(self, other: "Form") -> bool:
+    def is_same(self, other: "Signature") -> bool:
         return self == other and self.has_options(other.options)
 
     def has_options(self, options: tuple[Any, ...]) -> bool:
@@ -78,7 +78,7 @@ class Form(NamedTuple):
         return min(MAX_ROWS, MAX_BYTES // sum(slot.row_bytes for slot in self.slots))
 
 
-def form_of(call: Call) -> tuple[Form, int] | None:
+def form_of(call: Call) -> tuple[Signature, int] | None:
     """The form and the rows of a batch that was just counted, if batches like it can be buffered."""
     update, own = call.update, len(call.arrays)
     if update.bounds is None or not all(option is None or np.isscalar(option) for option in call.options):
@@ -95,14 +95,14 @@ def form_of(call: Call) -> tuple[Form, int] | None:
     slots = tuple(filter(None, map(_slot, arrays, bounds)))
     if len(slots) < len(arrays):
         return None
-    form = Form(update, call.options, absent, tuple(key for key, _ in call.keys), slots, flattened_axes)
+    form = Signature(update, call.options, absent, tuple(key for key, _ in call.keys), slots, flattened_axes)
     return (form, len(arrays[0])) if MIN_BATCHES * len(arrays[0]) <= form.max_rows else None
 
 
 class Buffer:
     """Room for some rows of one form. Rows are only ever added, so they can be read while others arrive."""
 
-    def __init__(self, form: Form, room: int) -> None:
+    def __init__(self, form: Signature, room: int) -> None:
         self.form, self.room, copying = form, room, _kernels.copying
         starts = [0, *accumulate(-(-room * slot.row_bytes // 64) * 64 for slot in form.slots)]
         self._block = np.empty(starts[-1], np.uint8)
@@ -213,7 +213,7 @@ def _one_shape(arrays: list[Array]) -> bool:
     return len({array.shape for array in arrays}) == 1
 
 
-def _slot(array: Array, bounds: Bounds) -> _Slot | None:
+def _slot(array: Array, bounds: Bounds) -> Argument | None:
     """How to keep an array, or None if the kernel cannot check it. Small whole numbers are kept as int8."""
     dtype, (low, high, also, whole) = array.dtype, bounds
     if array.ndim not in (1, 2) or not array.size or not (dtype in KERNEL_INTEGERS or dtype in _FLOATS):
@@ -226,4 +226,4 @@ def _slot(array: Array, bounds: Bounds) -> _Slot | None:
     narrow = whole and min(low, also) >= -128 and max(high, also) <= 127
     if low > high or (whole and dtype.kind == "f" and not narrow):
         return None
-    return _Slot(dtype, array.shape[1:], np.dtype(np.int8) if narrow else dtype, (low, high, also))
+    return Argument(dtype, array.shape[1:], np.dtype(np.int8) if narrow else dtype, (low, high, also))

@@ -174,18 +174,18 @@ class Kind(ABC):
 
     def tally(self, tables: Sequence[Table], rows: int, width: int | None = None) -> Tally:
         """These tables as a tally, which notes whether discovered labels are strings or numbers."""
-        facts: Mapping[str, str | int] = {} if width is None or not rows else {"width": width, "labels": "numbers"}
+        schema: Mapping[str, str | int] = {} if width is None or not rows else {"width": width, "labels": "numbers"}
         for at, axis, role in self._open_axes if rows else ():
             if (table := tables[at]).counts.size:
-                facts = agree(facts, {role: "numbers" if isinstance(table, Grid) else table.columns[axis].kind})
-        return Tally(tuple(tables), rows, facts, self.ceiling(tables, rows))
+                schema = agree(schema, {role: "numbers" if isinstance(table, Grid) else table.columns[axis].kind})
+        return Tally(tuple(tables), rows, schema, self.ceiling(tables, rows))
 
     def batch_tally(self, batch: Batch, tables: Sequence[Table], width: int | None = None) -> Tally:
         """The tally of a batch's tables. Each wrapper adds a table of its own: the rows for each key."""
         tally = self.tally(tables, batch.count_kept(), width)
         if not (batch.keys and tally.rows):
             return tally
-        return tally._replace(tables=(*tables, *batch.key_tables()), facts={**tally.facts, **batch.key_facts()})
+        return tally._replace(tables=(*tables, *batch.key_tables()), schema={**tally.schema, **batch.key_schema()})
 
     def restored(self, saved: SavedTally) -> Tally:
         """A tally from a file, if this kind could have made it. Otherwise ValueError."""

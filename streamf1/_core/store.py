@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from streamf1._core.buffer import MAX_GROWTH, MAX_ROWS, MIN_BATCHES, Buffer, Call, Form, form_of
+from streamf1._core.buffer import MAX_GROWTH, MAX_ROWS, MIN_BATCHES, Buffer, Call, Signature, form_of
 from streamf1._core.kind import Update
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._lock import SWAP_LOCK
-from streamf1._state.tally import Facts, Pile, Tally
+from streamf1._state.tally import LazySum, Schema, Tally
 from streamf1._types import ArrayLike
 
 # From this many rows nothing is buffered, so that each batch is checked for overflow in its own call.
 NEAR_OVERFLOW = 2**62
 
 
-class Sink(ABC):
+class Updatable(ABC):
     """Where a public class sends its batches: to its store, or through a wrapper to the wrapper's."""
 
     @abstractmethod
@@ -33,7 +33,7 @@ class Sink(ABC):
         """Count a batch wholly, or raise and change nothing. `arrays` have an item for each row; `options` do not."""
 
 
-class Store(Sink):
+class Store(Updatable):
     """A pile of tallies, and a buffer of rows that are checked but not yet counted.
 
     Work is done outside the lock, on values that never change. The result is swapped in only if no other
@@ -41,7 +41,7 @@ class Store(Sink):
     """
 
     def __init__(self, empty: Tally) -> None:
-        self._empty, self._pile, self.warnings = empty, Pile.of(empty), WarningLog()
+        self._empty, self._sum, self.warnings = empty, LazySum.of(empty), WarningLog()
         self._buffer: Buffer | None = None
         self._counted = 0  # How many of the buffer's rows are on the pile already.
         self._is_stream = False  # Many accumulators get one batch only, and would never use a buffer.
@@ -71,22 +71,22 @@ class Store(Sink):
 
     def add(self, *tallies: Tally) -> None:
         """Add all the tallies, or raise and add none."""
-        if self._buffer and self._pile.rows + sum(tally.rows for tally in tallies) >= NEAR_OVERFLOW:
+        if self._buffer and self._sum.rows + sum(tally.rows for tally in tallies) >= NEAR_OVERFLOW:
             self._buffer.close()
             self._flush()
         with SWAP_LOCK:
-            self._pile = pile = reduce(Pile.plus, tallies, self._pile)
+            self._sum = pile = reduce(LazySum.plus, tallies, self._sum)
         if pile.is_due():
             self._settle(pile)
 
     def read(self) -> Tally:
         """All the counts, added up."""
         self._flush()
-        return self._settle(self._pile)
+        return self._settle(self._sum)
 
     def rows(self) -> int:
         self._flush()
-        return self._pile.rows
+        return self._sum.rows
 
     def tallies(self) -> list[Tally]:
         """The counts as they are saved."""
@@ -94,26 +94,26 @@ class Store(Sink):
 
     def replace(self, tallies: Sequence[Tally]) -> None:
         """Replace all the counts, in one step."""
-        pile = reduce(Pile.plus, tallies, Pile.of(self._empty))
+        pile = reduce(LazySum.plus, tallies, LazySum.of(self._empty))
         with SWAP_LOCK:
-            # A buffer outlives a reset unless its rows bring facts, such as numbers where strings may now come.
-            buffer = None if tallies or self._pile.facts else self._buffer
-            self._pile, self._buffer, self._counted = pile, buffer, buffer.filled if buffer else 0
+            # A buffer outlives a reset unless its rows bring schema, such as numbers where strings may now come.
+            buffer = None if tallies or self._sum.schema else self._buffer
+            self._sum, self._buffer, self._counted = pile, buffer, buffer.filled if buffer else 0
         self.warnings.forget_columns()
 
     def copy(self) -> "Store":
         """An independent store. Its pile is not added up first, so `sum` takes time linear in the shards."""
         self._flush()
         twin = Store(self._empty)
-        twin._pile, twin.warnings = self._pile, self.warnings.copy()
+        twin._sum, twin.warnings = self._sum, self.warnings.copy()
         return twin
 
-    def _settle(self, pile: Pile) -> Tally:
+    def _settle(self, pile: LazySum) -> Tally:
         if pile.waiting is None:
             return pile.total
         total = pile.added_up()
         with SWAP_LOCK:
-            self._pile = self._pile.with_total(pile, total)
+            self._sum = self._sum.with_total(pile, total)
         return total
 
     def _flush(self) -> None:
@@ -126,8 +126,8 @@ class Store(Sink):
             tally = buffer.count(start, stop)
             with SWAP_LOCK:
                 if self._buffer is buffer and self._counted == start:
-                    pile = self._pile.plus(tally)
-                    self._pile, self._counted = pile, stop
+                    pile = self._sum.plus(tally)
+                    self._sum, self._counted = pile, stop
                     break
         if pile.is_due():
             self._settle(pile)
@@ -138,24 +138,24 @@ class Store(Sink):
             return
         (form, rows), old = found, self._buffer
         if old is None or not (old.form.is_same(form) and old.has_room(rows)):
-            self._renew(old, form, 4 * MIN_BATCHES * rows, tally.facts)
+            self._renew(old, form, 4 * MIN_BATCHES * rows, tally.schema)
 
-    def _renew(self, old: Buffer | None, form: Form, room: int, facts: Facts) -> Buffer | None:
+    def _renew(self, old: Buffer | None, form: Signature, room: int, schema: Schema) -> Buffer | None:
         """Count the old buffer and put a new one in its place. It gives None if another thread was quicker.
 
-        `facts` are those of the batches to come, such as that their labels are numbers.
+        `schema` are those of the batches to come, such as that their labels are numbers.
         """
-        if self._pile.rows >= NEAR_OVERFLOW:
+        if self._sum.rows >= NEAR_OVERFLOW:
             return None
         if old is not None:
             old.close()
             self._flush()
         # Adding to a large total costs more, so more rows wait for it: about one for each of its cells.
-        most = min(max(form.max_rows, self._pile.total.size), MAX_GROWTH * form.max_rows)
+        most = min(max(form.max_rows, self._sum.total.size), MAX_GROWTH * form.max_rows)
         buffer = Buffer(form, min(room, most))
         with SWAP_LOCK:
             # Another thread may have reset the pile and counted strings, which buffered numbers could not join.
-            if self._buffer is not old or not facts.items() <= self._pile.facts.items():
+            if self._buffer is not old or not schema.items() <= self._sum.schema.items():
                 return None
             self._buffer, self._counted = buffer, 0
         return buffer

@@ -25,7 +25,7 @@ from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_WEIGHT
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Table, exact_sum, project
-from streamf1._state.tally import Facts, Sum, check_rows
+from streamf1._state.tally import Schema, Sum, check_rows
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
@@ -191,7 +191,7 @@ class Batch:
         table = self._row_table or self._group_by(self.keys, self.key_spans, None)
         return [table := project(table, *range(keys)) for keys in range(len(self.keys), 0, -1)]
 
-    def key_facts(self) -> Facts:
+    def key_schema(self) -> Schema:
         """Whether the ids that tables keep as they are, such as groups, are strings or numbers."""
         keyed = zip(self._extras.keys, self.keys, strict=True)
         return {key.name: column.kind for (key, _), column in keyed if key.span is None}

@@ -26,7 +26,7 @@ Hints: TypeAlias = Sequence[range | None]
 Windows: TypeAlias = tuple[range, ...]
 
 
-class Stretch(NamedTuple):
+class Rows(NamedTuple):
     """Some rows. One is dropped if `keep` is false, its weight is 0, or column `ignore_at` equals `ignore`."""
 
     columns: Sequence[Array]
@@ -35,10 +35,10 @@ class Stretch(NamedTuple):
     ignore: int | None = None
     ignore_at: int = 0
 
-    def cut(self, start: int, stop: int) -> "Stretch":
+    def cut(self, start: int, stop: int) -> "Rows":
         return self._map(lambda array: array[start:stop])
 
-    def repeated(self, times: int) -> "Stretch":
+    def repeated(self, times: int) -> "Rows":
         return self if times == 1 else self._map(lambda array: np.repeat(array, times))
 
     def kept_rows(self) -> Array | None:
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
             kept = _both(kept, self.columns[self.ignore_at].astype(np.int64, copy=False) != self.ignore)
         return kept
 
-    def kept(self) -> "Stretch":
+    def kept(self) -> "Rows":
         """Only the rows that are kept."""
         kept = self.kept_rows()
         if kept is None or np.count_nonzero(kept) == len(kept):
@@ -58,10 +58,10 @@ class Stretch(NamedTuple):
         rows = np.flatnonzero(kept)
         return self._map(lambda array: array[rows])
 
-    def _map(self, change: Callable[[Array], Array]) -> "Stretch":
+    def _map(self, change: Callable[[Array], Array]) -> "Rows":
         keep = None if self.keep is None else change(self.keep)
         weights = None if self.weights is None else change(self.weights)
-        return Stretch([change(column) for column in self.columns], keep, weights, self.ignore, self.ignore_at)
+        return Rows([change(column) for column in self.columns], keep, weights, self.ignore, self.ignore_at)
 
 
 def _both(kept: Array | None, also: Array) -> Array:
@@ -82,15 +82,15 @@ def count_rows(
     """
     size = len(columns[0])
     # A short batch's time is all overhead, so it takes the hints at their word.
-    placement = placement_of(*spans) if size < SHORT and None not in spans else None
-    if placement and 0 < placement.volume <= SMALL_GRID:
+    extent = extent_of(*spans) if size < SHORT and None not in spans else None
+    if extent and 0 < extent.volume <= SMALL_GRID:
         arrays = columns if keep is None else [*columns, keep]
-        counts = np.zeros(placement.volume + 1, np.int64 if weights is None else np.float64)
-        if cells.count(counts, 1, cells.NO_BYTES, placement.passes(arrays, ignore, ignore_at), arrays, weights) == size:
-            return placement.table(counts[:-1])
-    stretch = Stretch(columns, keep, weights, ignore, ignore_at)
-    if placement and size < SAMPLE and placement.volume > _most_cells(size):
-        return _by_sorting(stretch.kept())
+        counts = np.zeros(extent.volume + 1, np.int64 if weights is None else np.float64)
+        if cells.count(counts, 1, cells.NO_BYTES, extent.passes(arrays, ignore, ignore_at), arrays, weights) == size:
+            return extent.table(counts[:-1])
+    chunk = Rows(columns, keep, weights, ignore, ignore_at)
+    if extent and size < SAMPLE and extent.volume > _most_cells(size):
+        return _by_sorting(chunk.kept())
 
     if weights is None:
         step = CHUNK * 8 // max(column.itemsize for column in columns)
@@ -100,14 +100,14 @@ def count_rows(
     def work(pieces: Pieces) -> Table:
         counter = Counter(size, spans, weights is not None)
         for start, stop in cut_to(pieces, step):
-            counter.add(stretch.cut(start, stop))
+            counter.add(chunk.cut(start, stop))
         return counter.table()
 
     return sum_of(in_pieces(work, size, sum(column.nbytes for column in columns), rounds=weights is not None))
 
 
 def sum_of(tables: Sequence[Table]) -> Table:
-    """The sum of added-up tables that nothing else holds yet, so that dense ones of one placement add in place."""
+    """The sum of added-up tables that nothing else holds yet, so that dense ones of one extent add in place."""
     first, *others = tables
     if not isinstance(first, Grid):
         return add_up(tables) if others else first
@@ -119,9 +119,9 @@ def sum_of(tables: Sequence[Table]) -> Table:
 
 
 class Counter:
-    """Counts stretches of a batch of `size` rows in a dense table, which covers a window of values in each column.
+    """Counts chunks of a batch of `size` rows in a dense table, which covers a window of values in each column.
 
-    A row outside the windows starts a wider table. If that would be too large, its stretch is sorted instead.
+    A row outside the windows starts a wider table. If that would be too large, its chunk is sorted instead.
     """
 
     def __init__(self, size: int, hints: Hints, weighted: bool) -> None:
@@ -131,15 +131,15 @@ class Counter:
         if None not in hints:
             self._open(tuple(hints))  # type: ignore[arg-type]
 
-    def add(self, stretch: Stretch) -> None:
-        size = len(stretch.columns[0])
-        while (done := self._dense.fill(stretch) if self._dense else 0) < size:
-            stretch, size = stretch.cut(done, size), size - done
-            sample = stretch.cut(0, SAMPLE).kept().columns
+    def add(self, chunk: Rows) -> None:
+        size = len(chunk.columns[0])
+        while (done := self._dense.fill(chunk) if self._dense else 0) < size:
+            chunk, size = chunk.cut(done, size), size - done
+            sample = chunk.cut(0, SAMPLE).kept().columns
             if not len(sample[0]):
-                stretch, size = stretch.cut(SAMPLE, size), max(size - SAMPLE, 0)
+                chunk, size = chunk.cut(SAMPLE, size), max(size - SAMPLE, 0)
             elif not self._widen([bounds_of(column) for column in sample]):
-                self._set_aside(_by_sorting(stretch.kept()))
+                self._set_aside(_by_sorting(chunk.kept()))
                 return
 
     def table(self) -> Table:
@@ -151,18 +151,18 @@ class Counter:
 
     def _widen(self, bounds: list[tuple[int, int]]) -> bool:
         if self._dense:
-            return self._open(tuple(map(_window, bounds, self._dense.placement.windows)))
+            return self._open(tuple(map(_window, bounds, self._dense.extent.windows)))
         unhinted = [None] * len(bounds)
         return any(self._open(tuple(map(_window, bounds, hints))) for hints in (self._hints, unhinted))
 
     def _open(self, windows: Windows) -> bool:
         """Start a table over these windows, if the batch has enough rows to be worth its memory."""
-        placement = placement_of(*windows)
-        if not 0 < placement.volume <= _most_cells(self._size):
+        extent = extent_of(*windows)
+        if not 0 < extent.volume <= _most_cells(self._size):
             return False
         if self._dense:
             self._set_aside(self._dense.table())
-        self._dense = _Dense(placement, self._size, self._weighted)
+        self._dense = _Dense(extent, self._size, self._weighted)
         return True
 
     def _set_aside(self, table: Table) -> None:
@@ -196,7 +196,7 @@ def _window(bounds: tuple[int, int], old: range | None) -> range:
     return range(max(start, floor), min(stop, INT64_MAX + 1))
 
 
-class Placement(NamedTuple):
+class Extent(NamedTuple):
     """Where a dense table lies: a window of values for each column."""
 
     windows: Windows
@@ -219,31 +219,31 @@ class Placement(NamedTuple):
 
 
 @lru_cache(256)
-def placement_of(*windows: range) -> Placement:
+def extent_of(*windows: range) -> Extent:
     shape = tuple(window.stop - window.start for window in windows)
-    return Placement(windows, tuple(window.start for window in windows), shape, math.prod(shape))
+    return Extent(windows, tuple(window.start for window in windows), shape, math.prod(shape))
 
 
 class _Dense:
     """A dense table that is being filled, and the choice of the loop that fills it."""
 
-    def __init__(self, placement: Placement, size: int, weighted: bool) -> None:
-        self.placement, volume = placement, placement.volume
+    def __init__(self, extent: Extent, size: int, weighted: bool) -> None:
+        self.extent, volume = extent, extent.volume
         self._lanes = LANES if size >= SAMPLE and volume <= min(size // 16, LARGE_TABLE // LANES) else 1
         self._table = np.zeros(self._lanes * (volume + 1), np.float64 if weighted else np.int64)
         self._low_bytes = np.zeros(volume + 1, np.uint8) if volume > LARGE_TABLE and not weighted else cells.NO_BYTES
 
-    def fill(self, stretch: Stretch) -> int:
+    def fill(self, chunk: Rows) -> int:
         """Count rows, stopping at or a little before one outside the windows, and return how many that was."""
-        (columns, keep, weights, ignore, ignore_at), placement = stretch, self.placement
+        (columns, keep, weights, ignore, ignore_at), extent = chunk, self.extent
         if len(columns[0]) >= LONG and len(columns) == 2 and weights is None and ignore_at == 0:
             true, pred = columns
-            if placement.windows == (range(2), range(2)):
+            if extent.windows == (range(2), range(2)):
                 return pairs.count_binary(self._table, ignore, true, pred, keep)
             if pairs.in_long_runs(true, pred, keep):
-                return pairs.count_runs(self._table, placement.lows, placement.shape, ignore, true, pred, keep)
+                return pairs.count_runs(self._table, extent.lows, extent.shape, ignore, true, pred, keep)
         arrays = columns if keep is None else [*columns, keep]
-        passes = placement.passes(arrays, ignore, ignore_at)
+        passes = extent.passes(arrays, ignore, ignore_at)
         return cells.count(self._table, self._lanes, self._low_bytes, passes, arrays, weights)
 
     def table(self) -> Table:
@@ -251,18 +251,18 @@ class _Dense:
         counts = self._table if self._lanes == 1 else self._table.reshape(self._lanes, -1).sum(0)
         if len(self._low_bytes):
             counts += self._low_bytes
-        return self.placement.table(counts[:-1])
+        return self.extent.table(counts[:-1])
 
 
-def _by_sorting(stretch: Stretch) -> Table:
+def _by_sorting(chunk: Rows) -> Table:
     """The table of rows that are all kept, and lie too far apart for a dense one."""
     parts = []
     # Among many classes most rows are hits, which need only one axis and no sorting.
-    if len(stretch.columns) == 2 and len(stretch.columns[0]) >= SAMPLE:
-        is_hit = stretch.columns[0] == stretch.columns[1]
-        hits = count_rows(stretch.columns[:1], is_hit, stretch.weights, None, 0, [None]).cells()
+    if len(chunk.columns) == 2 and len(chunk.columns[0]) >= SAMPLE:
+        is_hit = chunk.columns[0] == chunk.columns[1]
+        hits = count_rows(chunk.columns[:1], is_hit, chunk.weights, None, 0, [None]).cells()
         parts.append(Cells(hits.columns * 2, hits.counts))
-        stretch = Stretch(stretch.columns, ~is_hit, stretch.weights).kept()
-    columns = [Column(column.astype(np.int64, copy=False)) for column in stretch.columns]
-    rest = add_up([Cells.of(columns, None if stretch.weights is None else stretch.weights.astype(np.float64))])
+        chunk = Rows(chunk.columns, ~is_hit, chunk.weights).kept()
+    columns = [Column(column.astype(np.int64, copy=False)) for column in chunk.columns]
+    rest = add_up([Cells.of(columns, None if chunk.weights is None else chunk.weights.astype(np.float64))])
     return sum_of([*parts, rest])

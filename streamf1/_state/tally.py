@@ -1,6 +1,6 @@
 """The counts of an accumulator, as values that never change.
 
-Adding makes a new `Pile` and leaves the old one as it was. A store therefore changes in one assignment,
+Adding makes a new `LazySum` and leaves the old one as it was. A store therefore changes in one assignment,
 which an error or Ctrl-C cannot cut in half.
 """
 
@@ -16,7 +16,7 @@ from streamf1._types import INT64_MAX
 
 # What rows have shown, and later rows must agree with: whether "labels" and "groups" are strings or numbers,
 # and the "width" of multilabel matrices.
-Facts: TypeAlias = Mapping[str, str | int]
+Schema: TypeAlias = Mapping[str, str | int]
 
 
 class Tally(NamedTuple):
@@ -24,13 +24,13 @@ class Tally(NamedTuple):
 
     tables: tuple[Table, ...]
     rows: int
-    facts: Facts = MappingProxyType({})
+    schema: Schema = MappingProxyType({})
     ceiling: int = 0  # A bound on any sum of its counts, for a kind that counts far more than rows.
 
     @property
     def width(self) -> int | None:
         """How many columns the multilabel matrices had, if that was not declared."""
-        width = self.facts.get("width")
+        width = self.schema.get("width")
         return width if isinstance(width, int) else None
 
     @property
@@ -47,7 +47,7 @@ class Tally(NamedTuple):
 
     def same_counts(self, other: "Tally") -> bool:
         """Whether two added-up tallies are equal."""
-        if (self.rows, self.facts) != (other.rows, other.facts):
+        if (self.rows, self.schema) != (other.rows, other.schema):
             return False
         for ours, theirs in zip(self.tables, other.tables, strict=True):
             a, b = ours.cells(), theirs.cells()
@@ -57,8 +57,8 @@ class Tally(NamedTuple):
         return True
 
 
-def agree(old: Facts, new: Facts) -> Facts:
-    """Both sets of facts as one. It raises if they conflict."""
+def agree(old: Schema, new: Schema) -> Schema:
+    """Both sets of schema as one. It raises if they conflict."""
     if not new or old == new:
         return old
     for fact in old.keys() & new.keys():
@@ -79,7 +79,7 @@ def agree(old: Facts, new: Facts) -> Facts:
 _Waiting: TypeAlias = "tuple[Tally, _Waiting] | None"
 
 
-class Pile(NamedTuple):
+class LazySum(NamedTuple):
     """An added-up tally, and those that wait to join it.
 
     They join once they are as large as it is. Each cell is then sorted only a few times on average,
@@ -88,23 +88,23 @@ class Pile(NamedTuple):
 
     total: Tally
     rows: int
-    facts: Facts
+    schema: Schema
     waiting: _Waiting = None
     waiting_size: int = 0
     ceiling: int = 0
 
     @classmethod
-    def of(cls, total: Tally) -> "Pile":
-        return cls(total, total.rows, total.facts, None, 0, total.ceiling)
+    def of(cls, total: Tally) -> "LazySum":
+        return cls(total, total.rows, total.schema, None, 0, total.ceiling)
 
-    def plus(self, tally: Tally) -> "Pile":
+    def plus(self, tally: Tally) -> "LazySum":
         if not tally.rows:
             return self
         rows = check_rows(self.rows + tally.rows)
         if (ceiling := self.ceiling + tally.ceiling) > INT64_MAX:
             raise ValueError(f"The counts of {rows:,} such samples would overflow int64. Score them in parts.")
         size = self.waiting_size + tally.size + 256  # Even an empty table takes memory.
-        return Pile(self.total, rows, agree(self.facts, tally.facts), (tally, self.waiting), size, ceiling)
+        return LazySum(self.total, rows, agree(self.schema, tally.schema), (tally, self.waiting), size, ceiling)
 
     def is_due(self) -> bool:
         """Whether the waiting tallies should now be added to the total."""
@@ -115,17 +115,17 @@ class Pile(NamedTuple):
         while link:
             tally, link = link
             parts.append(tally.tables)
-        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.facts, self.ceiling)
+        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.schema, self.ceiling)
 
-    def with_total(self, earlier: "Pile", total: Tally) -> "Pile":
+    def with_total(self, earlier: "LazySum", total: Tally) -> "LazySum":
         """Swap in `total`, the sum of the `earlier` pile, and keep newer tallies. After a reset it does nothing."""
         if self is earlier:
-            return Pile.of(total)
+            return LazySum.of(total)
         newer, link = [], self.waiting
         while link and link is not earlier.waiting:
             tally, link = link
             newer.append(tally)
-        return reduce(Pile.plus, reversed(newer), Pile.of(total)) if link else self
+        return reduce(LazySum.plus, reversed(newer), LazySum.of(total)) if link else self
 
 
 def check_rows(rows: int) -> int:
@@ -139,11 +139,11 @@ class Sum:
     """A running sum of the tables that a large batch is counted in."""
 
     def __init__(self) -> None:
-        self._pile = Pile.of(Tally((EMPTY,), 0))
+        self._sum = LazySum.of(Tally((EMPTY,), 0))
 
     def add(self, table: Table) -> None:
-        pile = self._pile.plus(Tally((table,), 1))
-        self._pile = Pile.of(pile.added_up()) if pile.is_due() else pile
+        pile = self._sum.plus(Tally((table,), 1))
+        self._sum = LazySum.of(pile.added_up()) if pile.is_due() else pile
 
     def table(self) -> Table:
-        return self._pile.added_up().tables[0] if self._pile.waiting else self._pile.total.tables[0]
+        return self._sum.added_up().tables[0] if self._sum.waiting else self._sum.total.tables[0]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamf1._kernels.counters import Counter, Hints, Stretch, sum_of
+from streamf1._kernels.counters import Counter, Hints, Rows, sum_of
 from streamf1._kernels.jit import kernel, step
 from streamf1._kernels.threads import Pieces, cut_to, in_pieces
 from streamf1._kernels.vectors import prefetch, scratch
@@ -113,7 +113,7 @@ class Binner:
         columns, and `spans` the ranges that they are expected to lie in.
         """
         rows, labels = scores.shape
-        by_row, step = Stretch(keys, keep, weights), max(1, min(rows, CHUNK_CELLS // labels))
+        by_row, step = Rows(keys, keep, weights), max(1, min(rows, CHUNK_CELLS // labels))
         label_column = [np.tile(np.arange(labels, dtype=np.int32), step)] if labels > 1 else []
         hints = [*spans, *[range(labels)] * len(label_column), range(2 * self._bins)]
 

@@ -14,7 +14,7 @@ from streamf1._intervals.formulas import NO_INTERVAL, Ends, Interval
 from streamf1._intervals.jackknife import Jackknife
 from streamf1._scores.classes import Classes
 from streamf1._scores.table import SHARE, UNLIMITED
-from streamf1._state.tally import Pile, Tally
+from streamf1._state.tally import LazySum, Tally
 from streamf1._types import FloatArray, Label
 from streamf1._warnings import warn
 from streamf1._wrappers.wrapper import TalliesByKey
@@ -138,4 +138,4 @@ class _Tree(NamedTuple):
 
 
 def _added(first: Tally, second: Tally) -> Tally:
-    return Pile.of(first).plus(second).added_up()
+    return LazySum.of(first).plus(second).added_up()

@@ -11,7 +11,7 @@ from streamf1._inputs.settings import whole_number
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_WINDOW_BATCHES
 from streamf1._lock import SWAP_LOCK
-from streamf1._state.tally import Facts, Tally, agree, check_rows
+from streamf1._state.tally import Schema, Tally, agree, check_rows
 from streamf1._types import ArrayLike
 from streamf1._wrappers.wrapper import Wrapper, WrapperKind
 
@@ -30,7 +30,7 @@ class _KeptBatch(NamedTuple):
     tally: Tally
     rows_before: int
     rows_after: int
-    facts: Facts
+    schema: Schema
 
 
 class _Ring:
@@ -47,8 +47,8 @@ class _Ring:
             oldest = int(len(batches) == self._size)  # The first that the new one does not push out.
             staying = last.rows_after - batches[oldest].rows_before if len(batches) > oldest else 0
             check_rows(staying + tally.rows)
-            facts = agree(last.facts if staying else {}, tally.facts)
-            batches.append(_KeptBatch(tally, last.rows_after, last.rows_after + tally.rows, facts))
+            schema = agree(last.schema if staying else {}, tally.schema)
+            batches.append(_KeptBatch(tally, last.rows_after, last.rows_after + tally.rows, schema))
 
     def rows(self) -> int:
         with SWAP_LOCK:

@@ -11,7 +11,7 @@ import numpy as np
 from streamf1._base.accumulator import Accumulator
 from streamf1._base.mergeable import Inner, Mergeable
 from streamf1._core.kind import Axis, Kind, Update, counts_rows
-from streamf1._core.store import Sink
+from streamf1._core.store import Updatable
 from streamf1._inputs.batch import Keys
 from streamf1._inputs.keys import Key
 from streamf1._report import Report
@@ -198,11 +198,11 @@ class Keyed(Wrapper[Inner], Mergeable):
         return self._prototype._with_counts(self._kind.total(self._store.read()))
 
     def _update(self, method: str, /, *arguments: Any, **options: Any) -> Self:
-        """The prototype reads its own arguments, and sends them to a sink that adds the keys."""
+        """The prototype reads its own arguments, and sends them to a stand-in for the store that adds the keys."""
         key = self._kind.key
         if (ids := options.pop(key.name, None)) is None:
             raise ValueError(f"{key.name} is None or left out. Pass an integer or a string for each row.")
-        sender = self._prototype._with_store(_KeySink(self._store, key, ids))
+        sender = self._prototype._with_store(_KeyedStore(self._store, key, ids))
         self._method_of(sender, method)(*arguments, **options)
         return self
 
@@ -212,8 +212,8 @@ class Keyed(Wrapper[Inner], Mergeable):
         return twin
 
 
-class _KeySink(Sink):
-    def __init__(self, target: Sink, key: Key, ids: ArrayLike) -> None:
+class _KeyedStore(Updatable):
+    def __init__(self, target: Updatable, key: Key, ids: ArrayLike) -> None:
         self._target, self._keys = target, ((key, ids),)
 
     def update(
