@@ -9,7 +9,8 @@ from typing import Any, Protocol, Self
 
 from streamf1._atomic import write_atomically
 from streamf1._core import saved as saved_format
-from streamf1._core.kind import Kind
+from streamf1._core.kind import Kind, description
+from streamf1._core.loading import restored
 from streamf1._state.tally import Tally
 from streamf1._text import quote
 
@@ -91,7 +92,7 @@ class Accumulator:
     def _restore(self, saved: list[saved_format.SavedTally]) -> None:
         if len(saved) != 1:
             raise saved_format.damaged("it has the wrong number of tables")
-        self._store.replace([self._kind.restored(saved[0])])
+        self._store.replace([restored(self._kind, saved[0])])
 
     def _check_alike(self, other: object, verb: str) -> None:
         name = self._kind.name
@@ -114,7 +115,7 @@ class Accumulator:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Accumulator):
             return NotImplemented
-        if self._kind.description() != other._kind.description():
+        if description(self._kind) != description(other._kind):
             return False
         ours, theirs = self._store.tallies(), other._store.tallies()
         return len(ours) == len(theirs) and all(map(Tally.same_counts, ours, theirs))

@@ -1,12 +1,14 @@
 """The base of the accumulators that merge, and what their kind's scores give them: `compute` and the report."""
 
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from streamf1._base.accumulator import Accumulator
-from streamf1._core.kind import Kind
+from streamf1._core import scoring
+from streamf1._core.kind import Kind, empty_tally, keeps_pairs
 from streamf1._core.store import Store
 from streamf1._report import Report
+from streamf1._report.reporter import Reporter
 from streamf1._scores.classes import Classes
 from streamf1._scores.table import Scope
 from streamf1._state.tables import Cells
@@ -19,9 +21,10 @@ class Mergeable(Accumulator):
     """An accumulator whose counts add up in any order, and which has the scores of its kind."""
 
     _store: Store
+    _REPORTER: ClassVar[type[Reporter]] = Reporter
 
     def __init__(self, kind: Kind) -> None:
-        self._kind, self._store = kind, Store(kind.empty)
+        self._kind, self._store = kind, Store(empty_tally(kind))
 
     def merge(self, *others: Self) -> Self:
         """Add the counts of accumulators with the same settings, and return this one.
@@ -44,7 +47,7 @@ class Mergeable(Accumulator):
 
     def score(self, name: str, *, labels: ArrayLike = None, pos_label: Label | None = None) -> float:
         """One score by its name: a key of `compute()`, or any other average of it, such as "recall_weighted"."""
-        return self._kind.score(self._totals(), name, Scope(labels, pos_label))
+        return scoring.score(self._kind, self._totals(), name, Scope(labels, pos_label))
 
     def compute(
         self, *, pos_label: Label | None = None, classwise: bool = False, labels: ArrayLike = None
@@ -60,7 +63,7 @@ class Mergeable(Accumulator):
         labels : sequence, optional
             The classes that the averages run over.
         """
-        return self._kind.compute(self._store.read(), Scope(labels, pos_label), classwise)
+        return scoring.compute(self._kind, self._totals(), Scope(labels, pos_label), classwise)
 
     def report(
         self,
@@ -88,9 +91,10 @@ class Mergeable(Accumulator):
         """
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names is {quote(names)}. Pass a mapping from labels to names: dict(enumerate(names)).")
-        tally, kind = self._store.read(), self._kind.for_report(options)
+        tally, reporter = self._store.read(), self._reporter(**options)
         shown = None if names is None else {str(label): str(name) for label, name in names.items()}
-        return kind.report_with_intervals(tally, kind.checked_scope(tally, Scope(labels, pos_label, shown, level)))
+        scope = scoring.checked_scope(self._kind, self._kind.totals(tally), Scope(labels, pos_label, shown, level))
+        return reporter.report_with_intervals(tally, scope)
 
     def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
         """A new accumulator in which discovered labels and groups have other names.
@@ -98,7 +102,7 @@ class Mergeable(Accumulator):
         Groups that are given one name add up. So do labels, where there is a confusion matrix; otherwise it raises.
         """
         tally, new_names, tables = self._store.read(), {"labels": labels, "groups": groups or {}}, []
-        if not self._kind.keeps_pairs() and isinstance(totals := self._kind.totals(tally), Classes):
+        if not keeps_pairs(self._kind) and isinstance(totals := self._kind.totals(tally), Classes):
             seen = totals.seen.labels
             if not totals.declared and len({labels.get(label, label) for label in seen}) < len(seen):
                 raise ValueError(
@@ -116,12 +120,15 @@ class Mergeable(Accumulator):
         twin._store.add(twin._kind.tally(tables, tally.rows, tally.width))
         return twin
 
+    def _reporter(self, **options: Any) -> Reporter:
+        return self._REPORTER(self._kind, **options)
+
     def _totals(self) -> Any:
         return self._kind.totals(self._store.read())
 
     def _with_counts(self, *tallies: Tally) -> Self:
         """A new accumulator like this one, of these counts alone."""
-        twin = self._with_store(Store(self._kind.empty))
+        twin = self._with_store(Store(empty_tally(self._kind)))
         twin._store.add(*tallies)
         return twin
 

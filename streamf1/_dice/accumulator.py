@@ -11,7 +11,7 @@ from streamf1._base import methods
 from streamf1._base.mergeable import Mergeable
 from streamf1._core.kind import Axis, Kind, Update, index_axis
 from streamf1._dice.masks import CaseReader
-from streamf1._dice.report import with_cases
+from streamf1._dice.report import DiceReporter
 from streamf1._dice.scores import BASE, DICE_SCORES, DIGITS, NOT_TRUE, STEPS, Cases, as_digits
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.predictions import Rule
@@ -19,10 +19,9 @@ from streamf1._inputs.settings import whole_number
 from streamf1._labels.accumulator import ConfusionAccumulator
 from streamf1._limits import MAX_DICE_CLASSES
 from streamf1._lock import lazy
-from streamf1._report import Report
 from streamf1._scores import formulas
 from streamf1._scores.counts import ClassCounts
-from streamf1._scores.table import Scope, Score
+from streamf1._scores.table import Score
 from streamf1._state.column import Column
 from streamf1._state.outcomes import by_keys, outcomes_of
 from streamf1._state.tables import EMPTY, Cells, Table, add_up, exact_sum
@@ -46,7 +45,7 @@ class DiceKind(Kind):
         return {"num_classes": len(self.classes), "background": self.background, "ignore_index": self.ignore}
 
     def axes(self) -> Sequence[Sequence[Axis]]:
-        label, step = Axis(self.classes), Axis(Vocabulary(range(NOT_TRUE, STEPS + 1)))
+        label, step = Axis(self.classes), index_axis(STEPS + 1, first=NOT_TRUE)
         return [(label, Axis(self.classes, self.ignore)), (label, index_axis(4)), (label, step)]
 
     def ceiling(self, tables: Sequence[Table], rows: int) -> int:
@@ -85,16 +84,6 @@ class DiceKind(Kind):
 
     def computed(self) -> Sequence[str]:
         return "f1_macro", "jaccard_macro"
-
-    def reported(self) -> Sequence[str]:
-        return list(self.scores())
-
-    def report(self, tally: Tally, scope: Scope) -> Report:
-        return with_cases(super().report(tally, scope), self.totals(tally), scope)
-
-    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
-        columns = super().segment(tally, scope)
-        return {name: columns[name] for name in self.computed()}
 
     def is_valid(self, tally: Tally) -> bool:
         pixels = tally.tables[0].cells()
@@ -142,6 +131,7 @@ class DiceAccumulator(Mergeable, kind=DiceKind):
     """
 
     _kind: DiceKind
+    _REPORTER = DiceReporter
 
     labels = property(methods.labels)
 

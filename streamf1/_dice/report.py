@@ -7,37 +7,47 @@ from typing import Any
 
 import numpy as np
 
-from streamf1._dice.scores import Cases
+from streamf1._dice.scores import DICE_SCORES
 from streamf1._report import MAX_ROWS, ClassScores, Report, Section
+from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import amount_text, counted, left_out, records, score_text
 from streamf1._scores import formulas
 from streamf1._scores.table import Scope
+from streamf1._state.tally import Tally
 from streamf1._text import and_more
 
 
-def with_cases(report: Report, cases: Cases, scope: Scope) -> Report:
-    """The report, with a table of classes whose scores are means and quantiles over the cases."""
-    shown = cases.shown(scope.labels).labels
-    columns = {
-        "label": shown,
-        "f1": cases.means(formulas.fbeta, "skip_both")[shown],
-        "median": np.array([cases.quantile(0.5, label, "skip_both") for label in shown]),
-        "worst_tenth": np.array([cases.quantile(0.1, label, "skip_both") for label in shown]),
-        "pooled": cases.pooled(shown),
-        "jaccard": cases.means(formulas.jaccard, "skip_both")[shown],
-        "cases": cases.cases("skip_both")[shown],
-        "support": cases.cases("skip_true")[shown],
-    }
-    rows = records(columns)
-    unknown, unseen = np.full(len(shown), math.nan), len(cases.chosen(scope.labels)) - len(shown)
-    return dataclasses.replace(
-        report,
-        classes=ClassScores(shown, unknown, unknown, columns["f1"], columns["support"]),
-        unseen=unseen,
-        class_table=_class_table(rows, list(_notes(cases.background, scope, unseen)), scope),
-        warnings=tuple(_never_found(rows, scope)),
-        details={"classes": rows, "empty": "skip_both"},
-    )
+class DiceReporter(Reporter):
+    reported = tuple(DICE_SCORES)
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        """The report, with a table of classes whose scores are means and quantiles over the cases."""
+        report, cases = super().report(tally, scope), self.kind.totals(tally)
+        shown = cases.shown(scope.labels).labels
+        columns = {
+            "label": shown,
+            "f1": cases.means(formulas.fbeta, "skip_both")[shown],
+            "median": np.array([cases.quantile(0.5, label, "skip_both") for label in shown]),
+            "worst_tenth": np.array([cases.quantile(0.1, label, "skip_both") for label in shown]),
+            "pooled": cases.pooled(shown),
+            "jaccard": cases.means(formulas.jaccard, "skip_both")[shown],
+            "cases": cases.cases("skip_both")[shown],
+            "support": cases.cases("skip_true")[shown],
+        }
+        rows = records(columns)
+        unknown, unseen = np.full(len(shown), math.nan), len(cases.chosen(scope.labels)) - len(shown)
+        return dataclasses.replace(
+            report,
+            classes=ClassScores(shown, unknown, unknown, columns["f1"], columns["support"]),
+            unseen=unseen,
+            class_table=_class_table(rows, list(_notes(cases.background, scope, unseen)), scope),
+            warnings=tuple(_never_found(rows, scope)),
+            details={"classes": rows, "empty": "skip_both"},
+        )
+
+    def segment(self, tally: Tally, scope: Scope) -> SegmentRow:
+        columns = super().segment(tally, scope)
+        return {name: columns[name] for name in self.kind.computed()}
 
 
 def _notes(background: int | None, scope: Scope, unseen: int) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """Intervals and comparisons for independent rows: from labelled counts to the arrays that the formulas take."""
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
+from streamf1._core import scoring
+from streamf1._core.kind import Kind, keeps_pairs
 from streamf1._inputs.settings import distinct_labels, whole_number
 from streamf1._intervals import differences, formulas
 from streamf1._intervals.differences import NO_COMPARISON, Comparison
@@ -21,9 +23,6 @@ from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import INT64_MAX
-
-if TYPE_CHECKING:
-    from streamf1._labels.accumulator import ConfusionKind
 
 IntervalAverage: TypeAlias = Literal["binary", "micro", "macro", "weighted"]
 AVERAGES = get_args(IntervalAverage)
@@ -79,7 +78,7 @@ class RatioAverage(NamedTuple):
 
 
 def f1_interval(
-    kind: "ConfusionKind", tally: Tally, average: IntervalAverage, scope: Scope, level: float, method: str, seed: int
+    kind: Kind, tally: Tally, average: IntervalAverage, scope: Scope, level: float, method: str, seed: int
 ) -> Interval:
     if not isinstance(average, str) or average not in AVERAGES:
         raise ValueError(
@@ -93,7 +92,7 @@ def f1_interval(
 
 
 def interval(
-    kind: "ConfusionKind",
+    kind: Kind,
     tally: Tally,
     name: str,
     scope: Scope,
@@ -104,7 +103,7 @@ def interval(
     z = critical_value(level)
     check_request(call, name, tally)
     model = kind.totals(tally)
-    estimate = kind.score(model, name, scope)
+    estimate = scoring.score(kind, model, name, scope)
     if math.isnan(estimate):
         return NO_INTERVAL
     ends = _ends(kind, tally, model, RatioAverage.of(name, scope, model), f"{call} for {name}", delta)
@@ -112,19 +111,19 @@ def interval(
 
 
 def reported_intervals(
-    kind: "ConfusionKind", tally: Tally, scope: Scope, level: float
+    kind: Kind, tally: Tally, names: list[str], scope: Scope, level: float
 ) -> dict[str, tuple[float, float]]:
-    """The interval of each usual score that has a formula. Without the matrix, only some have."""
+    """The interval of each of these scores that has a formula. Without the matrix, only some have."""
 
     def is_possible(name: str) -> bool:
         pooled = FORMULAS[name][1] == "binary" or name == "accuracy" or (name == "f1_micro" and scope.labels is None)
-        return kind.matrix or pooled
+        return keeps_pairs(kind) or pooled
 
-    names = [name for name in kind.usual_names(scope) if name in FORMULAS and is_possible(name)]
+    names = [name for name in names if name in FORMULAS and is_possible(name)]
     return {name: interval(kind, tally, name, scope, level, REPORT)[1:] for name in names}
 
 
-def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scope: Scope, level: float) -> Comparison:
+def compare_unpaired(sides: list[tuple[Kind, Tally]], name: str, scope: Scope, level: float) -> Comparison:
     """The second side's score minus the first's."""
     z = critical_value(level)
     check_request("compare_unpaired", name, *(tally for _, tally in sides))
@@ -134,7 +133,7 @@ def compare_unpaired(sides: list[tuple["ConfusionKind", Tally]], name: str, scop
             f"other has the labels {models[1].seen}, but this one has {models[0].seen}. "
             "Strings and numbers cannot be compared: convert one side with renamed()."
         )
-    scores = [kind.score(model, name, scope) for (kind, _), model in zip(sides, models, strict=True)]
+    scores = [scoring.score(kind, model, name, scope) for (kind, _), model in zip(sides, models, strict=True)]
     if math.isnan(difference := scores[1] - scores[0]):
         return NO_COMPARISON
 
@@ -178,11 +177,9 @@ def check_request(call: str, name: Any, *tallies: Tally, argument: str = "name")
         )
 
 
-def _ends(
-    kind: "ConfusionKind", tally: Tally, model: SingleLabel, target: RatioAverage, call: str, delta: bool = False
-) -> Ends:
+def _ends(kind: Kind, tally: Tally, model: SingleLabel, target: RatioAverage, call: str, delta: bool = False) -> Ends:
     def rows() -> ModelCells:
-        if not kind.matrix:
+        if not keeps_pairs(kind):
             raise ValueError(
                 f"{call} needs the matrix's cells, and matrix=False keeps only per-class totals. "
                 f"Keep the matrix, or {USE_CLUSTERS}"

@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from streamf1._base.mergeable import Mergeable
+from streamf1._core import scoring
 from streamf1._core.kind import Axis, Kind, Update
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.settings import declaration
 from streamf1._intervals import differences, independent
 from streamf1._intervals.differences import NO_COMPARISON, Comparison
 from streamf1._intervals.distributions import critical_value
-from streamf1._labels.accumulator import ConfusionAccumulator, ConfusionKind
+from streamf1._labels.accumulator import ConfusionAccumulator
+from streamf1._labels.kind import ConfusionKind
 from streamf1._lock import lazy
+from streamf1._report.reporter import Intervals, Reporter
+from streamf1._scores.averaging import Positive, PosLabel
 from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.table import BINARY_SCORES, Scope, Score
 from streamf1._state.tables import project
@@ -22,6 +26,16 @@ from streamf1._types import ArrayLike, Label
 
 A, B = 1, 2  # The axes of the two models.
 USUAL = "f1_micro", "f1_macro", "f1_weighted", *BINARY_SCORES
+
+
+class Models(NamedTuple):
+    """The totals of both models."""
+
+    a: SingleLabel
+    b: SingleLabel
+
+    def checked_positive(self, pos_label: PosLabel) -> Positive | None:
+        return self.a.checked_positive(pos_label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +49,6 @@ class PairedKind(Kind):
 
     def axes(self) -> Sequence[Sequence[Axis]]:
         return [[Axis(self.model.declared, self.model.ignore)] * 3]
-
-    def keeps_pairs(self) -> bool:
-        return True
 
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         return type(self)(self.model.renamed(labels))
@@ -67,8 +78,8 @@ class PairedKind(Kind):
         """One model's tally."""
         return tally._replace(tables=(project(tally.tables[0], 0, axis),))
 
-    def totals(self, tally: Tally) -> tuple[SingleLabel, SingleLabel]:
-        return self.model.totals(self.side(tally, A)), self.model.totals(self.side(tally, B))
+    def totals(self, tally: Tally) -> Models:
+        return Models(self.model.totals(self.side(tally, A)), self.model.totals(self.side(tally, B)))
 
     def scores(self) -> Mapping[str, Score]:
         """Each of a model's scores three times: "a/mcc", "b/mcc" and "difference/mcc"."""
@@ -77,27 +88,15 @@ class PairedKind(Kind):
     def computed(self) -> Sequence[str]:
         return [f"{side}/{name}" for name in USUAL for side in ("a", "b", "difference")]
 
-    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
-        found = {}
-        for name in [score.name for score in self.model.scores_among(USUAL, scope)]:
-            for side, axis in {"a": A, "b": B}.items():
-                own = independent.interval(self.model, self.side(tally, axis), name, scope, level, independent.REPORT)
-                found[f"{side}/{name}"] = own[1:]
-            found[f"difference/{name}"] = self.compare(tally, name, scope, level)[1:3]
-        return found
-
     def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
         """Allow `labels`, which each model's scores take, but not `classwise`: there are two sets of classes."""
         if classwise:
             raise ValueError("A PairedAccumulator has no one list of classes. Ask its .a or .b for classwise scores.")
 
-    def checked_scope(self, tally: Tally, scope: Scope) -> Scope:
-        return self.model.checked_scope(self.side(tally, A), scope)
-
     def compare(self, tally: Tally, name: str, scope: Scope, level: float) -> Comparison:
         z = critical_value(level)
         a, b = self.totals(tally)
-        difference = self.model.score(b, name, scope) - self.model.score(a, name, scope)
+        difference = scoring.score(self.model, b, name, scope) - scoring.score(self.model, a, name, scope)
         if math.isnan(difference):
             return NO_COMPARISON
         target, cells = independent.RatioAverage.of(name, scope, a, b), tally.tables[0].cells()
@@ -107,18 +106,31 @@ class PairedKind(Kind):
 
 
 def _of_both(score: Score) -> list[Score]:
-    def difference(totals: tuple[SingleLabel, SingleLabel], scope: Scope) -> float:
-        return score.read(totals[1], scope) - score.read(totals[0], scope)
+    def difference(totals: Models, scope: Scope) -> float:
+        return score.read(totals.b, scope) - score.read(totals.a, scope)
 
     def row(prefix: str, title: str, read: Callable[[Any, Scope], float]) -> Score:
         return score._replace(name=f"{prefix}/{score.name}", title=f"{score.title}, {title}", read=read)
 
     least, most = score.limits
     return [
-        row("a", "a", lambda totals, scope: score.read(totals[0], scope)),
-        row("b", "b", lambda totals, scope: score.read(totals[1], scope)),
+        row("a", "a", lambda totals, scope: score.read(totals.a, scope)),
+        row("b", "b", lambda totals, scope: score.read(totals.b, scope)),
         row("difference", "b minus a", difference)._replace(limits=(least - most, most - least)),
     ]
+
+
+class PairedReporter(Reporter):
+    kind: PairedKind
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Intervals:
+        kind, found = self.kind, {}
+        for name in [score.name for score in scoring.scores_among(kind.model, USUAL, scope)]:
+            for side, axis in {"a": A, "b": B}.items():
+                own = independent.interval(kind.model, kind.side(tally, axis), name, scope, level, independent.REPORT)
+                found[f"{side}/{name}"] = own[1:]
+            found[f"difference/{name}"] = kind.compare(tally, name, scope, level)[1:3]
+        return found
 
 
 class PairedAccumulator(Mergeable, kind=PairedKind):
@@ -134,6 +146,7 @@ class PairedAccumulator(Mergeable, kind=PairedKind):
     """
 
     _kind: PairedKind
+    _REPORTER = PairedReporter
 
     def __init__(
         self, num_classes: int | None = None, *, labels: ArrayLike = None, ignore_index: Label | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from streamf1._report import ClassScores, Report
 from streamf1._scores import formulas
 from streamf1._scores.classes import Classes
-from streamf1._scores.decisions import Multilabel, SingleLabel
+from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.table import Scope, Score
 from streamf1._state.outcomes import FP, TP
 from streamf1._state.tally import Tally
@@ -19,7 +19,7 @@ NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))
 
 
 def build_report(totals: Any, tally: Tally, scores: Sequence[Score], headline: str, scope: Scope) -> Report:
-    """The report of these scores and of any classes. `scope` is one that `Kind.checked_scope` gave."""
+    """The report of these scores and of any classes. `scope` is one that `checked_scope` gave."""
     fields: dict[str, Any] = {"classes": NO_CLASSES, "unseen": 0, "baseline": None, "nouns": None}
     if isinstance(totals, Classes):
         fields |= _about_classes(totals, scope)
@@ -27,7 +27,7 @@ def build_report(totals: Any, tally: Tally, scores: Sequence[Score], headline: s
             fields["baseline"] = majority[0], _nested(scores, majority[1], scope)
     return Report(
         n_samples=tally.rows,
-        multilabel=isinstance(totals, Multilabel),
+        multilabel=False,
         weighted=tally.is_weighted,
         pos_label=scope.positive,
         headline=headline,

@@ -40,6 +40,10 @@ class Totals(ABC):
         """The classes and their scores, if "classwise" is among the averages."""
         raise NotImplementedError
 
+    def knows_whole_rows(self, labels: ArrayLike) -> bool:
+        """Whether rows can be judged as wholes, over these labels, as "samples" and accuracy need."""
+        return True
+
     def why_no(self, average: Any) -> str:
         """The message for an average that does not exist."""
         *choices, last = map(repr, (*self.averages, None) if "classwise" in self.averages else self.averages)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from streamf1._scores import formulas
 from streamf1._scores.averaging import Positive, PosLabel, Totals, evaluate, f_score
 from streamf1._scores.classes import Classes
-from streamf1._scores.decisions import Decisions, Multilabel
+from streamf1._scores.decisions import Decisions
 from streamf1._text import label_text, quote
 from streamf1._types import ArrayLike, Label
 
@@ -43,14 +43,9 @@ class Score(NamedTuple):
     limits: tuple[float, float] = SHARE  # The range that it lies in, and so its interval too.
 
 
-def _is_unknown(totals: Totals, scope: Scope) -> bool:
-    """Whether whole rows cannot be judged: they were binned apart, or counted over other labels."""
-    return isinstance(totals, Multilabel) and not (totals.knows_rows and totals.are_all(scope.labels))
-
-
 def _averaged(name: str, title: str, average: str) -> Score:
     def read(totals: Totals, scope: Scope) -> float:
-        if average == "samples" and _is_unknown(totals, scope):
+        if average == "samples" and not totals.knows_whole_rows(scope.labels):
             return math.nan
         if name == "f1":
             return float(f_score(totals, average, scope.labels, scope.pos_label))
@@ -65,7 +60,7 @@ def _of_decisions(name: str, title: str, limits: tuple[float, float] = SHARE) ->
 
 
 def _accuracy(totals: Any, scope: Scope) -> float:
-    return math.nan if _is_unknown(totals, Scope()) else float(totals.accuracy())
+    return float(totals.accuracy()) if totals.knows_whole_rows(None) else math.nan
 
 
 def _rows() -> Iterator[Score]:
@@ -81,6 +76,7 @@ def _rows() -> Iterator[Score]:
 
 
 SCORES = {score.name: score for score in _rows()}
+REPORTED_F1 = "f1_micro", "f1_macro", "f1_weighted", "f1_macro_harmonic", "f1_binary"
 BINARY_SCORES = "f1_binary", "precision_binary", "recall_binary"
 
 

@@ -18,6 +18,7 @@ from streamf1._inputs.ragged import as_list
 from streamf1._inputs.settings import one_flag
 from streamf1._lock import lazy
 from streamf1._report import Report, Section
+from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import amount_text
 from streamf1._scores.averaging import PosLabel, Totals
 from streamf1._scores.counts import ClassCounts
@@ -108,16 +109,19 @@ class SetKind(Kind):
     def scores(self) -> Mapping[str, Score]:
         return _SCORES
 
-    def headline(self, scope: Scope) -> str:
-        """Answers are scored by the mean over questions, and extracted items by micro F1."""
-        return "f1_samples" if self.repeats else "f1_micro"
 
-    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
+class SetReporter(Reporter):
+    def __init__(self, kind: SetKind, **options: Any) -> None:
+        super().__init__(kind, **options)
+        # Answers are scored by the mean over questions, and extracted items by micro F1.
+        self.main = "f1_samples" if kind.repeats else "f1_micro"
+
+    def segment(self, tally: Tally, scope: Scope) -> SegmentRow:
         row = super().segment(tally, scope)
         return {name: row[name] for name in ("f1_micro", "f1_samples", "accuracy")}
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        report, totals = super().report(tally, scope), self.totals(tally)
+        report, totals = super().report(tally, scope), self.kind.totals(tally)
         # As Python's own numbers, which cannot overflow.
         tp, fp, fn = (np.dot(counts.astype(object), totals.amounts.astype(object)) for counts in totals.counts[:3])
         items = {"true": tp + fn, "predicted": tp + fp, "matched": tp}
@@ -154,6 +158,7 @@ class SetAccumulator(Mergeable, kind=SetKind):
     """
 
     _kind: SetKind
+    _REPORTER = SetReporter
 
     f1, fbeta, precision, recall = methods.f1, methods.fbeta, methods.precision, methods.recall
     accuracy = methods.accuracy

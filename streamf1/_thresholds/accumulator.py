@@ -1,6 +1,5 @@
 """ThresholdAccumulator: every threshold in one pass."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,9 +17,8 @@ from streamf1._labels.accumulator import ConfusionAccumulator
 from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
 from streamf1._lock import lazy
 from streamf1._multilabel.accumulator import MultilabelAccumulator
-from streamf1._report import Report
+from streamf1._multilabel.totals import unknown_rows
 from streamf1._scores import formulas
-from streamf1._scores.decisions import unknown_rows
 from streamf1._scores.table import Scope, Score
 from streamf1._state.tables import Grid, exact_sum
 from streamf1._state.tally import Tally
@@ -30,7 +28,7 @@ from streamf1._thresholds.curves import Curve, Goal, OperatingPoint, ThresholdCo
 from streamf1._thresholds.grid import Ruler
 from streamf1._thresholds.histograms import RANKING_SCORES, Histograms
 from streamf1._thresholds.ranking import Bounded
-from streamf1._thresholds.report import segment_of, with_thresholds
+from streamf1._thresholds.report import ThresholdReporter
 from streamf1._types import Array, ArrayLike, FloatArray
 
 
@@ -48,7 +46,6 @@ class ThresholdKind(Kind):
 
     labels: int | None
     ruler: Ruler
-    goal: Goal | None = None  # Set only while a report is made.
 
     @property
     def width(self) -> int:
@@ -94,26 +91,8 @@ class ThresholdKind(Kind):
         return RANKING_SCORES
 
     def computed(self) -> Sequence[str]:
-        return *self.reported(), "best_threshold"
-
-    def reported(self) -> Sequence[str]:
         micro = ("roc_auc_micro", "average_precision_micro") if self.labels else ()
-        return "roc_auc", "average_precision", *micro, "best_f1"
-
-    def for_report(self, options: Mapping[str, Any]) -> Self:
-        super().for_report({name: value for name, value in options.items() if name not in Goal._fields})
-        if all(value is None for value in options.values()):
-            return self
-        return dataclasses.replace(self, goal=Goal.checked(*map(options.get, Goal._fields)))
-
-    def report(self, tally: Tally, scope: Scope) -> Report:
-        return with_thresholds(super().report(tally, scope), self.totals(tally).among(scope.labels), self.goal)
-
-    def headline(self, scope: Scope) -> str:
-        return "average_precision"
-
-    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
-        return segment_of(self.totals(tally).among(scope.labels), self.goal)
+        return "roc_auc", "average_precision", *micro, "best_f1", "best_threshold"
 
     def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
         """The scores check `labels` themselves."""
@@ -141,6 +120,7 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
     """
 
     _kind: ThresholdKind
+    _REPORTER = ThresholdReporter
 
     @overload
     def __init__(

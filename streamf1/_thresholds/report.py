@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from streamf1._core.kind import Kind
 from streamf1._report import MAX_ROWS, Report, Section
+from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import left_out, score_text, threshold_text
+from streamf1._scores.table import Scope
+from streamf1._state.tally import Tally
 from streamf1._text import label_text
 from streamf1._thresholds.curves import Goal, OperatingPoint
 from streamf1._thresholds.histograms import AREAS, Histograms
@@ -18,35 +22,49 @@ from streamf1._types import Array
 WIDE = 0.02  # Bounds that are further apart than this get a warning.
 
 
-def with_thresholds(report: Report, totals: Histograms, goal: Goal | None) -> Report:
-    """With several labels, the areas are macro averages, and the points are of one threshold for all labels."""
-    areas = {name: totals.area(formula, "macro") for name, (_, formula) in AREAS.items()}
-    points = _points(totals, totals.pooled, goal)
-    details = _as_dicts({**areas, **points})
-    tables = [_bounds_table(areas, totals), _points_table(points, goal, totals)]
-    if totals.labels:
-        labelled = zip(totals.listed, totals, strict=True)
-        details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in labelled]
-        tables.append(_label_table(details["labels"], report))
-    warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
-    if goal and math.isnan(points["chosen"].threshold):
-        warnings += (f"No threshold on the grid gives {goal}.",)
-    return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings, histograms=totals)
+class ThresholdReporter(Reporter):
+    main = "average_precision"
 
+    def __init__(
+        self, kind: Kind, precision: Any = None, recall: Any = None, costs: Any = None, **options: Any
+    ) -> None:
+        super().__init__(kind, **options)
+        self.reported = [name for name in kind.computed() if name != "best_threshold"]
+        has_goal = any(value is not None for value in (precision, recall, costs))
+        self.goal = Goal.checked(precision, recall, costs) if has_goal else None
 
-def segment_of(totals: Histograms, goal: Goal | None) -> dict[str, tuple[str, float]]:
-    """One group's row: both areas, and its own best threshold or the one that meets the goal."""
-    positives = float(totals.pooled[:, 1].sum())
-    row = {"positives": ("positives", positives)}
-    row |= {name: (title, totals.area(formula, "macro").estimate) for name, (title, formula) in AREAS.items()}
-    for key, point in _points(totals, totals.pooled, goal).items():
-        fields = {"threshold": f"{key} threshold"} | (
-            {"precision": "precision", "recall": "recall"} if key == "chosen" else {"f1": "F1"}
-        )
-        row |= {
-            f"{key}_{name}": (title, getattr(point, name) if positives else math.nan) for name, title in fields.items()
-        }
-    return row
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        """With several labels, the areas are macro averages, and the points are of one threshold for all labels."""
+        report, goal = super().report(tally, scope), self.goal
+        totals = self.kind.totals(tally).among(scope.labels)
+        areas = {name: totals.area(formula, "macro") for name, (_, formula) in AREAS.items()}
+        points = _points(totals, totals.pooled, goal)
+        details = _as_dicts({**areas, **points})
+        tables = [_bounds_table(areas, totals), _points_table(points, goal, totals)]
+        if totals.labels:
+            labelled = zip(totals.listed, totals, strict=True)
+            details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in labelled]
+            tables.append(_label_table(details["labels"], report))
+        warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
+        if goal and math.isnan(points["chosen"].threshold):
+            warnings += (f"No threshold on the grid gives {goal}.",)
+        return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings, histograms=totals)
+
+    def segment(self, tally: Tally, scope: Scope) -> SegmentRow:
+        """One group's row: both areas, and its own best threshold or the one that meets the goal."""
+        totals, goal = self.kind.totals(tally).among(scope.labels), self.goal
+        positives = float(totals.pooled[:, 1].sum())
+        row = {"positives": ("positives", positives)}
+        row |= {name: (title, totals.area(formula, "macro").estimate) for name, (title, formula) in AREAS.items()}
+        for key, point in _points(totals, totals.pooled, goal).items():
+            fields = {"threshold": f"{key} threshold"} | (
+                {"precision": "precision", "recall": "recall"} if key == "chosen" else {"f1": "F1"}
+            )
+            row |= {
+                f"{key}_{name}": (title, getattr(point, name) if positives else math.nan)
+                for name, title in fields.items()
+            }
+        return row
 
 
 def _points(totals: Histograms, histogram: Array, goal: Goal | None) -> dict[str, OperatingPoint[float]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamf1._core.kind import Kind
+from streamf1._core.kind import Kind, empty_tally
 from streamf1._intervals import differences, formulas
 from streamf1._intervals.differences import NO_COMPARISON, Comparison
 from streamf1._intervals.formulas import NO_INTERVAL, Ends, Interval
@@ -54,7 +54,7 @@ class Buckets:
             for half, other in zip(tree.halves, reversed(tree.halves), strict=True):
                 yield from descend(half, _added(outside, other.total))
 
-        return descend(_Tree.of(self.tallies), self.kind.empty) if len(self) > 1 else iter(())
+        return descend(_Tree.of(self.tallies), empty_tally(self.kind)) if len(self) > 1 else iter(())
 
     def values(self, read: Callable[[Tally], float]) -> FloatArray:
         """The statistic with each bucket left out."""

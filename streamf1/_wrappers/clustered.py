@@ -1,12 +1,13 @@
 """ClusteredAccumulator: intervals for rows that belong together, such as the pixels of a patient."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from streamf1._base.mergeable import Inner
+from streamf1._core import scoring
 from streamf1._inputs.keys import CLUSTERS
 from streamf1._intervals.differences import Comparison, macro_fall
 from streamf1._intervals.distributions import check_level
@@ -14,41 +15,48 @@ from streamf1._intervals.formulas import Interval
 from streamf1._intervals.independent import full_name
 from streamf1._intervals.jackknife import Jackknife
 from streamf1._report import Report
+from streamf1._report.reporter import Intervals
 from streamf1._scores.table import UNLIMITED, Scope, find_score
 from streamf1._state.tally import Tally
 from streamf1._text import quote
 from streamf1._types import ArrayLike, Label
 from streamf1._wrappers import buckets
 from streamf1._wrappers.buckets import Buckets, Statistic
-from streamf1._wrappers.wrapper import Keyed, KeyedKind, TalliesByKey
+from streamf1._wrappers.wrapper import Keyed, KeyedKind, KeyedReporter, TalliesByKey
 
 
 class ClusteredKind(KeyedKind):
     key = CLUSTERS
-
-    def report(self, tally: Tally, scope: Scope) -> Report:
-        """Groups inside the clusters get no intervals, because theirs would take the rows as independent."""
-        return super().report(tally, scope._replace(level=None))
 
     def buckets(self, tally: Tally) -> Buckets:
         return Buckets(self.inner, TalliesByKey(self.inner, tally), self.total(tally))
 
     def statistic(self, name: str, scope: Scope, total: Tally) -> Statistic:
         """The score of this name. All rows choose the positive label, because some buckets may lack it."""
-        inner = self.inner
-        score = find_score(inner.scores(), name, inner.totals(total), inner.name)
-        scope = inner.checked_scope(total, scope)
+        inner, totals = self.inner, self.inner.totals(total)
+        score = find_score(inner.scores(), name, totals, inner.name)
+        scope = scoring.checked_scope(inner, totals, scope)
         return Statistic(lambda tally: score.read(inner.totals(tally), scope), score.limits)
 
-    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
+
+class ClusteredReporter(KeyedReporter):
+    kind: ClusteredKind
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        """Groups inside the clusters get no intervals, because theirs would take the rows as independent."""
+        return super().report(tally, scope._replace(level=None))
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Intervals:
         """One pass over the buckets serves all the scores."""
-        level, own = check_level(level), self.buckets(tally)
-        scores = [score for name in self.usual_names(scope) if (score := self.scores()[name]).limits != UNLIMITED]
+        level, own = check_level(level), self.kind.buckets(tally)
+        usual = scoring.scores_among(self.kind, self.usual_names(scope), scope)
+        scores = [score for score in usual if score.limits != UNLIMITED]
         own.warn_if_few()
-        left_out = [[score.read(rest, scope) for score in scores] for rest in map(self.inner.totals, own.left_out())]
+        rests = map(self.kind.inner.totals, own.left_out())
+        left_out = [[score.read(rest, scope) for score in scores] for rest in rests]
         found = {}
         for score, values in zip(scores, np.reshape(left_out, (-1, len(scores))).T, strict=True):
-            statistic = self.statistic(score.name, scope, own.total)
+            statistic = self.kind.statistic(score.name, scope, own.total)
             found[score.name] = own.interval(statistic, Jackknife.of(statistic.read(own.total), values), level)[1:]
         return found
 
@@ -72,6 +80,7 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
     """
 
     _kind: ClusteredKind
+    _REPORTER = ClusteredReporter
 
     def __init__(self, prototype: Inner) -> None:
         super().__init__(ClusteredKind, prototype)

@@ -9,24 +9,28 @@ from typing import Any, Self, overload
 import numpy as np
 
 from streamf1._base.mergeable import Inner
-from streamf1._core.kind import Kind
+from streamf1._core.kind import empty_tally
 from streamf1._inputs.keys import GROUPS, as_id
 from streamf1._inputs.labels import as_label
 from streamf1._report import Report
-from streamf1._report.segments import Segments, by_group
+from streamf1._report.reporter import Reporter
+from streamf1._report.segments import Segments
 from streamf1._scores.averaging import Average, Positive
 from streamf1._scores.table import Scope
 from streamf1._state.column import Column
 from streamf1._state.tally import Tally
 from streamf1._types import ArrayLike, Label
-from streamf1._wrappers.wrapper import Keyed, KeyedKind, TalliesByKey
+from streamf1._wrappers.segments import by_group
+from streamf1._wrappers.wrapper import Keyed, KeyedKind, KeyedReporter, TalliesByKey
 
 
 class GroupedKind(KeyedKind):
     key = GROUPS
 
+
+class GroupedReporter(KeyedReporter):
     def report(self, tally: Tally, scope: Scope) -> Report:
-        parts, total = TalliesByKey(self.inner, tally), super().report(tally, scope)
+        parts, total = TalliesByKey(self.kind.inner, tally), super().report(tally, scope)
         segments = self._all_at_once(parts, scope) or self._one_by_one(parts, scope)
         return dataclasses.replace(total, groups=_Reports(self.inner, parts, scope), segments=segments)
 
@@ -34,13 +38,13 @@ class GroupedKind(KeyedKind):
         if (outcomes := self.outcomes(parts.tally)) is None:
             return None
         average = self.headline(scope).removeprefix("f1_")
-        columns = {"rows": parts.rows, **by_group(outcomes, parts.keys, self.totals(parts.tally), average, scope)}
+        columns = {"rows": parts.rows, **by_group(outcomes, parts.keys, self.kind.totals(parts.tally), average, scope)}
         titles = {name: name for name in columns} | {"f1": "F1" if average == "binary" else f"{average} F1"}
         return Segments(parts.keys.values, columns, titles, "f1")
 
     def _one_by_one(self, parts: TalliesByKey, scope: Scope) -> Segments:
         rows = [self.inner.segment(own, scope) for own in parts]
-        titles = {name: title for name, (title, _) in self.inner.segment(self.inner.empty, scope).items()}
+        titles = {name: title for name, (title, _) in self.inner.segment(empty_tally(self.kind.inner), scope).items()}
         columns = {"rows": parts.rows, **{name: np.array([row[name][1] for row in rows]) for name in titles}}
         return Segments(parts.keys.values, columns, {"rows": "rows", **titles}, self.headline(scope))
 
@@ -48,9 +52,9 @@ class GroupedKind(KeyedKind):
 class _Reports(Mapping[Label, Report]):
     """Each group's report. It is made when it is first asked for, because a table of groups needs few or none."""
 
-    def __init__(self, kind: Kind, parts: TalliesByKey, scope: Scope) -> None:
+    def __init__(self, reporter: Reporter, parts: TalliesByKey, scope: Scope) -> None:
         self._positions = {group: at for at, group in enumerate(parts.keys.labels)}
-        self._at = cache(lambda position: kind.report_with_intervals(parts[position], scope))
+        self._at = cache(lambda position: reporter.report_with_intervals(parts[position], scope))
 
     def __getitem__(self, group: Label) -> Report:
         return self._at(self._positions[group])
@@ -84,6 +88,8 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
     >>> acc.recall("binary")
     {'en': 1.0, 'fr': 0.0}
     """
+
+    _REPORTER = GroupedReporter
 
     def __init__(self, prototype: Inner) -> None:
         super().__init__(GroupedKind, prototype)

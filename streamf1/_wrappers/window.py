@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from streamf1._base.mergeable import Inner
+from streamf1._core.loading import restored
 from streamf1._core.saved import SavedTally, damaged
 from streamf1._inputs.settings import whole_number
 from streamf1._inputs.warning_log import WarningLog
@@ -132,4 +133,4 @@ class SlidingWindow(Wrapper[Inner], kind=WindowKind):
     def _restore(self, saved: list[SavedTally]) -> None:
         if len(saved) > self._kind.batches:
             raise damaged("it holds more batches than its window")
-        self._store.replace(list(map(self._kind.restored, saved)))
+        self._store.replace([restored(self._kind, batch) for batch in saved])

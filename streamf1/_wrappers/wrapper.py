@@ -10,11 +10,12 @@ import numpy as np
 
 from streamf1._base.accumulator import Accumulator
 from streamf1._base.mergeable import Inner, Mergeable
-from streamf1._core.kind import Axis, Kind, Update, counts_rows
+from streamf1._core.kind import Axis, Kind, Update, counts_rows, description
 from streamf1._core.store import Updatable
 from streamf1._inputs.batch import Keys
 from streamf1._inputs.keys import Key
 from streamf1._report import Report
+from streamf1._report.reporter import Intervals, Reporter, SegmentRow
 from streamf1._scores.table import Scope, Score
 from streamf1._state.tables import Cells, Table, add_up, project
 from streamf1._state.tally import Tally
@@ -33,7 +34,7 @@ class WrapperKind(Kind):
         return tally
 
     def settings(self) -> dict[str, Any]:
-        return {"prototype": self.inner.description()}
+        return {"prototype": description(self.inner)}
 
     def axes(self) -> Sequence[Sequence[Axis]]:
         return self.inner.axes()
@@ -53,35 +54,8 @@ class WrapperKind(Kind):
     def computed(self) -> Sequence[str]:
         return self.inner.computed()
 
-    def reported(self) -> Sequence[str]:
-        return self.inner.reported()
-
-    def report(self, tally: Tally, scope: Scope) -> Report:
-        return self.inner.report(self.total(tally), scope)
-
-    def headline(self, scope: Scope) -> str:
-        return self.inner.headline(scope)
-
-    def segment(self, tally: Tally, scope: Scope) -> dict[str, tuple[str, float]]:
-        return self.inner.segment(self.total(tally), scope)
-
-    def outcomes(self, tally: Tally) -> Table | None:
-        return self.inner.outcomes(tally)
-
-    def intervals(self, tally: Tally, scope: Scope, level: float) -> Mapping[str, tuple[float, float]]:
-        return self.inner.intervals(self.total(tally), scope, level)
-
     def check_scope(self, totals: Any, scope: Scope, classwise: bool = False) -> None:
         self.inner.check_scope(totals, scope, classwise)
-
-    def checked_scope(self, tally: Tally, scope: Scope) -> Scope:
-        return self.inner.checked_scope(self.total(tally), scope)
-
-    def for_report(self, options: Mapping[str, Any]) -> Self:
-        return dataclasses.replace(self, inner=self.inner.for_report(options))
-
-    def keeps_pairs(self) -> bool:
-        return self.inner.keeps_pairs()
 
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
         return dataclasses.replace(self, inner=self.inner.renamed(labels))
@@ -107,6 +81,27 @@ class KeyedKind(WrapperKind):
             return False
         parts = TalliesByKey(self.inner, tally)
         return parts.are_complete() and all(map(self.inner.is_valid, parts))
+
+
+class KeyedReporter(Reporter):
+    """Reports all rows together, as the prototype's reporter does."""
+
+    kind: KeyedKind
+
+    def __init__(self, kind: KeyedKind, inner: Reporter) -> None:
+        self.kind, self.inner, self.reported, self.main = kind, inner, inner.reported, inner.main
+
+    def report(self, tally: Tally, scope: Scope) -> Report:
+        return self.inner.report(self.kind.total(tally), scope)
+
+    def intervals(self, tally: Tally, scope: Scope, level: float) -> Intervals:
+        return self.inner.intervals(self.kind.total(tally), scope, level)
+
+    def segment(self, tally: Tally, scope: Scope) -> SegmentRow:
+        return self.inner.segment(self.kind.total(tally), scope)
+
+    def outcomes(self, tally: Tally) -> Table | None:
+        return self.inner.outcomes(tally)
 
 
 class TalliesByKey:
@@ -205,6 +200,9 @@ class Keyed(Wrapper[Inner], Mergeable):
         sender = self._prototype._with_store(_KeyedStore(self._store, key, ids))
         self._method_of(sender, method)(*arguments, **options)
         return self
+
+    def _reporter(self, **options: Any) -> Reporter:
+        return self._REPORTER(self._kind, inner=self._prototype._reporter(**options))
 
     def _of_kind(self, kind: Any) -> Self:
         twin = super()._of_kind(kind)
