@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamf1._kernels.counters import Hints, count_rows, placement_of
+from streamf1._kernels.counters import Hints, count_rows, extent_of
 from streamf1._kernels.jit import kernel, step
 from streamf1._kernels.threads import Pieces, in_pieces
 from streamf1._kernels.vectors import add_where, count_bits, matches, prefetch
@@ -73,7 +73,7 @@ def count_dense(
     with np.errstate(over="ignore"):
         if ignore is not None and np.array(ignore).astype(true.dtype).item() != ignore:
             ignore = None  # No uint8 is -100, though 156 has the same bits.
-    by_key = placement_of(
+    by_key = extent_of(
         *(span or range(int(key.min()), int(key.max()) + 1) for key, span in zip(keys, spans, strict=True))
     )
     if keys and by_key.volume * max(labels, 64) > min(true.size // 4 + 2**14, MAX_TOTALS):
@@ -91,7 +91,7 @@ def count_dense(
             return None
         counted = count_rows([*own, *outcomes], kept[rows], amounts, None, 0, hints)
         by_row = add_up([by_row, counted]) if start else counted
-    return placement_of(*by_key.windows, range(labels), range(4)).table(totals.transpose(0, 2, 1).ravel()), by_row
+    return extent_of(*by_key.windows, range(labels), range(4)).table(totals.transpose(0, 2, 1).ravel()), by_row
 
 
 def _count_chunk(
