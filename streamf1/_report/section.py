@@ -61,9 +61,9 @@ def records(columns: Mapping[str, Array]) -> list[dict[str, Any]]:
 
 
 def without_nan(value: Any) -> Any:
-    """The same value as strict JSON allows it, with None for each NaN."""
+    """The same value as strict JSON allows it, with None for each NaN and infinity."""
     if isinstance(value, dict):
         return {key: without_nan(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(without_nan, value))
-    return None if isinstance(value, float) and math.isnan(value) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

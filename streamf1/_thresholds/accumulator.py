@@ -12,7 +12,7 @@ from streamf1._core.kind import ANY_SCORE, BINARY, Axis, Bounds, Kind, Update, i
 from streamf1._inputs.batch import Extras
 from streamf1._inputs.floats import read_thresholds
 from streamf1._inputs.one_hot import find_indicators
-from streamf1._inputs.settings import whole_number
+from streamf1._inputs.settings import one_flag, whole_number
 from streamf1._labels.accumulator import ConfusionAccumulator
 from streamf1._limits import MAX_CURVE_POINTS, MAX_THRESHOLD_LABELS
 from streamf1._lock import lazy
@@ -23,9 +23,9 @@ from streamf1._scores.table import Scope, Score
 from streamf1._state.tables import Grid, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._thresholds import curves, ranking
-from streamf1._thresholds.binning import BinnedBatch
+from streamf1._thresholds.binning import read_classes, read_indicators
 from streamf1._thresholds.curves import Curve, Goal, OperatingPoint, ThresholdCounts, Value
-from streamf1._thresholds.grid import Ruler
+from streamf1._thresholds.grid import ThresholdGrid
 from streamf1._thresholds.histograms import RANKING_SCORES, Histograms
 from streamf1._thresholds.ranking import Bounded
 from streamf1._thresholds.report import ThresholdReporter
@@ -45,7 +45,7 @@ class ThresholdKind(Kind):
     """One table: (label, bin, truth)."""
 
     labels: int | None
-    ruler: Ruler
+    grid: ThresholdGrid
 
     @property
     def width(self) -> int:
@@ -53,27 +53,40 @@ class ThresholdKind(Kind):
         return self.labels or 1
 
     def settings(self) -> dict[str, Any]:
-        own = self.ruler.edges.tolist() if self.ruler.custom else None
-        return {"num_labels": self.labels, "scale": self.ruler.scale, "thresholds": own}
+        own = self.grid.edges.tolist() if self.grid.custom else None
+        return {"num_labels": self.labels, "scale": self.grid.scale, "thresholds": own}
 
     def axes(self) -> Sequence[Sequence[Axis]]:
-        return [[index_axis(size) for size in (self.width, self.ruler.bins, 2)]]
+        return [[index_axis(size) for size in (self.width, self.grid.bins, 2)]]
 
     @lazy
     def by_scores(self) -> Update:
-        score = Bounds(0, 1, whole=False) if self.ruler.scale == "probability" else ANY_SCORE
-        update = Update(self._count, lambda *_: [BINARY, score])
+        update = Update(self._count, lambda *_: [BINARY, self._score_bounds()])
         if self.labels:
             return update
         return update._replace(itemwise=True, needs_warning=lambda true, _: find_indicators([true], 2) is not None)
+
+    @lazy
+    def by_classes(self) -> Update:
+        classes = Bounds(0, self.width - 1)
+        return Update(self._count_classes, lambda _true, _scores, softmax: [classes, self._score_bounds(softmax)])
 
     @lazy
     def by_counts(self) -> Update:
         return Update(self._count)
 
     def _count(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, counts: ArrayLike = None) -> Tally:
-        binned = BinnedBatch(self.ruler, self.labels, extras, y_true, y_score, counts)
-        return self.batch_tally(binned.batch, [binned.table()])
+        scored = read_indicators(self.grid, self.labels, extras, y_true, y_score, counts)
+        return self.batch_tally(scored.batch, [scored.table()])
+
+    def _count_classes(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, softmax: bool) -> Tally:
+        if self.width < 2:
+            raise ValueError("update_classes needs two classes or more. Construct with their number as num_labels.")
+        scored = read_classes(self.grid, self.width, extras, y_true, y_score, one_flag("softmax", softmax))
+        return self.batch_tally(scored.batch, [scored.table()])
+
+    def _score_bounds(self, softmax: bool = False) -> Bounds:
+        return Bounds(0, 1, whole=False) if self.grid.scale == "probability" and not softmax else ANY_SCORE
 
     def is_valid(self, tally: Tally) -> bool:
         cells, labels = tally.tables[0].cells(), self.width
@@ -85,7 +98,7 @@ class ThresholdKind(Kind):
         return exact_sum(cells.counts) == tally.rows * labels and np.allclose(totals, tally.rows, 1e-12, 0)
 
     def totals(self, tally: Tally) -> Histograms:
-        return Histograms(tally.tables[0].cells(), self.labels, self.ruler.edges, self.ruler.scale)
+        return Histograms(tally.tables[0].cells(), self.labels, self.grid.edges, self.grid.scale)
 
     def scores(self) -> Mapping[str, Score]:
         return RANKING_SCORES
@@ -142,13 +155,43 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
         self, num_labels: int | None = None, *, scale: Literal["probability", "logit"], thresholds: ArrayLike = None
     ) -> None:
         labels = None if num_labels is None else whole_number("num_labels", num_labels, 1, MAX_THRESHOLD_LABELS)
-        super().__init__(ThresholdKind(labels, Ruler.of(scale, thresholds)))
+        super().__init__(ThresholdKind(labels, ThresholdGrid.of(scale, thresholds)))
 
     def update(
         self, y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None
     ) -> Self:
         """Bin a batch of scores for true labels of 0 and 1, and return this accumulator."""
         self._store.update(self._kind.by_scores, (y_true, y_score), sample_weight, mask)
+        return self
+
+    def update_classes(
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        softmax: bool = False,
+        sample_weight: ArrayLike = None,
+        mask: ArrayLike = None,
+    ) -> Self:
+        """Bin a class a row with a score for each class, as each class against the rest, and return this accumulator.
+
+        Parameters
+        ----------
+        y_true : array-like of int, of shape (rows,)
+            From 0 to `num_labels - 1`.
+        y_score : array-like of float, of shape (rows, `num_labels`)
+        softmax : bool
+            Whether to turn each row of logits into probabilities first; on the logit scale, into their log-odds.
+        sample_weight, mask : array-like, optional
+            One item a row.
+
+        Examples
+        --------
+        >>> acc = ThresholdAccumulator(3, scale="probability")
+        >>> acc.update_classes([0, 1, 2], [[4, 0, 1], [0, 3, 1], [0, 2, 1]], softmax=True).roc_auc("macro").estimate
+        1.0
+        """
+        self._store.update(self._kind.by_classes, (y_true, y_score), sample_weight, mask, (softmax,))
         return self
 
     def add_counts(
@@ -177,7 +220,8 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
         recall : float, optional
             Gives the most precision at this recall or more.
         costs : (float, float), optional
-            The cost of a false positive and of a false negative. Gives the least total.
+            The cost of a false positive and of a false negative. Gives the least total. If flagging nothing
+            costs less than any threshold on the grid, the threshold is infinity.
 
         Returns
         -------
@@ -248,7 +292,7 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
 
         Labels are binned apart, so a multilabel result has no "samples" average and no accuracy.
         """
-        chosen = self._kind.ruler.index(read_thresholds(threshold, self._kind.width))
+        chosen = self._kind.grid.index(read_thresholds(threshold, self._kind.width))
         tally = self._store.read()
         cells = tally.tables[0].cells()
         counts = np.zeros((self._kind.width, 2, 2), cells.counts.dtype)
@@ -268,10 +312,10 @@ class ThresholdAccumulator(Mergeable, Generic[Value], kind=ThresholdKind):
 
     def _along_grid(self, read: Callable[[Array], tuple[Array, ...]]) -> list[Array]:
         """The thresholds, and then the arrays that `read` gives for each label."""
-        shape: tuple[int, int] = self._kind.width, len(self._kind.ruler.edges)
+        shape: tuple[int, int] = self._kind.width, len(self._kind.grid.edges)
         if math.prod(shape) > MAX_CURVE_POINTS:
             raise ValueError(
                 f"{shape[0]:,} curves of {shape[1]:,} points are past the limit of {MAX_CURVE_POINTS:,} points. "
                 "Use best_threshold, or fewer thresholds."
             )
-        return [self._kind.ruler.edges.copy(), *self._histograms().by_label(read)]
+        return [self._kind.grid.edges.copy(), *self._histograms().by_label(read)]

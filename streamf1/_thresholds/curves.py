@@ -94,12 +94,18 @@ def best(histogram: Array, beta: float) -> tuple[int, float, float]:
 
 
 def choose(histogram: Array, goal: Goal) -> int | None:
-    """For one label: the index of the threshold that best meets the goal, or None if none reaches it."""
+    """For one label: the index of the threshold that best meets the goal, or None if none reaches it.
+
+    The index is one past the last if flagging nothing costs less than any threshold on the grid.
+    """
     counts = counts_at_thresholds(histogram).as_floats()
     precisions, recalls = precision(counts, math.nan), recall(counts, math.nan)
     if goal.costs:
         eligible = np.ones(len(counts.tp), bool)
-        merits = [-(goal.costs[0] * counts.fp + goal.costs[1] * counts.fn), -counts.fp, counts.tp]
+        costs = goal.costs[0] * counts.fp + goal.costs[1] * counts.fn
+        if not _reaches(goal.costs[1] * counts.support[-1:], costs.min()).all():
+            return len(costs)
+        merits = [-costs, -counts.fp, counts.tp]
     elif goal.precision is not None:
         eligible = _reaches(precisions, goal.precision) & (counts.support > 0)
         merits = [counts.tp, -counts.fp]
@@ -117,8 +123,9 @@ def point_at(histogram: Array, edges: FloatArray, index: int | None) -> Operatin
     """For one label: the threshold at this index, and the scores there."""
     if index is None:
         return OperatingPoint(math.nan, math.nan, math.nan, math.nan)
-    counts = counts_at_thresholds(histogram).take(np.array([index])).as_floats()
-    return OperatingPoint(float(edges[index]), *(float(score(counts, 0.0)[0]) for score in (precision, recall, fbeta)))
+    counts = counts_above(histogram).take(np.array([index + 1])).as_floats()
+    threshold = float(edges[index]) if index < len(edges) else math.inf
+    return OperatingPoint(threshold, *(float(score(counts, 0.0)[0]) for score in (precision, recall, fbeta)))
 
 
 def _among_equals(equals: Array, tp: Array) -> int:

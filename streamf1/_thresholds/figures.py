@@ -70,7 +70,7 @@ def _curves(report: "Report", canvas: Canvas, area: str, place: Any, style: str)
             name = label_text(report.histograms.listed[label], report.names, 24)
             names.append(f"{name}: {score_text(own[area]['estimate'], 2)}")
         for key, (title, marker, colour) in _POINTS.items():
-            if key in own and not math.isnan(threshold := own[key]["threshold"]):
+            if key in own and math.isfinite(threshold := own[key]["threshold"]):
                 at = 1 + np.searchsorted(report.histograms.edges, threshold)
                 fill = colour if len(results) == 1 else line.get_color()
                 (dot,) = ax.plot(x[at], y[at], marker, color=fill, markeredgecolor="white", markersize=8, zorder=4)

@@ -15,7 +15,7 @@ from streamf1._text import quote
 from streamf1._types import Array, ArrayLike
 
 
-class Ruler:
+class ThresholdGrid:
     """The thresholds. Bin `b` holds the scores that reach exactly `b` of them."""
 
     def __init__(self, scale: str, edges: Array, custom: bool) -> None:
@@ -28,11 +28,11 @@ class Ruler:
         )
 
     @staticmethod
-    def of(scale: Any, thresholds: ArrayLike) -> "Ruler":
+    def of(scale: Any, thresholds: ArrayLike) -> "ThresholdGrid":
         if scale not in ("probability", "logit"):
             raise ValueError(f'scale is {quote(scale)}, but it must be "probability" or "logit".')
         if thresholds is None:
-            return _default_ruler(scale)
+            return _default_grid(scale)
         check_length("thresholds", thresholds, MAX_THRESHOLDS)
         edges = widen(read_numbers("thresholds", thresholds).array).astype(np.float64)
         if edges.ndim != 1 or not len(edges):
@@ -41,25 +41,27 @@ class Ruler:
         if not valid.all():
             wanted = "from 0 to 1" if scale == "probability" else "finite"
             raise ValueError(f"thresholds holds {edges[~valid][0]}, but on the {scale} scale each must be {wanted}.")
-        return Ruler(scale, np.unique(edges + 0.0), custom=True)
+        return ThresholdGrid(scale, np.unique(edges + 0.0), custom=True)
 
     def index(self, thresholds: Array) -> Array:
-        """Where these thresholds are on the grid. A rounding error away is near enough, as in `0.1 * 3`."""
+        """Where these thresholds are on the grid. A rounding error away is near enough, as in `0.1 * 3`.
+
+        Infinity, which flags nothing, is one past the last.
+        """
         above = np.searchsorted(self.edges, thresholds).clip(max=len(self.edges) - 1)
         below = (above - 1).clip(0)
         nearest = np.where(thresholds - self.edges[below] < self.edges[above] - thresholds, below, above)
-        if len(
-            off := np.flatnonzero(~np.isclose(self.edges[nearest], thresholds, 1e-15, 1e-15 * (self.scale == "logit")))
-        ):
+        is_on_grid = np.isclose(self.edges[nearest], thresholds, 1e-15, 1e-15 * (self.scale == "logit"))
+        if len(off := np.flatnonzero(~is_on_grid & (thresholds < math.inf))):
             raise ValueError(
                 f"threshold {thresholds[off[0]]} is not on the grid; the nearest is {self.edges[nearest[off[0]]]}. "
                 "Use that, or pass your own thresholds to the constructor."
             )
-        return nearest
+        return np.where(is_on_grid, nearest, len(self.edges))
 
 
 @cache
-def _default_ruler(scale: str) -> Ruler:
+def _default_grid(scale: str) -> ThresholdGrid:
     """Thresholds about 0.01 apart in logits, so that scores close to 0 or 1 are told apart.
 
     They are short decimals, which people can type and every machine rounds alike. Saved states refer to
@@ -74,4 +76,4 @@ def _default_ruler(scale: str) -> Ruler:
         fractions = [(n, 10**power) for power in range(4, 17) for n in digits]
         edges = [n / 1000 for n in range(1001)] + [1 / 10**power for power in range(15, 301)]
         edges += [n / whole for n, whole in fractions] + [(whole - n) / whole for n, whole in fractions]
-    return Ruler(scale, np.unique(edges), custom=False)
+    return ThresholdGrid(scale, np.unique(edges), custom=False)

@@ -48,6 +48,8 @@ class ThresholdReporter(Reporter):
         warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
         if goal and math.isnan(points["chosen"].threshold):
             warnings += (f"No threshold on the grid gives {goal}.",)
+        if goal and points["chosen"].threshold == math.inf:
+            warnings += ("Flagging nothing costs less than any threshold on the grid, so the threshold is infinity.",)
         return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings, histograms=totals)
 
     def segment(self, tally: Tally, scope: Scope) -> SegmentRow:

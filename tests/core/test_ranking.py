@@ -120,9 +120,19 @@ def test_no_threshold_meets_a_goal_better(rows, share, costs):
     point = acc.threshold_for(recall=share)
     assert point[1:3] == max(scores[:2] for scores in every if scores[1] >= share and scores[0] >= 0)
     point = acc.threshold_for(costs=costs)
-    assert at(point.threshold)[2] == min(cost for _, _, cost in every)
+    assert at(point.threshold)[2] == min(cost for _, _, cost in [*every, at(math.inf)])
     direct = ConfusionAccumulator(2).update_scores(true, tenths / 10, threshold=point.threshold, sample_weight=weights)
     assert point.f1 == pytest.approx(direct.f1("binary"))
+
+
+def test_the_least_cost_may_be_to_flag_nothing():
+    acc = binned([0, 0, 0, 1], [1.0] * 4)
+    assert acc.threshold_for(costs=(10, 1)) == (math.inf, 0, 0, 0)
+    assert acc.threshold_for(costs=(1, 3)).recall == 1  # On a tie, the grid's.
+    assert acc.at(math.inf).confusion_matrix().tolist() == [[3, 0], [1, 0]]
+    report = acc.report(costs=(10, 1))
+    assert report.to_dict()["chosen"] == {"threshold": None, "precision": 0, "recall": 0, "f1": 0}
+    assert "Flagging nothing" in str(report)
 
 
 def test_a_goal_for_each_label():

@@ -4,9 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
 from sklearn import metrics
+from sklearn.metrics import roc_auc_score
 
-from streamf1 import ConfusionAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from streamf1 import (
+    ConfusionAccumulator,
+    GroupedAccumulator,
+    MultilabelAccumulator,
+    SlidingWindow,
+    ThresholdAccumulator,
+)
 from tests.core.test_scores import close
 
 
@@ -128,3 +136,46 @@ def test_a_rounding_error_from_zero_is_on_the_grid():
 def test_a_label_with_no_positives_gets_the_highest_threshold(scale):
     acc = ThresholdAccumulator(2, scale=scale).update([[0, 0], [1, 0]], [[0.2, 0.1], [0.4, 0.7]])
     assert acc.best_threshold().threshold.tolist() == [0.3, acc.curve().thresholds[-1]]
+
+
+CLASSES, LOGITS = np.arange(200) % 4, np.random.default_rng(0).normal(0, 3, (200, 4))
+
+
+@pytest.mark.parametrize("scale", ["probability", "logit"])
+@pytest.mark.parametrize("confidence", [1, 10])
+def test_a_class_a_row_scores_each_class_against_the_rest(scale, confidence):
+    logits = confidence * (LOGITS + np.eye(4)[CLASSES])
+    acc = ThresholdAccumulator(4, scale=scale)
+    for rows in np.split(np.arange(200), 20):
+        acc.update_classes(CLASSES[rows], logits[rows], softmax=True)
+    log_odds = logits - np.stack([logsumexp(np.delete(logits, k, 1), 1) for k in range(4)], 1)
+    scores = softmax(logits, 1) if scale == "probability" else log_odds
+    assert acc == ThresholdAccumulator(4, scale=scale).update(np.eye(4)[CLASSES], scores)
+    assert acc == ThresholdAccumulator(4, scale=scale).update_classes(CLASSES, scores)
+    _, low, high = acc.roc_auc("macro")
+    assert low - 1e-12 <= roc_auc_score(np.eye(4)[CLASSES], scores) <= high + 1e-12
+
+
+def test_classes_go_through_wrappers_with_weights_and_masks():
+    prototype, keep = ThresholdAccumulator(4, scale="logit"), np.arange(200) % 7 > 0
+    extras = {"sample_weight": np.arange(200) % 3, "mask": keep, "groups": np.arange(200) % 5}
+    true, scores = np.where(keep, CLASSES, -100), np.where(keep[:, None], LOGITS, np.nan)
+    window = SlidingWindow(GroupedAccumulator(prototype), batches=2).update_classes(true, scores, **extras)
+    assert window.total() == GroupedAccumulator(prototype).update(np.eye(4)[CLASSES], LOGITS, **extras)
+
+
+@pytest.mark.parametrize(
+    ("labels", "true", "scores", "options", "message"),
+    [
+        (2, [0, 2], [[0, 1], [1, 0]], {}, r"y_true\[1\] is 2, but num_labels=2"),
+        (2, ["a"], [[0, 1]], {}, r"y_true\[0\] is 'a'"),
+        (2, [[0, 1]], [[0, 1]], {}, "one-hot rows, use update"),
+        (2, [0], [[0, 1, 0]], {}, r"\(rows, 2\)"),
+        (2, [0], [[0, 3]], {}, r"y_score\[0, 1\] is 3"),
+        (2, [0], [[0, np.nan]], {"softmax": True}, r"y_score\[0, 1\] is NaN"),
+        (None, [0], [[0, 1]], {}, "num_labels"),
+    ],
+)
+def test_bad_classes_are_named(labels, true, scores, options, message):
+    with pytest.raises(ValueError, match=message):
+        ThresholdAccumulator(labels, scale="probability").update_classes(true, scores, **options)
