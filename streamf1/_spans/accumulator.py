@@ -68,6 +68,9 @@ class SpanAccumulator(Mergeable, kind=SpanKind):
     def update_spans(
         self, y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, mask: ArrayLike = None
     ) -> Self:
-        """Count each sentence's `(start, end, type)` triples, which may nest. A repeated one counts once."""
+        """Count each sentence's spans, as `(start, end, type)`, which may nest. A repeated one counts once.
+
+        A span may also be a dict or an object with `start`, `end`, and `label` or else `type`.
+        """
         self._store.update(self._kind.by_spans, (y_true, y_pred), sample_weight, mask)
         return self

@@ -1,6 +1,6 @@
 """Sentences of tags, of logits or of spans, checked and ready to be matched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,15 +129,25 @@ def read_spans(name: str, sentences: Sequence[Any], kept: Array) -> set[tuple[in
         if not is_collection(type(spans := sentences[row]), ordered=False):
             raise TypeError(f"{name}[{row}] is {quote(spans)}, but it must be a list of (start, end, type).")
         for span in spans.tolist() if hasattr(spans, "tolist") else spans:
-            parts = as_list(name, span) if is_collection(type(span), ordered=True) else ()
-            start, end, kind = map(as_label, parts) if len(parts) == 3 else (None, None, None)
+            start, end, kind = map(as_label, _fields(name, span))
             if not isinstance(start, int) or not isinstance(end, int) or kind is None:
                 raise TypeError(
-                    f"{name}[{row}] holds {quote(span)}, but a span is (start, end, type): two whole numbers, "
-                    "and then a string or an integer. Pass a list of spans for each sentence."
+                    f"{name}[{row}] holds {quote(span)}, but a span is (start, end, type), or has start, end, and "
+                    "label or type: two whole numbers, and a string or an integer. Pass a list of spans a sentence."
                 )
             if not 0 <= start <= end:
                 fault = "ends before it starts" if end < start else "starts before 0"
                 raise ValueError(f"{name}[{row}] holds {quote(span)}, which {fault}. A span is (start, end, type).")
             found.add((row, start, end, kind))
     return found
+
+
+def _fields(name: str, span: Any) -> Sequence[Any]:
+    """A span's start, end and type, by name or else by position. Each is None if it has none."""
+    if type(span) not in (tuple, list):
+        get = span.get if isinstance(span, Mapping) else lambda field: getattr(span, field, None)
+        start, end, label, kind = map(get, ("start", "end", "label", "type"))
+        if start is not None and end is not None and (label is not None or kind is not None):
+            return start, end, kind if label is None else label
+        span = as_list(name, span) if is_collection(type(span), ordered=True) else ()
+    return span if len(span) == 3 else (None, None, None)

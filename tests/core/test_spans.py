@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, namedtuple
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -360,3 +361,18 @@ def test_the_report_doubts_a_scheme_that_the_truth_does_not_follow():
     iob1 = sentences("I-A I-A O I-B")
     assert "another scheme" in str(SpanAccumulator(strict=True).update(iob1, iob1).report())
     assert "another scheme" not in str(SpanAccumulator(scheme="IOB1").update(iob1, iob1).report())
+
+
+def test_spans_may_be_lists_dicts_or_objects():
+    Entity = namedtuple("Entity", "label start end")
+    forms = [
+        [0, 7, "DRUG"],
+        {"start": 0, "end": 7, "label": "DRUG", "text": "aspirin"},
+        {"start": 0, "end": 7, "type": "DRUG", "label": None},
+        SimpleNamespace(start=0, end=7, type="DRUG"),
+        Entity("DRUG", 0, 7),
+    ]
+    acc = SpanAccumulator().update_spans([[form] for form in forms], [[(0, 7, "DRUG"), (8, 9, "DRUG")]] * 5)
+    assert (acc.recall("classwise"), acc.precision("micro")) == ({"DRUG": 1}, 0.5)
+    with pytest.raises(TypeError, match=r"y_pred\[0\] holds.*label or type"):
+        acc.update_spans([[]], [[{"start": 0, "end": 7, "text": "aspirin"}]])
