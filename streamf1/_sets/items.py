@@ -2,6 +2,7 @@
 
 import re
 import string
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from itertools import chain
@@ -11,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamf1._inputs.arrays import are_tags
-from streamf1._inputs.device import is_tensor
 from streamf1._inputs.one_hot import are_indicator_rows
 from streamf1._inputs.ragged import is_collection
 from streamf1._inputs.warning_log import WarningLog
@@ -81,8 +81,7 @@ def _read_items(name: str, values: Sequence[Any], rows: list[int]) -> tuple[list
                     "and none as []. For the words of answers, use update_answers."
                 )
     kinds = set(map(type, chain.from_iterable(chosen)))
-    # Looking inside every tuple would cost more than matching them, so the first stands for the rest.
-    if not kinds <= {str, int, tuple} or _has_tensor(next(chain.from_iterable(chosen), None)):
+    if not kinds <= {str, int, tuple} or (tuple in kinds and _has_tensor(list(chain.from_iterable(chosen)))):
         _check_items(name, chosen, rows)
     return chosen, {next((sort for sort, base in _SORTS.items() if issubclass(kind, base)), None) for kind in kinds}
 
@@ -96,14 +95,22 @@ def _check_items(name: str, side: Iterable[Iterable[Any]], rows: list[int]) -> N
             except TypeError:
                 why = "which is not hashable. Write a triple as a tuple, not as a list or a dict"
                 raise TypeError(f"{name}[{row}] holds {quote(item)}, {why}.") from None
-            if _has_tensor(item):
+            if _has_tensor([item]):
                 raise TypeError(f"{name}[{row}] holds a tensor, which matches no other. Convert it with tolist().")
             if isinstance(item, Number) and item != item:
                 raise ValueError(f"{name}[{row}] holds NaN, a missing value. Leave it out of the row.")
 
 
-def _has_tensor(item: Any) -> bool:
-    return any(map(_has_tensor, item)) if isinstance(item, tuple) else is_tensor(item)
+def _has_tensor(items: list[Any]) -> bool:
+    """Whether a tensor is among these items, or inside one. It looks at types, a level of nesting at a time."""
+    torch = sys.modules.get("torch")
+    while torch and items:
+        kinds = set(map(type, items))
+        if any(issubclass(kind, torch.Tensor) for kind in kinds):
+            return True
+        nested = {kind for kind in kinds if issubclass(kind, tuple | frozenset)}
+        items = list(chain.from_iterable(item for item in items if type(item) in nested)) if nested else []
+    return False
 
 
 def words(text: str) -> list[str]:

@@ -159,3 +159,12 @@ def test_a_tensor_inside_a_tuple_is_refused():
     start = pytest.importorskip("torch").tensor(1)
     with pytest.raises(TypeError, match=r"y_pred\[1\] holds a tensor"):
         SetAccumulator().update([[], [(1, "a")]], [[], [(start, "a")]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", [0, 1, 500])
+def test_a_tensor_inside_an_item_is_refused_in_any_row(row):
+    tensors = tuple(pytest.importorskip("torch").tensor([3, 4]))
+    for item in tensors, (1, tensors), frozenset(tensors):
+        with pytest.raises(TypeError, match=rf"y_pred\[{row}\] holds a tensor"):
+            SetAccumulator().update([[(1, 2)]] * (row + 1), [[(1, 2)]] * row + [["a", item]])
