@@ -22,8 +22,9 @@ def time_as_text(time: str, has_zone: bool) -> str:
     """ISO text in UTC, without a fraction or a time of day that is zero, as `keys.as_id` writes it."""
     if has_zone:
         time = f"TIMESTAMP_NTZ '1970-01-01 00:00:00' + INTERVAL '0.000001' SECOND * unix_micros({time})"
-    text = f"replace(date_format({time}, 'yyyy-MM-dd HH:mm:ss.SSSSSS'), ' ', 'T')"
-    return f"regexp_replace({text}, '(T00:00:00)?[.]000000$', '')"
+    # Not date_format, which goes through the session's zone, and so moves a time that its clocks skip.
+    text = f"replace(CAST({time} AS STRING), ' ', 'T')"
+    return f"IF(contains({text}, '.'), rpad({text}, 26, '0'), replace({text}, 'T00:00:00'))"
 
 
 def integer_in(text: str) -> str:

@@ -215,7 +215,10 @@ def _is_missing(number: str) -> str:
 
 def _with_buckets(rows: DataFrame) -> DataFrame:
     """Replace each cluster's id by its bucket, so that there are 64 groups at most. The markers stay."""
-    if isinstance(rows.schema["cluster"].dataType, types.StringType | types.CharType | types.VarcharType):
+    kind = rows.schema["cluster"].dataType
+    if isinstance(kind, types.DecimalType) and not kind.scale:  # It may be beyond int64, as an unsigned hash is.
+        return _with_buckets(rows.withColumn("cluster", functions.col("cluster").cast("string")))
+    if isinstance(kind, types.StringType | types.CharType | types.VarcharType):
         integer, bucket = sql.integer_in("cluster"), f"coalesce(hashed, {sql.bucket_of_text('cluster')})"
     else:
         integer = "try_cast(cluster AS BIGINT)"

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from unittest import mock
 
 import numpy as np
@@ -143,7 +144,7 @@ def test_weights_groups_and_clusters_equal_one_pass(frame):
     assert into.n_samples == ((TRUE != 3) & ((TRUE + PRED) % 4 > 0)).sum()
 
 
-TIMES = [datetime(2024, 3, 10, tzinfo=UTC) + timedelta(hours=5 * n, microseconds=n % 2 * 10) for n in range(40)]
+TIMES = [datetime(2024, 3, 10, tzinfo=UTC) + timedelta(minutes=30 * n, microseconds=n % 3 // 2 * 10) for n in range(50)]
 INTEGERS = [-(2**63), 2**63 - 1, *range(-70, 70), *np.random.default_rng(0).integers(-(2**62), 2**62, 200).tolist()]
 
 
@@ -163,6 +164,13 @@ def test_each_id_has_the_group_and_the_bucket_that_it_has_here(spark, kind, ids)
     rows = spark.createDataFrame([(each,) for each in ids], f"id {kind}")
     acc, zeros = accumulate(rows, true=lit(0), pred=lit(0), group="id", cluster="id"), [0] * len(ids)
     assert acc == grouped_and_clustered(ConfusionAccumulator()).update(zeros, zeros, groups=ids, clusters=ids)
+
+
+def test_clusters_may_be_unsigned_hashes(spark):
+    ids = [7, 2**63, 2**64 - 1]
+    rows = spark.createDataFrame([(Decimal(each),) for each in ids], "id decimal(20, 0)")
+    here = ClusteredAccumulator(ConfusionAccumulator()).update([0] * 3, [0] * 3, clusters=np.array(ids, np.uint64))
+    assert accumulate(rows, true=lit(0), pred=lit(0), cluster="id") == here
 
 
 @pytest.mark.parametrize(
