@@ -96,7 +96,7 @@ class Batch:
             self.drop(rows)
         for name, read in labels.items():
             self._fit(name, read.shape, read.hidden)
-        ids = [self._read_ids(key.name, values) for key, values in extras.keys]
+        ids = [self._read_ids(key, values) for key, values in extras.keys]
         if extras.mask is not None:
             self._read_mask(extras.mask)
         if extras.weights is not None:
@@ -250,11 +250,11 @@ class Batch:
             )
         self.drop(hidden)
 
-    def _read_ids(self, name: str, values: ArrayLike) -> Labels:
+    def _read_ids(self, key: Key, values: ArrayLike) -> Labels:
         """One id for each sample, or one for each item of the first axis, which serves all its pixels or tokens."""
-        ids = read_ids(name, values)
+        ids = read_ids(key, values)
         if len(self.shape) < 2 or ids.shape[:1] != self.shape[:1] or math.prod(ids.shape[1:]) != 1:
-            self._fit(name, ids.shape, ids.hidden)
+            self._fit(key.name, ids.shape, ids.hidden)
         elif ids.hidden is not None:
             self.drop(np.repeat(ids.hidden, math.prod(self.shape[1:])))
         return ids

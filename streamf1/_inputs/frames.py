@@ -12,6 +12,7 @@ from streamf1._state.column import Column, objects
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import Array
+from streamf1._warnings import warn
 
 
 def library_of(values: object) -> str:
@@ -45,11 +46,20 @@ def matrix_labels(matrix: Any, labels: Any) -> Any:
     if labels is not None:
         check_column_order("matrix", matrix, list(labels))
     rows, columns = list(matrix.index), list(matrix.columns)
-    # A crosstab names its index, and the 0, 1, 2 of that one are labels, not the numbers of rows.
-    is_crosstab = matrix.index.name is not None and not any(isinstance(column, str) for column in columns)
-    has_row_labels = is_crosstab or rows != list(range(len(rows)))
-    if has_row_labels and rows != columns and (labels is None or set(rows) & set(columns)):
-        raise ValueError(f"matrix has the rows {quote(rows)} but the columns {quote(columns)}. Reindex both alike.")
+    is_numbered, shared = rows == list(range(len(rows))), set(rows) & set(columns)
+    if labels is None:
+        # A crosstab names its index, and the 0, 1, 2 of that one are labels, not the numbers of rows.
+        is_crosstab = matrix.index.name is not None and not any(isinstance(column, str) for column in columns)
+        pairs_up = is_numbered and not is_crosstab
+    else:
+        is_reordered = len(shared) == len(rows) and matrix.index.name is not None
+        pairs_up = not shared or (is_numbered and not is_reordered)
+    sides = f"matrix has the rows {quote(rows)} but the columns {quote(columns)}"
+    if rows != columns and not pairs_up:
+        raise ValueError(f"{sides}. Reindex both alike.")
+    moved = {row for row, column in zip(rows, columns, strict=True) if row != column} & shared
+    if labels is not None and matrix.index.name is not None and moved & set(labels):
+        warn(f"{sides}, and they pair by position. If they are the same classes, reindex both alike.")
     return columns if labels is None else labels
 
 

@@ -4,13 +4,14 @@ import datetime
 import hashlib
 import re
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamf1 import _kernels
 from streamf1._inputs.frames import library_of
-from streamf1._inputs.labels import Labels, read_labels
+from streamf1._inputs.labels import Labels, as_label, read_labels
 from streamf1._state.column import Column, objects
 from streamf1._types import INT64_MAX, INT64_MIN, ArrayLike
 
@@ -27,17 +28,30 @@ class Key(NamedTuple):
     span: range | None = None
 
 
-def read_ids(name: str, values: ArrayLike) -> Labels:
-    """As `read_labels`, with dates and times as ISO text."""
+def read_ids(key: Key, values: ArrayLike) -> Labels:
+    """As `read_labels`, with dates, times, UUIDs and pandas' intervals as text."""
     if _holds_numpy_times(values):
         times = np.asarray(values)
         distinct, places = np.unique(times, return_inverse=True)
         return Labels(Column(places.ravel(), objects(list(map(as_id, distinct)))), times.shape)
-    labels = read_labels(name, values)
+    labels = read_labels(key.name, values)
+    if key.span is not None:
+        labels = labels._replace(column=_wide_integers_as_text(labels.column))
     codes, names = labels.column
     if names is None or all(type(name) is str for name in names):
         return labels
     return labels._replace(column=Column(codes, objects(list(map(as_id, names)))))
+
+
+def _wide_integers_as_text(ids: Column) -> Column:
+    """Integers as text, if one is beyond int64, as hashes are. An integer and its text have the same bucket."""
+    codes, names = ids
+    if names is None and codes.dtype == np.uint64 and codes.max(initial=0) > np.uint64(INT64_MAX):
+        distinct, codes = np.unique(codes, return_inverse=True)
+        return Column(codes, objects(list(map(str, distinct.tolist()))))
+    if names is not None and any(isinstance(name, int | np.uint64) and as_label(name) is None for name in names):
+        return Column(codes, objects([str(name) if isinstance(name, Integral) else name for name in names]))
+    return ids
 
 
 def _holds_numpy_times(values: Any) -> bool:
@@ -50,10 +64,12 @@ def _holds_numpy_times(values: Any) -> bool:
 
 
 def as_id(value: Any) -> Any:
-    """A date or time as ISO text, in UTC if it has a zone; any other value as it is.
+    """A date or time as ISO text, in UTC if it has a zone; a UUID or an interval as text; others as they are.
 
     Midnight is written as a date, because pandas keeps dates as midnights.
     """
+    if type(value).__name__ in ("UUID", "Interval"):  # `pandas.cut` makes intervals.
+        return str(value)
     if type(value).__name__ == "Period":  # Of pandas: a month is 2024-01, and any other is named by its start.
         return str(value) if value.freqstr == "M" else as_id(value.start_time)
     if not isinstance(value, np.datetime64 | datetime.date):

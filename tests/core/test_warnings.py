@@ -146,3 +146,15 @@ def test_a_crosstab_whose_sides_have_other_integers_is_refused():
     with pytest.raises(ValueError, match=r"the rows \[0, 1\] but the columns \[1, 2\]"):
         ConfusionAccumulator.from_matrix(pandas.crosstab(np.array([0, 1, 1]), np.array([1, 2, 2])))
     assert ConfusionAccumulator.from_matrix(pandas.DataFrame([[1, 0], [0, 2]], columns=[1, 2])).labels == (1, 2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_say_how_the_sides_of_a_crosstab_pair():
+    pandas, true = pytest.importorskip("pandas"), np.array([0, 0, 1, 1])
+    for pred in [-1, 1, 1, 1], [1, 2, 2, 2]:
+        acc = ConfusionAccumulator.from_matrix(pandas.crosstab(true, np.array(pred)), labels=["n", "p"])
+        assert acc.f1("classwise") == pytest.approx({"n": 2 / 3, "p": 0.8})
+    with pytest.warns(InputWarning, match="pair by position"):
+        ConfusionAccumulator.from_matrix(pandas.crosstab(true, true + 1), labels=[0, 1])
+    with pytest.raises(ValueError, match="Reindex"):
+        ConfusionAccumulator.from_matrix(pandas.crosstab(true, true)[[1, 0]], labels=["n", "p"])
