@@ -29,7 +29,7 @@ def count(flags: Mapping[str, Any], interval: bool, scores: Iterable[str]) -> An
     from streamf1._files.counting import count_files
 
     with terminal.progress_bar() as progress:
-        return count_files(Options(**flags, progress=progress), intervals=interval)
+        return count_files(Options(**flags, progress=progress), intervals=interval).counts
 
 
 def count_models(flags: Mapping[str, Any], metric: str | None, scores: Iterable[str]) -> list["Model"]:

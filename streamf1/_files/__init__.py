@@ -72,4 +72,4 @@ def score_files(options: Options) -> Any:
     from streamf1._files.counting import count_files
     from streamf1._files.display import names_in
 
-    return count_files(options, names=names_in(options.names))
+    return count_files(options, names=names_in(options.names)).counts

@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamf1._files.roles import (
+    Role,
+)
 from streamf1._files.sources import FileError
 from streamf1._text import quote
 from streamf1._types import Array
@@ -19,28 +22,28 @@ LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 class Chunk:
     """Some rows, with their values as the file has them."""
 
-    columns: Mapping[str, pa.Array]  # By role.
-    titles: Mapping[str, str]  # What a message calls each column.
-    place: Callable[[int, str], str]  # The file and line of a row and role. It may be slow.
+    columns: Mapping[Role, pa.Array]
+    titles: Mapping[Role, str]  # What a message calls each column.
+    place: Callable[[int, Role], str]  # The file and line of a row and role. It may be slow.
     repeats: Array | None = None  # How many rows of the file each row stands for, if not one.
 
     @property
     def length(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def first_value(self, role: str) -> int | None:
+    def first_value(self, role: Role) -> int | None:
         """The first row that is not null."""
         array = self.columns[role]
         if array.null_count == len(array):
             return None
         return int(as_mask(array.is_valid()).argmax()) if array.null_count else 0
 
-    def refuse_nested(self, role: str, kind: pa.DataType) -> None:
+    def refuse_nested(self, role: Role, kind: pa.DataType) -> None:
         """Raise if values of this type are lists or objects, where single ones are needed."""
         if pa.types.is_nested(kind):
             raise self.error(0, role, f"has the type {quote(str(kind))}. Give a column of single values.")
 
-    def error(self, row: int, role: str, cause: str) -> FileError:
+    def error(self, row: int, role: Role, cause: str) -> FileError:
         return FileError(f"{self.place(row, role)}: {self.titles[role]} {cause}")
 
 

@@ -15,6 +15,11 @@ import pyarrow.compute as pc
 from streamf1._files.chunk import LIST_TYPES, Chunk, as_numpy, list_lengths, nan_as_null
 from streamf1._files.labels import MISSING_WORDS, as_text, strip
 from streamf1._files.options import flag
+from streamf1._files.roles import (
+    COUNT,
+    WEIGHT,
+    Role,
+)
 from streamf1._text import quote
 from streamf1._types import INT64_MAX, Array
 
@@ -54,15 +59,15 @@ class Numeric(NamedTuple):
         return np.asarray(gaps if gaps.ndim == 1 else gaps.any(axis=1))
 
 
-def holds_lists(chunk: Chunk, role: str) -> bool:
+def holds_lists(chunk: Chunk, role: Role) -> bool:
     return isinstance(chunk.columns[role].type, LIST_TYPES)
 
 
-def labels(chunk: Chunk, role: str) -> Coded:
+def labels(chunk: Chunk, role: Role) -> Coded:
     return _coded(chunk.columns[role], chunk, role)
 
 
-def lists(chunk: Chunk, role: str, separator: str | None) -> Coded:
+def lists(chunk: Chunk, role: Role, separator: str | None) -> Coded:
     """Lists of labels. Text is split at the separator, or without one at white space."""
     array = chunk.columns[role]
     if holds_lists(chunk, role):
@@ -84,12 +89,12 @@ def as_arrow_lists(lengths: Array, items: Array | pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), items)
 
 
-def numbers(chunk: Chunk, role: str) -> Array:
+def numbers(chunk: Chunk, role: Role) -> Array:
     """Numbers in the column's own precision, with NaN for a missing one."""
     return _numbers(chunk.columns[role], chunk, role)
 
 
-def vectors(chunk: Chunk, role: str, separator: str | None) -> Array:
+def vectors(chunk: Chunk, role: Role, separator: str | None) -> Array:
     """A matrix, from lists of numbers or from text such as [0, 1, 0]. A row without its vector is NaN."""
     array = chunk.columns[role]
     if not holds_lists(chunk, role):
@@ -116,25 +121,25 @@ def wrong_width(found: int, expected: int) -> str:
 
 
 def weights(chunk: Chunk) -> Array:
-    found = numbers(chunk, "weight")
+    found = numbers(chunk, WEIGHT)
     if (bad := (found < 0) | np.isinf(found)).any():
         row = int(bad.argmax())
-        raise chunk.error(row, "weight", f"is {found[row]}. A weight must be finite and not negative.")
+        raise chunk.error(row, WEIGHT, f"is {found[row]}. A weight must be finite and not negative.")
     return found if found.dtype.kind == "f" else found.astype(np.float64)
 
 
 def counts(chunk: Chunk) -> Array:
     """How many samples each row stands for, exactly, or -1 where it does not say."""
     try:
-        found = as_numpy(cast(chunk.columns["count"], pa.int64()))
+        found = as_numpy(cast(chunk.columns[COUNT], pa.int64()))
     except (pa.ArrowException, TypeError):  # There are nulls, spaces or numbers such as 3.0.
-        found = numbers(chunk, "count")
+        found = numbers(chunk, COUNT)
     missing = np.isnan(found)
     largest = 2**53 if found.dtype.kind == "f" else INT64_MAX
     if (bad := ~missing & ((found < 0) | (found > largest) | (np.nan_to_num(found) % 1 != 0))).any():
         row = int(bad.argmax())
         cause = f"is {found[row]}, but a count is a whole number, and not negative."
-        raise chunk.error(row, "count", f"{cause} For other amounts, give {flag('weight')}.")
+        raise chunk.error(row, COUNT, f"{cause} For other amounts, give {flag('weight')}.")
     return np.where(missing, -1, found).astype(np.int64)
 
 
@@ -159,7 +164,7 @@ def _rows_of(items: Array | int, lengths: Array) -> Array:
     return np.asarray(np.searchsorted(np.cumsum(np.maximum(lengths, 0)), items, side="right"))
 
 
-def _text(array: pa.Array, chunk: Chunk, role: str) -> pa.Array:
+def _text(array: pa.Array, chunk: Chunk, role: Role) -> pa.Array:
     try:
         return nan_as_null(array).cast(pa.large_string())
     except pa.ArrowException as error:
@@ -178,7 +183,7 @@ def _split(text: pa.Array, separator: str | None) -> pa.Array:
     return pc.split_pattern(pc.if_else(pc.match_substring_regex(text, r"""^\s*['"]"""), quoted, bare), _ITEM_END)
 
 
-def _coded(array: pa.Array, chunk: Chunk, role: str) -> Coded:
+def _coded(array: pa.Array, chunk: Chunk, role: Role) -> Coded:
     if len(array):
         chunk.refuse_nested(role, array.type)
     if array.null_count == len(array):
@@ -197,7 +202,7 @@ def _coded(array: pa.Array, chunk: Chunk, role: str) -> Coded:
     return Coded(values, as_numpy(codes))
 
 
-def _numbers(array: pa.Array, chunk: Chunk, role: str, lengths: Array | None = None) -> Array:
+def _numbers(array: pa.Array, chunk: Chunk, role: Role, lengths: Array | None = None) -> Array:
     """`lengths` is given if the array is a column's flattened lists."""
     if pa.types.is_boolean(array.type):
         array = array.cast(pa.int8())

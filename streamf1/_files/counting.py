@@ -12,7 +12,6 @@ import numpy as np
 import streamf1
 from streamf1._files import binary, checks, limits
 from streamf1._files.chunk import Chunk
-from streamf1._files.columns import family
 from streamf1._files.contents import Numeric
 from streamf1._files.labels import VERDICTS
 from streamf1._files.layouts import Layout, Lists, RowError, SingleLabels
@@ -20,6 +19,11 @@ from streamf1._files.notes import ColumnNotes
 from streamf1._files.numbering import Numbered, Numbering
 from streamf1._files.options import Options, PathLike, advice_on_missing, flag
 from streamf1._files.readers import Reading
+from streamf1._files.roles import (
+    GROUP,
+    TIME,
+    TRUE,
+)
 from streamf1._files.samples import Samples, read_samples
 from streamf1._files.settling import Counts, settle, settle_missing_words
 from streamf1._files.sources import FileError, Source, log
@@ -35,6 +39,8 @@ class Model(NamedTuple):
     name: str
     counts: Any  # A ClusteredAccumulator, unless the rows are independent labels.
     paired: Any  # For independent labels, a PairedAccumulator of the first model and this one; else None.
+    names: Mapping[Any, str] | None = None  # For a report, where the accumulator knows its labels only by position.
+    n_unmatched: int | None = None  # With `extract`, how many answers had no match.
 
 
 class _ByRow(Enum):
@@ -45,7 +51,9 @@ class _ByRow(Enum):
     ALWAYS = auto()
 
 
-def count_files(options: Options, *, intervals: bool = False, names: Mapping[str, str] | None = None) -> Any:
+def count_files(
+    options: Options, *, intervals: bool = False, by_row: bool = False, names: Mapping[str, str] | None = None
+) -> Model:
     """The accumulator of one model.
 
     With `intervals`, rows that are not plain labels are clustered by row, unless the options name clusters.
@@ -53,7 +61,8 @@ def count_files(options: Options, *, intervals: bool = False, names: Mapping[str
     """
     if len(options.models) > 1:
         raise ValueError(f"{flag('pred')} names {len(options.models)} models. Score one at a time, or compare them.")
-    return _count(options, (), _ByRow.WHERE_NEEDED if intervals else _ByRow.NEVER, names or {})[0]
+    when = _ByRow.ALWAYS if by_row else _ByRow.WHERE_NEEDED if intervals else _ByRow.NEVER
+    return Model("", _count(options, (), when, names or {})[0], None)
 
 
 def compare_files(options: Options, *, by_row: bool = False) -> list[Model]:
@@ -145,7 +154,7 @@ class _Counting:
 
     def _check_sizes(self, chunk: Chunk) -> None:
         if len(self._numbering.groups.texts) > limits.GROUPS:
-            keys = " and ".join(title for role, title in chunk.titles.items() if family(role) in ("group", "time"))
+            keys = " and ".join(title for role, title in chunk.titles.items() if role.family in (GROUP, TIME))
             fix = f"Is it an ID? Give {flag('group_by')} a column with fewer values."
             if self._options.group_by is None:
                 fix = f"Give {flag('every')} a longer period."
@@ -170,7 +179,7 @@ class _Counting:
         words = [word for word in self._numbering.labels.missing_words if word != self._numbering.ignored]
         sides = numbered.single_labels() if words else {}
         if self._options.has_closed_labels:  # There, a missing prediction is counted.
-            sides = {role: numbers for role, numbers in sides.items() if family(role) == "true"}
+            sides = {role: numbers for role, numbers in sides.items() if role.family == TRUE}
         flags = {role: np.isin(numbers, words) for role, numbers in sides.items()}
         doubtful: Array = numbered.kept & np.logical_or.reduce(list(flags.values()), initial=False).astype(bool)
         if self._doubt is None and doubtful.any():

@@ -9,9 +9,14 @@ import pyarrow.compute as pc
 
 from streamf1._files import contents
 from streamf1._files.chunk import Chunk, as_mask, as_numpy, nan_as_null
-from streamf1._files.columns import family
 from streamf1._files.contents import Coded
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
+from streamf1._files.roles import (
+    CLUSTER,
+    GROUP,
+    TIME,
+    Role,
+)
 from streamf1._text import quote
 from streamf1._types import Array
 
@@ -19,10 +24,10 @@ _UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M"}
 _MONDAY = np.datetime64("1970-01-05")
 
 
-def group_columns(chunk: Chunk, every: str | None) -> dict[str, Coded]:
+def group_columns(chunk: Chunk, every: str | None) -> dict[Role, Coded]:
     """The columns that make up the group, by role. The time comes last."""
-    found = {role: contents.labels(chunk, role) for role in chunk.columns if family(role) == "group"}
-    return found if every is None else found | {"time": _periods(chunk, every)}
+    found = {role: contents.labels(chunk, role) for role in chunk.columns if role.family == GROUP}
+    return found if every is None else found | {TIME: _periods(chunk, every)}
 
 
 def joined(parts: list[Coded]) -> Coded:
@@ -45,8 +50,8 @@ def _escaped(part: Coded) -> list[str]:
 
 def cluster_ids(chunk: Chunk) -> pa.Array:
     """Integers or text, with null for a missing id. Ids may be as many as rows, so Python sees none of them."""
-    ids = chunk.columns["cluster"]
-    chunk.refuse_nested("cluster", ids.type)
+    ids = chunk.columns[CLUSTER]
+    chunk.refuse_nested(CLUSTER, ids.type)
     ids = nan_as_null(ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids)
     if pa.types.is_floating(ids.type) or pa.types.is_integer(ids.type):
         with suppress(pa.ArrowInvalid):
@@ -75,7 +80,7 @@ def _periods(chunk: Chunk, every: str) -> Coded:
 
 def _times(chunk: Chunk) -> Array:
     """Times in UTC, with NaT for a missing one. A time without a zone is taken to be in UTC."""
-    array = chunk.columns["time"]
+    array = chunk.columns[TIME]
     if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
@@ -86,7 +91,7 @@ def _times(chunk: Chunk) -> Array:
     if pa.types.is_timestamp(array.type):
         ticks = as_numpy(array.cast(pa.int64()).fill_null(0)).view(f"datetime64[{array.type.unit}]")
         return np.where(as_mask(array.is_valid()), ticks, np.datetime64("NaT", array.type.unit))
-    values, codes, _ = contents.labels(chunk, "time")
+    values, codes, _ = contents.labels(chunk, TIME)
     times = np.full(len(values), np.datetime64("NaT", "us"))
     for code in pa.array(codes).unique().to_pylist():  # In the order of the rows.
         text = strip(as_text(values[code]))
@@ -94,7 +99,7 @@ def _times(chunk: Chunk) -> Array:
             times[code] = _parse(text)
         except (ValueError, OverflowError):
             cause = f"is {quote(text)}, which is not an ISO date or time. Write it like 2024-01-31T13:45:00Z."
-            raise chunk.error(int((codes == code).argmax()), "time", cause) from None
+            raise chunk.error(int((codes == code).argmax()), TIME, cause) from None
     return np.asarray(times[codes])
 
 

@@ -14,11 +14,15 @@ import streamf1
 from streamf1._files import binary, checks, contents, hints
 from streamf1._files.checks import Found
 from streamf1._files.chunk import Chunk
-from streamf1._files.columns import family, listing, part_name
+from streamf1._files.columns import listing
 from streamf1._files.contents import Coded, Numeric
 from streamf1._files.display import display_names, names_in
 from streamf1._files.labels import MISSING, Spellings, Verdict, as_integer, spelling, typed
 from streamf1._files.options import Options, flag
+from streamf1._files.roles import (
+    SCORE,
+    Role,
+)
 from streamf1._files.sources import FileError, log
 from streamf1._text import quote
 from streamf1._types import Array, Label
@@ -69,7 +73,7 @@ class Layout:
         self.options, self.spellings, self.ignored = options, spellings, ignored
 
     @staticmethod
-    def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
+    def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         """The truth, or one model's predictions, from the columns with these roles."""
         raise NotImplementedError
 
@@ -97,9 +101,9 @@ class SingleLabels(Layout):
     cell = "one label"
 
     @staticmethod
-    def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
+    def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         role = roles[0]
-        if family(role) != "score":
+        if role.family != SCORE:
             if len(roles) > 1:
                 raise chunk.error(0, role, f"is one of several predictions. For scores, give {flag('score')}.")
             return contents.labels(chunk, role)
@@ -135,9 +139,9 @@ class LabelSets(Layout):
         self._widths: tuple[set[int], set[int]] = (set(), set())
 
     @staticmethod
-    def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
+    def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         role = roles[0]
-        if family(role) == "score":
+        if role.family == SCORE:
             return _classes_that_reach(chunk, roles, options)
         if options.split is not None or contents.holds_lists(chunk, role):
             return contents.lists(chunk, role, options.split)
@@ -198,13 +202,13 @@ class Indicators(Layout):
         self._names: list[str] = []
 
     @staticmethod
-    def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
+    def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         matrix = _matrix(chunk, roles, options)
         is_bare = not matrix.names and not contents.holds_lists(chunk, roles[0])
         if is_bare and matrix.values.shape[1] == 1 and not (missing := matrix.missing()).all():
             fix = "Give a vector such as [0, 1, 0], or a column for each label."
             raise chunk.error(int(missing.argmin()), roles[0], f"holds one value. {fix}")
-        if family(roles[0]) == "score" and options.scale is None:
+        if roles[0].family == SCORE and options.scale is None:
             if options.threshold is None:
                 raise chunk.error(0, roles[0], f"holds scores for several labels, so {_needs_threshold()}")
             reached = _reaches(matrix.values, options.threshold)
@@ -277,7 +281,7 @@ class TagSequences(Layout):
         self._longest = 0
 
     @staticmethod
-    def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
+    def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         return contents.lists(chunk, roles[0], options.split)
 
     def prepare(self, sides: list[Lists]) -> list[Any]:
@@ -337,8 +341,8 @@ class BinaryScores(Layout):
     has_classes = False
 
     @staticmethod
-    def read(chunk: Chunk, roles: list[str], options: Options) -> Coded | Numeric:
-        if family(roles[0]) == "true":
+    def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
+        if roles[0].family == TRUE:
             return contents.labels(chunk, roles[0])
         if len(roles) > 1:
             fix = f"Name the positive class's column alone, and that class with {flag('pos_label')}."
@@ -361,27 +365,27 @@ def layout_of(chunk: Chunk, sides: list[list[str]], options: Options) -> type[La
     """The options decide. Without one, a column of lists is multilabel."""
     if options.spans:
         return TagSequences
-    if options.multi_hot or part_name(sides[0][0]) is not None:
+    if options.multi_hot or sides[0][0].part is not None:
         return Indicators
     if options.scale is not None:
         return BinaryScores
-    labels = [roles[0] for roles in sides if family(roles[0]) != "score"]
+    labels = [roles[0] for roles in sides if roles[0].family != SCORE]
     if options.split is not None or any(contents.holds_lists(chunk, role) for role in labels):
         return LabelSets
     return SingleLabels
 
 
-def _matrix(chunk: Chunk, roles: list[str], options: Options) -> Numeric:
+def _matrix(chunk: Chunk, roles: list[Role], options: Options) -> Numeric:
     """A number for each class, from a column of vectors or from a column a class."""
-    if part_name(roles[0]) is None:
+    if roles[0].part is None:
         return Numeric(contents.vectors(chunk, roles[0], options.split))
-    names = tuple(spelling(part_name(role), bool(options.ignore_case)) for role in roles)
+    names = tuple(spelling(role.part, bool(options.ignore_case)) for role in roles)
     if len(set(names)) < len(names):
         raise chunk.error(0, roles[0], f"is among columns that name a class twice: {listing(names)}. Rename one.")
     return Numeric(np.stack([contents.numbers(chunk, role) for role in roles]).T, names)
 
 
-def _best_classes(chunk: Chunk, roles: list[str], options: Options) -> Coded:
+def _best_classes(chunk: Chunk, roles: list[Role], options: Options) -> Coded:
     """The class with the highest score in each row. The first wins a tie, and a row with a NaN has none."""
     if chunk.columns[roles[0]].null_count == chunk.length:
         return Coded([None], np.zeros(chunk.length, np.int32))
@@ -393,9 +397,9 @@ def _best_classes(chunk: Chunk, roles: list[str], options: Options) -> Coded:
     return Coded([*(names or range(scores.shape[1])), None], best)
 
 
-def _classes_that_reach(chunk: Chunk, roles: list[str], options: Options) -> Coded:
+def _classes_that_reach(chunk: Chunk, roles: list[Role], options: Options) -> Coded:
     """The list of classes whose scores reach the threshold, in each row."""
-    if part_name(roles[0]) is None:
+    if roles[0].part is None:
         fix = f"Give {flag('multi_hot', True)} for vectors on both sides, or a column of scores for each label."
         raise chunk.error(0, roles[0], f"is the only column of scores, but the truth holds lists. {fix}")
     if options.threshold is None:

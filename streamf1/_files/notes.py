@@ -1,8 +1,9 @@
 """What the user is told of the columns that are read, and of those that are not."""
 
 from streamf1._files import hints
-from streamf1._files.columns import family, rivals
+from streamf1._files.columns import OTHER_NAMES, name_key
 from streamf1._files.options import Options, flag
+from streamf1._files.roles import Role
 from streamf1._files.samples import Samples
 from streamf1._files.settling import Counts
 from streamf1._files.sources import Source, log
@@ -28,13 +29,13 @@ class ColumnNotes:
             return
         chunk, is_aligned = samples.chunk, self._options.is_aligned
         self._source, self.files = source, self.files + 1
-        self._unread |= dict.fromkeys(source.unread)
+        self._unread |= dict.fromkeys(source.unread if self._options.true_file is None else ())
         self.titles = self.titles or [chunk.titles[role] for role in samples.sides]
         if is_aligned and chunk.length:
             self.header = chunk.place(0, next(iter(samples.sides)))
         by_family: dict[str, list[str]] = {}
         for role, title in chunk.titles.items():
-            by_family.setdefault(family(role), []).append(title)
+            by_family.setdefault(role.option.removesuffix("_by"), []).append(title)
         choice = ", ".join(f"{_ROLE_WORDS.get(name, name)}: {_several(titles)}" for name, titles in by_family.items())
         if not is_aligned and choice not in self._stated:
             log.info("%s%s.", choice, f" (from {source.name})" if self._stated else "")
@@ -44,7 +45,9 @@ class ColumnNotes:
         options = self._options
         for role, title, what in (("true", self.titles[0], "the truth"), ("pred", self.titles[1], "the prediction")):
             is_named = getattr(options, role) is not None or (role == "pred" and options.score is not None)
-            if not is_named and (others := rivals(self._unread, role)):
+            if not is_named and (
+                others := [n for n in self._unread if name_key(n) in map(name_key, OTHER_NAMES[Role(role)])]
+            ):
                 other = quote(others[0].strip())
                 log.warning(
                     "%s is taken as %s, but it could be column %s. Choose with %s.", title, what, other, flag(role)

@@ -6,12 +6,24 @@ import numpy as np
 
 from streamf1._files import limits
 from streamf1._files.chunk import as_mask
-from streamf1._files.columns import by_side, family, listing
+from streamf1._files.columns import listing
 from streamf1._files.contents import Coded, Numeric
 from streamf1._files.keys import group_columns
 from streamf1._files.labels import MISSING, MISSING_WORDS, NO_ANSWER, Spellings, as_text, spelling
 from streamf1._files.layouts import Kept, Lists
 from streamf1._files.options import Options, advice_on_missing, flag
+from streamf1._files.roles import (
+    CLUSTER,
+    COUNT,
+    GROUP,
+    PRED,
+    SCORE,
+    TIME,
+    TRUE,
+    WEIGHT,
+    Role,
+    by_side,
+)
 from streamf1._files.samples import Samples
 from streamf1._files.sources import FileError
 from streamf1._text import quote, shorten
@@ -69,15 +81,15 @@ class Numbering:
             kept &= truth.codes != self.ignored
         lacking = {role: _lacking(side) for role, side in sides.items()}
         if groups is not None:
-            lacking["group"] = groups == MISSING
+            lacking[GROUP] = groups == MISSING
         if samples.clusters is not None and samples.clusters.null_count:
-            lacking["cluster"] = as_mask(samples.clusters.is_null())
+            lacking[CLUSTER] = as_mask(samples.clusters.is_null())
         if samples.weights is not None:
             kept &= samples.weights != 0
-            lacking["weight"] = np.isnan(samples.weights)
+            lacking[WEIGHT] = np.isnan(samples.weights)
         if samples.counts is not None:
             kept &= samples.counts != 0
-            lacking["count"] = samples.counts < 0
+            lacking[COUNT] = samples.counts < 0
         if (missing := kept & np.logical_or.reduce(list(lacking.values()))).any():
             if not self._options.skip_missing:
                 raise self._no_value(samples, missing, lacking)
@@ -89,7 +101,7 @@ class Numbering:
         """Where the highest score wins, every true label needs a score."""
         samples = numbered.samples
         for role, side in samples.sides.items():
-            if family(role) == "score" and isinstance(side, Coded) and len(side.values) > 1:
+            if role.family == SCORE and isinstance(side, Coded) and len(side.values) > 1:
                 classes = side.values[:-1]
                 true_role, true = next(iter(numbered.single_labels().items()))
                 if (bad := rows & ~np.isin(true, list(map(self.labels.number, classes)))).any():
@@ -98,11 +110,11 @@ class Numbering:
                     cause = f"is {label}, which the scores cannot predict: their classes are {listing(classes)}."
                     raise samples.error(bad, true_role, f"{cause} {fix}")
 
-    def _side(self, samples: Samples, role: str) -> Coded | Numeric:
+    def _side(self, samples: Samples, role: Role) -> Coded | Numeric:
         side = samples.sides[role]
         if isinstance(side, Numeric):
             return side
-        if family(role) == "true" or not (self._options.has_closed_labels and samples.layout.has_classes):
+        if role.family == TRUE or not (self._options.has_closed_labels and samples.layout.has_classes):
             return side._replace(codes=self._numbers(samples, role, side))
         # Any answer is valid, however long. A missing one is a label too.
         limit = limits.LABEL_CHARACTERS // 2
@@ -114,7 +126,7 @@ class Numbering:
         ends = np.cumsum(np.maximum(side.lengths, 0))
         return Coded(side.values, np.insert(numbers, ends[side.lengths < 0], no_answer), np.abs(side.lengths))
 
-    def _numbers(self, samples: Samples, role: str, column: Coded) -> Array:
+    def _numbers(self, samples: Samples, role: Role, column: Coded) -> Array:
         spellings = self.labels if role in samples.sides else self.groups
         known = len(spellings.texts)
         used = np.flatnonzero(np.bincount(column.codes))  # A stored dictionary may have more.
@@ -131,7 +143,7 @@ class Numbering:
     def _no_value(self, samples: Samples, missing: Array, lacking: dict[str, Array]) -> FileError:
         here, row = samples.earliest(missing)
         role = next(role for role, flags in lacking.items() if flags[here])
-        if role == "group":
+        if role == GROUP:
             parts = group_columns(samples.chunk, self._options.every).items()
             role = next(name for name, part in parts if not spelling(part.values[part.codes[row]]))
         else:  # A side may have several columns.
@@ -139,7 +151,7 @@ class Numbering:
             cells = {each: as_text(samples.chunk.columns[each][row].as_py()).strip().lower() for each in side}
             role = next((each for each, text in cells.items() if not text or text in MISSING_WORDS), role)
         fix = advice_on_missing()
-        if family(role) == "pred" and samples.layout.has_classes:
+        if role.family == PRED and samples.layout.has_classes:
             fix += f" To count them as misses, give {flag('labels_from_truth', True)}."
         return samples.chunk.error(row, role, f"has no value. {fix}")
 
@@ -152,4 +164,4 @@ def _lacking(side: Coded | Numeric) -> Array:
 
 
 def _group_role(samples: Samples) -> str:
-    return next(role for role in samples.chunk.columns if family(role) in ("group", "time"))
+    return next(role for role in samples.chunk.columns if role.family in (GROUP, TIME))

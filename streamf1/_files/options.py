@@ -128,6 +128,11 @@ class Options:
         return self.labels is not None or self.labels_from_truth
 
     @property
+    def wants_scores(self) -> bool:
+        """Whether a column of predictions holds scores, even if `score` does not name it."""
+        return self.threshold is not None or self.scale is not None
+
+    @property
     def is_aligned(self) -> bool:
         """Whether the truth is in a file of its own, whose rows pair with the predictions by position."""
         return self.true_file is not None and self.id is None

@@ -9,10 +9,16 @@ import pyarrow as pa
 
 from streamf1._files import contents, keys
 from streamf1._files.chunk import Chunk
-from streamf1._files.columns import by_side
 from streamf1._files.contents import Coded, Numeric
 from streamf1._files.layouts import BinaryScores, Layout, SingleLabels, layout_of
 from streamf1._files.options import Options, flag
+from streamf1._files.roles import (
+    CLUSTER,
+    COUNT,
+    WEIGHT,
+    Role,
+    by_side,
+)
 from streamf1._files.sources import FileError
 from streamf1._types import Array
 
@@ -46,7 +52,7 @@ class Samples:
             return self.size if self.repeats is None else int(self.repeats.sum())
         return int(np.count_nonzero(flags) if self.repeats is None else self.repeats[flags].sum())
 
-    def error(self, flags: Array, role: str, cause: str) -> FileError:
+    def error(self, flags: Array, role: Role, cause: str) -> FileError:
         """An error that names the place of the earliest flagged row."""
         return self.chunk.error(self.earliest(flags)[1], role, cause)
 
@@ -54,21 +60,21 @@ class Samples:
 def read_samples(chunk: Chunk, options: Options, may_group: bool) -> Samples:
     roles = by_side(chunk.columns)
     layout = layout_of(chunk, roles, options)
-    if "count" in chunk.columns and layout not in (SingleLabels, BinaryScores):
-        raise chunk.error(0, "count", f"can count only rows of one label and one prediction. Give {flag('weight')}.")
+    if COUNT in chunk.columns and layout not in (SingleLabels, BinaryScores):
+        raise chunk.error(0, COUNT, f"can count only rows of one label and one prediction. Give {flag('weight')}.")
     group_columns = keys.group_columns(chunk, options.every)
     samples = Samples(
         chunk,
         layout,
         sides={side[0]: layout.read(chunk, side, options) for side in roles},
         group=keys.joined(list(group_columns.values())) if group_columns else None,
-        clusters=keys.cluster_ids(chunk) if "cluster" in chunk.columns else None,
-        weights=contents.weights(chunk) if "weight" in chunk.columns else None,
-        counts=contents.counts(chunk) if "count" in chunk.columns else None,
+        clusters=keys.cluster_ids(chunk) if CLUSTER in chunk.columns else None,
+        weights=contents.weights(chunk) if WEIGHT in chunk.columns else None,
+        counts=contents.counts(chunk) if COUNT in chunk.columns else None,
         repeats=chunk.repeats,
         size=chunk.length,
     )
-    is_only_labels = layout is SingleLabels and {"cluster", "weight", "count"}.isdisjoint(chunk.columns)
+    is_only_labels = layout is SingleLabels and {CLUSTER, WEIGHT, COUNT}.isdisjoint(chunk.columns)
     return _distinct(samples) if is_only_labels and may_group else samples
 
 

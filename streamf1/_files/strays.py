@@ -14,6 +14,9 @@ import numpy as np
 from streamf1._files.columns import is_usual_name
 from streamf1._files.labels import Spellings, as_integer
 from streamf1._files.layouts import Kept, Lists
+from streamf1._files.roles import (
+    TRUE,
+)
 from streamf1._files.samples import Samples
 from streamf1._files.sources import log
 from streamf1._text import quote
@@ -100,7 +103,7 @@ class Strays:
 
     def _is_no_class(self, label: int) -> bool:
         text = self._texts[label]
-        return len(text) < 30 and (_NO_CLASS.fullmatch(text) is not None or is_usual_name(text, "true"))
+        return len(text) < 30 and (_NO_CLASS.fullmatch(text) is not None or is_usual_name(text, TRUE))
 
 
 def _place(samples: Samples, flags: Array) -> str:

@@ -74,8 +74,6 @@ def test_a_submission_beside_its_answers(join, cells, caplog):
     assert cells(join("Id,Survived,Usage\n1,0,a\n2,1,b\n", submission, true="Survived")) == {(0, 1): 1, (1, 1): 1}
     assert cells(join("Id,Survived\n1,0\n2,1\n", "Id,Survived\n2,.9\n1,.1\n", threshold=0.5)) == {(0, 0): 1, (1, 1): 1}
     assert "Confirm" not in caplog.text
-    join("id,label\n1,a\n", "id,label,output\n1,a,b\n")
-    assert "column 'label' is taken as the prediction" in caplog.text
 
 
 def test_how_ids_are_spelled(join, cells):
@@ -121,8 +119,8 @@ def test_a_repeated_id_is_an_error(true, pred, message, join):
         ("id,pred\n2,a\n\n1,\n", {}, "pred.csv, line 4: column 'pred' of .* has no value"),
         ("id,pred\n2,a\n,a\n", {}, "pred.csv, line 3: column 'id' has no value"),
         ("id,p\n2,0.5\n1,high\n", {"score": "p", "threshold": 0.5}, "pred.csv, line 3: .*not a number"),
-        ("key,pred\n1,a\n", {}, "pred.csv: no column fits 'id'. The columns are 'key', 'pred'"),
-        ("id,pred\n1,a\n", {"weight": "w"}, "pred.csv: no column fits 'w'"),
+        ("key,pred\n1,a\n", {}, "pred.csv: no column is named 'id'. The columns are 'key', 'pred'"),
+        ("id,pred\n1,a\n", {"weight": "w"}, "pred.csv: no column is named 'w'"),
         ("id,pred\n", {}, "pred.csv: there are no rows"),
         ("id,pred\n1,a\npred,id\na,2\n", {}, "pred.csv, line 3: this is a second header"),
         ("id,pred\n1,a\n", {"id": None}, "several columns.*give id="),
@@ -166,12 +164,12 @@ def test_ctrl_c_ends_a_query_and_removes_the_files(join, scratch, monkeypatch):
 def rows_of(models, **options):
     with closing(Reading(Options(models, **options), models).map(lambda chunk: chunk)) as results:
         chunks = [chunk for _, chunk in results]
-    rows = [row for chunk in chunks for row in pa.table(dict(chunk.columns)).to_pylist()]
+    rows = [row for chunk in chunks for row in pa.table(list(chunk.columns.values()), ["true", "a", "b"]).to_pylist()]
     return sorted(rows, key=str)
 
 
 def test_the_files_of_models_side_by_side(write):
-    expected = [{"true": "0", "pred:0": "0", "pred:1": "1"}, {"true": "1", "pred:0": "2", "pred:1": "3"}]
+    expected = [{"true": "0", "a": "0", "b": "1"}, {"true": "1", "a": "2", "b": "3"}]
     first = write("id,label,pred\n1,0,0\n2,1,2\n", "a.csv")
     same, turned = write("label,pred\n0.0,1\ntrue,3\n", "b.csv"), write("id,label,pred\n2,1,3\n1,0,1\n", "c.csv")
     assert rows_of([first, same]) == expected

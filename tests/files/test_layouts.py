@@ -300,7 +300,7 @@ def test_other_rows_are_clustered_by_row(save, monkeypatch):
     expected = streamf1.ClusteredAccumulator(streamf1.MultilabelAccumulator())
     expected.update_sets(*([NAMES[row].tolist() for row in side] for side in (HOT, HOT_PRED)), clusters=range(ROWS))
     first, second = compare_files(Options(path, pred=["a", "b"], split="|"))
-    assert first.counts == expected == count_files(Options(path, pred="a", split="|"), intervals=True)
+    assert first.counts == expected == count_files(Options(path, pred="a", split="|"), intervals=True).counts
     assert (second.name, second.counts.total().accuracy(), second.paired) == ("b", 1, None)
 
 

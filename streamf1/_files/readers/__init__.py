@@ -16,8 +16,9 @@ from streamf1._files.folders import find_sources
 from streamf1._files.options import Options, PathLike, flag
 from streamf1._files.readers import aligned, formats, joined, side_by_side
 from streamf1._files.readers.parallel import Meter, in_order
-from streamf1._files.readers.request import PREDICTIONS, SIDES, TRUTH, Request
+from streamf1._files.readers.request import Request
 from streamf1._files.readers.side_by_side import Part
+from streamf1._files.roles import PREDICTIONS, SIDES, TRUTH
 from streamf1._files.sources import Source, name_of
 
 Result = TypeVar("Result")
@@ -26,8 +27,8 @@ Result = TypeVar("Result")
 class Reading:
     """The files that the options name, as one stream of chunks.
 
-    With `models`, each of those files holds one model's predictions for the same rows. They get the roles
-    pred:0, pred:1 and so on.
+    With `models`, each of those files holds one model's predictions for the same rows. Their roles
+    have the model's number.
     """
 
     def __init__(self, options: Options, models: Sequence[PathLike] = ()) -> None:

@@ -14,25 +14,31 @@ from streamf1._files.chunk import Chunk, Task, as_numpy
 from streamf1._files.labels import MISSING_WORDS, as_integer, is_fraction, spelling
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import formats, npy
-from streamf1._files.readers.request import TRUTH, wants_scores
 from streamf1._files.readers.side_by_side import Part, in_step, merged, rows_of
 from streamf1._files.readers.text import Text, split_lines
+from streamf1._files.roles import (
+    PRED,
+    SCORE,
+    TRUE,
+    TRUTH,
+    Role,
+)
 from streamf1._files.sources import Source, log
 from streamf1._text import quote
 from streamf1._types import Array
 
-_TITLES = {"true": "the true label", "pred": "the prediction", "score": "the score"}
+_TITLES = {TRUE: "the true label", PRED: "the prediction", SCORE: "the score"}
 _SAMPLE_LINES = 1000  # Whether line 1 looks like a header is judged by this many.
 _RARE_SHARE = 0.01
 
 
 def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], None, None]:
-    prediction = "score" if wants_scores(options) else "pred"
+    prediction = SCORE if options.wants_scores else PRED
     streams: list[Iterator[Chunk]] = []
     texts: list[_Lines] = []
     lengths: list[int] = []  # Of the .npy files.
     for part in parts:
-        source, role = part.sources[0], "true" if part.sides == TRUTH else prediction
+        source, role = part.sources[0], TRUE if part.sides == TRUTH else prediction
         if len(part.sources) > 1:
             raise source.error(f"this is one of several files in a folder. To join tables, give {flag('id')}.")
         if (named := formats.format_of(source, options)) == "npy":
@@ -71,8 +77,8 @@ def _blanks(chunk: Chunk) -> Array:
     return np.asarray(as_numpy(pc.binary_length(values.dictionary)) == 0).take(as_numpy(values.indices))
 
 
-def _array_chunks(source: Source, role: str, options: Options) -> Iterator[Chunk]:
-    def place(start: int, row: int, role: str) -> str:
+def _array_chunks(source: Source, role: Role, options: Options) -> Iterator[Chunk]:
+    def place(start: int, row: int, role: Role) -> str:
         return source.row(start + row)
 
     start = 0
@@ -84,7 +90,7 @@ def _array_chunks(source: Source, role: str, options: Options) -> Iterator[Chunk
 class _Lines:
     """A text file with one value a line."""
 
-    def __init__(self, source: Source, role: str, named: str, options: Options) -> None:
+    def __init__(self, source: Source, role: Role, named: str, options: Options) -> None:
         self.source, self.role = source, role
         self.first_is_unique = False  # It is followed only once the sample has raised a doubt.
         self._is_csv = named in formats.DELIMITED
@@ -98,7 +104,7 @@ class _Lines:
         marks = set(options.delimiter or (",;\t" if self._is_csv else "\t")) - {options.split}
         if not marks.isdisjoint(self.sample[0]) or self.sample[0].startswith('{"'):
             raise source.error(f"{quote(self.sample[0])} is several columns, not one value. {join}", 1)
-        if role == "true" and not (options.split or options.multi_hot or options.spans) and _has_ids(self.sample):
+        if role == TRUE and not (options.split or options.multi_hot or options.spans) and _has_ids(self.sample):
             doubt = "%s: the lines look like an id and a label, but each whole line is counted as one label. %s"
             log.warning(doubt, source.name, join)
 
@@ -132,7 +138,7 @@ class _Lines:
         self._text.take(len(b"".join(self._text.head(1))))
 
     def chunks(self) -> Iterator[Chunk]:
-        def place(start: int, row: int, role: str) -> str:
+        def place(start: int, row: int, role: Role) -> str:
             return self.source.line(start + row)
 
         for block in self._text.blocks():
@@ -200,7 +206,7 @@ def _doubted(texts: list[_Lines]) -> list[_Lines]:
         odd = [text for text in texts if text.has_word_above_numbers or text.has_zero_above_no_integers]
         if odd:
             return odd
-    texts = [text for text in texts if text.role != "score"]
+    texts = [text for text in texts if text.role != SCORE]
     firsts = {text.sample[0] for text in texts}
     rows = [set(values) - {""} for values in zip(*(text.sample[1:] for text in texts), strict=False)]
     counts = Counter(value for row in rows for value in row)

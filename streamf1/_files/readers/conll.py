@@ -10,8 +10,12 @@ import pyarrow as pa
 
 from streamf1._files.chunk import Chunk, Task
 from streamf1._files.options import flag
-from streamf1._files.readers.request import PREDICTIONS, TRUTH, Choice, Request
+from streamf1._files.readers.request import Choice, Request
 from streamf1._files.readers.text import Block, Text, last_line_end, positions, slices
+from streamf1._files.roles import (
+    PREDICTIONS,
+    TRUTH,
+)
 from streamf1._text import quote
 from streamf1._types import Array
 

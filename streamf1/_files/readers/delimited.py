@@ -12,13 +12,18 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamf1._files.chunk import Chunk, Task
-from streamf1._files.columns import family, name_key
+from streamf1._files.columns import name_key
 from streamf1._files.labels import strip
 from streamf1._files.options import flag
 from streamf1._files.readers.dialect import DELIMITERS, spark_advice
 from streamf1._files.readers.header import Header, is_total, is_word, read_header
-from streamf1._files.readers.request import ID, SIDES, Request, holds_labels
+from streamf1._files.readers.request import Request
 from streamf1._files.readers.text import Block, Text, parse_distinct_lines, positions
+from streamf1._files.roles import (
+    ID,
+    SIDES,
+    Role,
+)
 from streamf1._files.sources import log
 from streamf1._text import quote
 
@@ -61,7 +66,7 @@ class _Parser:
         self._counts_empty_rows = request.options.split is not None  # Such a row has no labels on either side.
         self._warnings = iter([True])  # Only the first thread to ask gets it.
         self._keys = list(map(name_key, header.names))
-        self._sides = [role for role in self._chosen if family(role) in SIDES] or list(self._chosen)
+        self._sides = [role for role in self._chosen if role.family in SIDES] or list(self._chosen)
         # These names give a second header away. Numbers do not: a row under the header 0,1 may well be 0,1.
         telling = [at for role, at in self._chosen.items() if role in self._sides or role == ID]
         self._telling = [at for at in telling if is_word(self._keys[at])]
@@ -76,8 +81,8 @@ class _Parser:
             self._warn_of_swallowed_rows(block, chunk)
         return chunk
 
-    def _chunk(self, block: Block, arrays: dict[str, pa.Array]) -> Chunk:
-        def place(row: int, role: str) -> str:
+    def _chunk(self, block: Block, arrays: dict[Role, pa.Array]) -> Chunk:
+        def place(row: int, role: Role) -> str:
             return self._source.line(next(islice(self._data_rows(block), row, None))[0])
 
         return self._header.choice.chunk(arrays, place)
@@ -90,7 +95,7 @@ class _Parser:
             return None
         if quotes is not None and len(quotes) % 2:
             return None
-        labels = {str(at) for role, at in self._chosen.items() if holds_labels(role)}
+        labels = {str(at) for role, at in self._chosen.items() if role.holds_labels}
         types = dict.fromkeys(map(str, self._chosen.values()), pa.string())
         types |= dict.fromkeys(labels, pa.dictionary(pa.int32(), pa.string()))
         names = list(map(str, range(len(self._keys))))
@@ -106,7 +111,7 @@ class _Parser:
         arrays = {role: table[str(at)].combine_chunks() for role, at in self._chosen.items()}
         return None if self._may_have_odd_rows(arrays, data) else self._chunk(block, arrays)
 
-    def _may_have_odd_rows(self, arrays: dict[str, pa.Array], data: bytes) -> bool:
+    def _may_have_odd_rows(self, arrays: dict[Role, pa.Array], data: bytes) -> bool:
         """Whether an empty row or a second header may be among these, going by the distinct labels."""
         sides = [arrays[role].dictionary for role in self._sides if pa.types.is_dictionary(arrays[role].type)]
         if not sides:
@@ -119,7 +124,7 @@ class _Parser:
         keys = [set(name_key("\0".join(side.to_pylist())).split("\0")) for side in sides[:2]]
         if all("" in side for side in keys) and not self._counts_empty_rows:
             return True
-        labels = {self._keys[at] for role, at in self._chosen.items() if at in self._telling and holds_labels(role)}
+        labels = {self._keys[at] for role, at in self._chosen.items() if at in self._telling and role.holds_labels}
         if any(side & labels for side in keys):
             return True
         # Labels are often named like other columns, such as those of each class's score.

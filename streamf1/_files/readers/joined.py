@@ -22,9 +22,13 @@ from streamf1._files.labels import as_text
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import parquet
 from streamf1._files.readers.parallel import Meter, thread_count
-from streamf1._files.readers.request import ID, Choice, holds_labels
+from streamf1._files.readers.request import Choice
 from streamf1._files.readers.side_by_side import Part, merged
 from streamf1._files.readers.staging import Staged, literal
+from streamf1._files.roles import (
+    ID,
+    Role,
+)
 from streamf1._files.sources import FileError, Source, log
 from streamf1._text import and_more, printable, quote, shorten
 
@@ -108,7 +112,7 @@ class _Join:
         self._tables = "t0" + "".join(f" FULL JOIN t{table.number} USING (id)" for table in staged[1:])
         kinds = {kind for table in staged for at in range(len(table.roles)) for kind in table.kinds(f"v{at}")}
         roles = [table.part.role(role) for table, role in self._values.values()]
-        self._is_grouped = columns.may_group(roles, options) and all(map(holds_labels, roles))
+        self._is_grouped = columns.may_group(roles, options) and all(role.holds_labels for role in roles)
         self._is_grouped &= not any(map(pa.types.is_nested, kinds))
 
     def write(self, path: Path) -> Iterator[Task]:
@@ -170,30 +174,33 @@ class _Join:
             raise FileError(f"{' '.join(causes)} To score only the rest, give {flag('skip_missing', True)}.")
         log.warning("%s These are left out, and %s rows are joined.", " ".join(causes), f"{matched:,}")
 
-    def _place(self, table: Staged, row: int, role: str) -> str:
+    def _place(self, table: Staged, row: int, role: Role) -> str:
         return table.place(row, role, self._staged[0].part)
 
     def _tasks(self, path: Path) -> Iterator[Task]:
         with pa.OSFile(str(path)) as file:
             footer = pq.ParquetFile(file)
         # A column's role tells the Parquet reader whether it holds labels.
-        steps = {name: (name,) for name in footer.schema_arrow.names if name not in self._values}
-        steps |= {f"{role}:{name}": (name,) for name, (_, role) in self._values.items()}
+        steps = {ID._replace(part=name): (name,) for name in footer.schema_arrow.names if name not in self._values}
+        steps |= {role._replace(model=table.number): (name,) for name, (table, role) in self._values.items()}
         choice = Choice(Source.at(path), {}, steps, {}, dict.fromkeys(steps, ""))
         # Each is read here and now, since the folder is gone by the time that the last task runs.
-        return (partial(self._chunk, task().columns) for task in parquet.read_chosen(choice, footer))
+        return (
+            partial(self._chunk, {steps[role][0]: array for role, array in task().columns.items()})
+            for task in parquet.read_chosen(choice, footer)
+        )
 
     def _chunk(self, found: Mapping[str, pa.Array]) -> Chunk:
         if found["matched"].false_count:
             found = {name: array.filter(found["matched"]) for name, array in found.items()}
 
-        def place(table: Staged, row: int, role: str) -> str:
+        def place(table: Staged, row: int, role: Role) -> str:
             return self._place(table, found[f"row{table.number}"][row].as_py(), role)
 
         repeats = as_numpy(found["repeats"]) if self._is_grouped else None
         chunks = []
         for table in self._staged:
-            arrays = {role: found[f"{role}:v{table.number}_{at}"] for at, role in enumerate(table.roles)}
+            arrays = {role: found[f"v{table.number}_{at}"] for at, role in enumerate(table.roles)}
             titles = {role: f"{title} of {table.part.name}" for role, title in table.titles.items()}
             chunks.append(Chunk(arrays, titles, partial(place, table), repeats))
         return merged([table.part for table in self._staged], chunks)

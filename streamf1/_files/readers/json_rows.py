@@ -19,6 +19,9 @@ from streamf1._files.labels import as_text
 from streamf1._files.readers.paths import Steps, column_at, shape_of_values, value_at
 from streamf1._files.readers.request import Choice, Request
 from streamf1._files.readers.text import Block, Text, parse_distinct_lines, positions
+from streamf1._files.roles import (
+    Role,
+)
 from streamf1._files.sources import FileError, Source
 from streamf1._text import quote
 
@@ -203,7 +206,7 @@ def _may_be_rounded(array: pa.Array) -> bool:
 
 
 def _chunk(choice: Choice, rows: list[Row], line_of: Callable[[int], int]) -> Chunk:
-    def place(row: int, role: str) -> str:
+    def place(row: int, role: Role) -> str:
         return choice.source.line(line_of(row))
 
     blank = Chunk({}, choice.titles, place)
@@ -211,7 +214,7 @@ def _chunk(choice: Choice, rows: list[Row], line_of: Callable[[int], int]) -> Ch
     return choice.chunk(arrays, place)
 
 
-def _array(values: Sequence[object], role: str, chunk: Chunk) -> pa.Array:
+def _array(values: Sequence[object], role: Role, chunk: Chunk) -> pa.Array:
     """Values of any mix of types, as text or as lists of text."""
     if {list, dict}.isdisjoint(map(type, values)):
         return pa.array(map(_utf8, values), pa.string())

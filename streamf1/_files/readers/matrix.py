@@ -17,11 +17,16 @@ from streamf1._files.readers.dialect import Dialect
 from streamf1._files.readers.header import is_total
 from streamf1._files.readers.request import Request
 from streamf1._files.readers.text import Text
+from streamf1._files.roles import (
+    COUNT,
+    PRED,
+    TRUE,
+)
 from streamf1._files.sources import Source, log
 from streamf1._text import quote
 from streamf1._types import Array
 
-_TITLES = {"true": "the row's name", "pred": "the column's name", "count": "the cell"}
+_TITLES = {TRUE: "the row's name", PRED: "the column's name", COUNT: "the cell"}
 _DELIMITERS = "\t;|, "  # The comma may mark thousands, and the space may pad.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+")
 _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
@@ -56,9 +61,9 @@ def read(request: Request, is_array: bool) -> Iterator[Task]:
         matrix = replace(matrix, rows=rows, columns=[_without_prefix(_COLUMN_PREFIX, name) for name in matrix.columns])
     true, pred = np.nonzero(matrix.counts)
     arrays = {
-        "true": pa.DictionaryArray.from_arrays(true.astype(np.int32), pa.array(matrix.rows, pa.string())),
-        "pred": pa.DictionaryArray.from_arrays(pred.astype(np.int32), pa.array(matrix.columns, pa.string())),
-        "count": pa.array(matrix.counts[true, pred]),
+        TRUE: pa.DictionaryArray.from_arrays(true.astype(np.int32), pa.array(matrix.rows, pa.string())),
+        PRED: pa.DictionaryArray.from_arrays(pred.astype(np.int32), pa.array(matrix.columns, pa.string())),
+        COUNT: pa.array(matrix.counts[true, pred]),
     }
     source.share_read = 1
     yield lambda: Chunk(arrays, _TITLES, lambda row, _: matrix.places[true[row]])

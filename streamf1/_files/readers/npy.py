@@ -9,19 +9,24 @@ import pyarrow as pa
 
 from streamf1._files.options import Options, flag
 from streamf1._files.readers.records import CHUNK_BYTES, CHUNK_ROWS, blaming
+from streamf1._files.roles import (
+    PRED,
+    SCORE,
+    Role,
+)
 from streamf1._files.sources import Source
 from streamf1._text import quote
 from streamf1._types import Array
 
 
-def role_of(source: Source, role: str, options: Options) -> str:
+def role_of(source: Source, role: Role, options: Options) -> Role:
     """The role that a file can play: a matrix of floats in place of predicted labels is a score for each class."""
     array = _rows(source, options)
     is_matrix = array.ndim == 2 and array.shape[1] > 0
     if array.ndim == 1 or (is_matrix and options.multi_hot):
         return role
-    if is_matrix and role == "pred" and array.dtype.kind == "f":
-        return "score"
+    if is_matrix and role == PRED and array.dtype.kind == "f":
+        return SCORE
     raise source.error(
         f"its shape is {array.shape}, of {array.dtype}. Give one value a row or, as the predictions and without "
         f"{flag('threshold')}, a matrix of float scores. For a column for each label, give "

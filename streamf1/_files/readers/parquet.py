@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from streamf1._files.chunk import Task
 from streamf1._files.readers.records import CHUNK_ROWS, blaming, choose_fields, join_records, record_tasks
-from streamf1._files.readers.request import Choice, Request, holds_labels
+from streamf1._files.readers.request import Choice, Request
 
 _TASK_ROWS = 2**20  # The size of pyarrow's row groups.
 _TASK_BYTES = 2**24
@@ -31,7 +31,7 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
     paths = {role: ".".join(map(str, takewhile(_is_key, steps))) for role, steps in choice.steps.items()}
     wanted = list(dict.fromkeys(paths.values()))
     leaves = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
-    labels = {path for role, path in paths.items() if holds_labels(role) and path in leaves}
+    labels = {path for role, path in paths.items() if role.holds_labels and path in leaves}
     is_flat = all(path in leaves for path in wanted)
 
     def records(groups: list[int], start: int, rows: int, step: int) -> Iterator[pa.RecordBatch]:

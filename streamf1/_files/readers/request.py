@@ -1,4 +1,4 @@
-"""What a reader is asked for, and which of a file's columns answer it."""
+"""What a reader is asked for, and where in a file the chosen columns are."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,41 +8,25 @@ import pyarrow as pa
 
 from streamf1._files import columns
 from streamf1._files.chunk import Chunk
-from streamf1._files.columns import family
-from streamf1._files.options import FLAGS, Options, flag
+from streamf1._files.options import FLAGS, Options
 from streamf1._files.readers.paths import Shape, Steps, inner_paths
-from streamf1._files.sources import FileError, Source, log
+from streamf1._files.roles import PRED, SCORE, Role
+from streamf1._files.sources import Source
 from streamf1._text import quote
-
-ID = "id"  # The role of the column that joins two tables.
-TRUTH = ("true",)
-PREDICTIONS = ("pred", "score")
-SIDES = TRUTH + PREDICTIONS
-
-
-def holds_labels(role: str) -> bool:
-    """Whether a role has few distinct values, so that it is best read as dictionary codes."""
-    if family(role) in ("true", "pred"):
-        return columns.part_name(role) is None  # A label's own column holds the numbers 0 and 1.
-    return family(role) == "group"
-
-
-def wants_scores(options: Options) -> bool:
-    """Whether a file of predictions holds scores, where no column is named as theirs."""
-    return options.threshold is not None or options.scale is not None
+from streamf1._wording import flag
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The columns to read from one file. Each mapping is by role."""
+    """The columns to read from one file."""
 
     source: Source
-    positions: Mapping[str, int]  # Among the names that the reader gave.
-    steps: Mapping[str, Steps]  # From the column's name to the value.
-    constants: Mapping[str, str]  # From the names of folders.
-    titles: Mapping[str, str]
+    positions: Mapping[Role, int]  # Among the names that the reader gave.
+    steps: Mapping[Role, Steps]  # From the column's name to the value.
+    constants: Mapping[Role, str]  # From the names of folders.
+    titles: Mapping[Role, str]
 
-    def chunk(self, arrays: Mapping[str, pa.Array], place: Callable[[int, str], str]) -> Chunk:
+    def chunk(self, arrays: Mapping[Role, pa.Array], place: Callable[[int, Role], str]) -> Chunk:
         """A chunk of the arrays that were read, and of the columns that folders stand for."""
         found = dict(arrays)
         for role, value in self.constants.items():
@@ -57,9 +41,9 @@ class Request:
 
     source: Source
     options: Options
-    sides: tuple[str, ...] | None = None  # The sides that this table gives, if there are other tables.
-    first: Mapping[str, str] | None = None  # The first table's columns by role, if this is a later one.
-    chosen: dict[str, str] = field(default_factory=dict)  # `choose` records this table's columns here.
+    sides: tuple[Role, ...] | None = None  # The sides that this table gives, if there are other tables.
+    first: Mapping[Role, str] | None = None  # The first table's columns, if this is a later one.
+    chosen: dict[Role, str] = field(default_factory=dict)  # `choose` records this table's columns here.
 
     @property
     def may_merge_rows(self) -> bool:
@@ -68,29 +52,35 @@ class Request:
 
     def fit(self, names: Sequence[str]) -> float:
         """The share of the needed columns that a header with these names would have."""
-        found = self._candidates([*names, *self._folders(names)])
+        found = columns.candidates([*names, *self._folders(names)], self.options, self.sides, self.first)
         return sum(map(bool, found.values())) / len(found)
 
     def choose(self, names: Sequence[str], shape: Shape = None) -> Choice:
         """The column for each role: one of the names, a path into their `shape`, or the name of a folder."""
-        paths = inner_paths(shape, self._given())
+        paths = inner_paths(shape, self.given())
         folders = self._folders([*names, *paths])
         offered = [*names, *paths, *folders]
-        try:
-            found = self._choose(offered)
-        except FileError as error:
+        found = columns.candidates(offered, self.options, self.sides, self.first)
+        if cause := columns.why_unclear(found, offered, self.options):
             if unused := sorted(self.source.partitions.keys() - folders.keys()):
-                raise FileError(f"{error} An option may also name a folder's key: {columns.listing(unused)}.") from None
-            raise
-        self.chosen.update({role: offered[at] for role, at in found.items()})
-        constants = {role: folders[offered[at]] for role, at in found.items() if at >= len(names) + len(paths)}
-        positions = {role: at for role, at in found.items() if role not in constants}
+                cause += f" An option may also name a folder's key: {columns.listing(unused)}."
+            raise self.source.error(cause)
+        if PRED in found and self.options.pred is None and self.options.wants_scores:
+            found[SCORE] = found.pop(PRED)
+        chosen = {role: offered[at] for role, (at,) in found.items()}
+        self._refuse_spark_vector(chosen.get(SCORE), paths)
+        positions = {role: at for role, (at,) in found.items() if at < len(names) + len(paths)}
         if not positions:
             raise self.source.error("only folders are named as columns. Name a column of the file too.")
-        steps = {role: paths.get(offered[at], (offered[at],)) for role, at in positions.items()}
-        return Choice(self.source, positions, steps, constants, columns.titles({r: offered[found[r]] for r in found}))
+        self.chosen.update(chosen)
+        used = set(positions.values())
+        self.source.unread = [name for at, name in enumerate([*names, *paths]) if at not in used]
+        steps = {role: paths.get(chosen[role], (chosen[role],)) for role in positions}
+        constants = {role: folders[name] for role, name in chosen.items() if role not in positions}
+        titles = {role: f"column {quote(name.strip())}" for role, name in chosen.items()}
+        return Choice(self.source, positions, steps, constants, titles)
 
-    def _given(self) -> list[str]:
+    def given(self) -> list[str]:
         """Every column name that an option gives, whole and split at commas."""
         given = []
         for name, declared in FLAGS.items():
@@ -103,66 +93,13 @@ class Request:
         """The partition folders that an option names, and that are not among the names."""
         if not (partitions := self.source.partitions):
             return {}
-        wanted = set(map(columns.name_key, self._given())) - set(map(columns.name_key, names))
+        wanted = set(map(columns.name_key, self.given())) - set(map(columns.name_key, names))
         return {key: value for key, value in partitions.items() if columns.name_key(key) in wanted}
 
-    def _choose(self, names: list[str]) -> dict[str, int]:
-        if self.sides is None:
-            return columns.choose(names, self.source, self.options)
-        found = self._candidates(names)
-        for role, positions in found.items():
-            if len(positions) != 1:
-                raise self.source.error(self._unclear(role, names, positions))
-        chosen = {role: positions[0] for role, positions in found.items()}
-        if "pred" in chosen and self.options.pred is None:
-            name = names[chosen["pred"]]
-            if self.first and name == self.first.get("true") and len(names) > len(chosen):
-                doubt = "%s: column %s is taken as the prediction, though it is named like the truth. Confirm with %s."
-                log.warning(doubt, self.source.name, quote(name), flag("pred", name))
-            if wants_scores(self.options):
-                chosen["score"] = chosen.pop("pred")
-        return chosen
-
-    def _candidates(self, names: Sequence[str]) -> dict[str, list[int]]:
-        """For each role that this table must give, the columns that fit it."""
-        if self.sides is None:
-            return columns.candidates(names, self.options)
-        found = {} if self.options.id is None else {ID: _named(self.options.id, names)}
-        # The id is no label, even to a star, but it may be a group or a cluster.
-        others = ["" if at in found.get(ID, ()) else name for at, name in enumerate(names)]
-        for role, positions in columns.candidates(others, self.options).items():
-            if family(role) in self.sides:
-                found[role] = positions
-        for role, positions in columns.candidates(names, self.options).items():
-            is_wanted = bool(positions) if self.first is None else role not in self.first
-            if family(role) not in SIDES and is_wanted:  # These come from the first table if it has them.
-                found[role] = positions
-        for role in ("true", "pred"):
-            if found.get(role) == [] and getattr(self.options, role) is None and self.sides != SIDES:
-                found[role] = self._unnamed_side(others, {at for positions in found.values() for at in positions})
-        return found
-
-    def _unnamed_side(self, names: list[str], taken: set[int]) -> list[int]:
-        """A submission's one column beside the id, or else the one that is named like the other side's."""
-        free = [at for at, name in enumerate(names) if name.strip() and at not in taken]
-        other_side = self.options.pred if self.first is None else self.first.get("true")
-        if len(free) == 1:
-            return free
-        return _named(other_side, names) if isinstance(other_side, str) else []
-
-    def _unclear(self, role: str, names: list[str], positions: list[int]) -> str:
-        option = columns.option_of(role)
-        given = columns.part_name(role) or getattr(self.options, option)
-        wanted = {"true": "the true labels", "pred": "the predictions"}[option] if given is None else quote(given)
-        cause = f"{len(positions)} columns fit {wanted}" if positions else f"no column fits {wanted}"
-        advice = f"Choose with {flag(option)}."
-        if given is None and not positions:
-            advice += f" For a column for each class, give {flag('score' if option == 'pred' else option, '*')}."
-        return f"{cause}. The columns are {columns.listing(names, 30)}. {advice}"
-
-
-def _named(given: str, names: Sequence[str]) -> list[int]:
-    """The columns with just this name or, failing that, with this name in another case or spacing."""
-    key = columns.name_key(given)
-    exact = [at for at, name in enumerate(names) if name == given]
-    return exact or [at for at, name in enumerate(names) if columns.name_key(name) == key]
+    def _refuse_spark_vector(self, score: str | None, paths: Mapping[str, Steps]) -> None:
+        """Spark MLlib saves its probabilities as an object, whose numbers are under the key `values`."""
+        if score is not None and (path := f"{score}.values") in paths:
+            fix = f"Give {flag('score', path)} for a score for each class"
+            if self.options.wants_scores:
+                fix = f"Give {flag('score', path + '.1')} for the score of class 1"
+            raise self.source.error(f"column {quote(score)} holds objects, as Spark MLlib saves vectors. {fix}.")

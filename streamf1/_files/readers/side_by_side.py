@@ -11,17 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask
-from streamf1._files.columns import family
 from streamf1._files.labels import BOOLEANS, spelling
 from streamf1._files.options import Options, flag
 from streamf1._files.readers import formats
 from streamf1._files.readers.parallel import in_order
-from streamf1._files.readers.request import PREDICTIONS, Request
+from streamf1._files.readers.request import Request
+from streamf1._files.roles import (
+    PREDICTIONS,
+    TRUE,
+    Role,
+)
 from streamf1._files.sources import FileError, Source, name_of
 from streamf1._text import quote
 from streamf1._types import Array
-
-_COPY = "copy"  # The family of the true labels in the later models' files, which are only checked.
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ class Part:
     """One of the tables. It may be a folder of shards."""
 
     sources: list[Source]
-    sides: tuple[str, ...]
+    sides: tuple[Role, ...]
     model: int | None = None  # Its number, if models are compared.
-    chosen: dict[str, str] = field(default_factory=dict)  # Its columns by role, once it is opened.
+    chosen: dict[Role, str] = field(default_factory=dict)  # Its columns by role, once it is opened.
 
     @property
     def name(self) -> str:
@@ -46,18 +48,14 @@ class Part:
             raise FileError(f"{self.name}: there are no rows, so there is nothing to score.")
         return chain([ahead], tasks)
 
-    def role(self, own: str) -> str:
+    def role(self, own: Role) -> Role:
         """What one of its roles is called beside those of the other tables."""
-        kind = family(own)
-        if self.model is not None and kind in PREDICTIONS:
-            return f"{kind}:{self.model}{own.removeprefix(kind)}"
-        if self.model and kind == "true":
-            return f"{_COPY}:{self.model}:{own}"
-        return own
+        is_copy = self.model and own.family == TRUE  # The true labels in a later model's file are only checked.
+        return own._replace(model=self.model) if is_copy or own.family in PREDICTIONS else own
 
-    def supplies(self, own: str) -> bool:
+    def supplies(self, own: Role) -> bool:
         """Whether a role is taken from this table. Weights and groups are taken from only one model's file."""
-        return not self.model or family(own) in self.sides
+        return not self.model or own.family in self.sides
 
 
 def merged(parts: list[Part], chunks: list[Chunk]) -> Chunk:
@@ -69,11 +67,11 @@ def merged(parts: list[Part], chunks: list[Chunk]) -> Chunk:
         if part.supplies(own)
     }
 
-    def place(row: int, role: str) -> str:
+    def place(row: int, role: Role) -> str:
         chunk, own = origins[role]
         return chunk.place(row, own)
 
-    for role in [role for role in origins if family(role) == _COPY]:
+    for role in [role for role in origins if role.family == TRUE and role.model]:
         chunk, own = origins.pop(role)
         _check_agreement(chunks[0], chunk, own)
     arrays = {role: chunk.columns[own] for role, (chunk, own) in origins.items()}
@@ -81,7 +79,7 @@ def merged(parts: list[Part], chunks: list[Chunk]) -> Chunk:
     return Chunk(arrays, titles, place, chunks[0].repeats)
 
 
-def _check_agreement(first: Chunk, other: Chunk, role: str) -> None:
+def _check_agreement(first: Chunk, other: Chunk, role: Role) -> None:
     if role not in first.columns:
         raise other.error(0, role, "is not in the first file. Give each file the same columns of true labels.")
     ours, theirs = first.columns[role], other.columns[role]
@@ -119,7 +117,7 @@ def _spelled(array: pa.Array) -> pa.Array:
 
 def rows_of(chunk: Chunk, rows: range | Array) -> Chunk:
     """Some of a chunk's rows, which keep their places."""
-    arrays: Mapping[str, pa.Array] = {
+    arrays: Mapping[Role, pa.Array] = {
         role: array[rows.start : rows.stop] if isinstance(rows, range) else array.take(rows)
         for role, array in chunk.columns.items()
     }

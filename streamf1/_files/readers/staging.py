@@ -11,14 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamf1._files import columns
 from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask, nan_as_null
 from streamf1._files.contents import plain_integers
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options, advice_on_missing
 from streamf1._files.readers.parallel import in_order
-from streamf1._files.readers.request import ID, holds_labels
 from streamf1._files.readers.side_by_side import Part
+from streamf1._files.roles import (
+    ID,
+    SCORE,
+    WEIGHT,
+    Role,
+)
 from streamf1._files.sources import FileError, Source
 
 
@@ -31,12 +35,12 @@ class Staged:
     folder: Path
     options: Options
     rows: int = 0
-    titles: dict[str, str] = field(default_factory=dict)
+    titles: dict[Role, str] = field(default_factory=dict)
     files: dict[pa.Schema, Path] = field(default_factory=dict)  # Types may differ between shards and blocks.
     starts: dict[Source, int] = field(default_factory=dict)
 
     @property
-    def roles(self) -> list[str]:
+    def roles(self) -> list[Role]:
         return [role for role in self.titles if role != ID]
 
     def write(self, tasks: Iterator[tuple[Source, Task]]) -> Iterator[Source]:
@@ -53,7 +57,7 @@ class Staged:
                 table = pa.table({"id": chunk.columns[ID], "row": numbers, **values})
                 if table.schema not in writers:
                     path = self.files[table.schema] = self.folder / f"{self.number}-{len(writers)}.parquet"
-                    coded = [name for name, role in zip(values, self.roles, strict=True) if holds_labels(role)]
+                    coded = [name for name, role in zip(values, self.roles, strict=True) if role.holds_labels]
                     writer = pq.ParquetWriter(
                         path, table.schema, use_dictionary=coded, compression="none", write_statistics=False
                     )
@@ -70,7 +74,7 @@ class Staged:
         if arrays[ID].null_count and not self.options.skip_missing:
             raise chunk.error(int(as_mask(arrays[ID].is_null()).argmax()), ID, f"has no value. {advice_on_missing()}")
         for role, array in arrays.items():
-            if columns.family(role) in ("score", "weight") and pa.types.is_string(array.type):
+            if role.family in (SCORE, WEIGHT) and pa.types.is_string(array.type):
                 with suppress(pa.ArrowInvalid):
                     arrays[role] = array.cast(pa.float64())
             elif role != ID and array.null_count == len(array):
@@ -96,7 +100,7 @@ class Staged:
         scans = (f"read_parquet({literal(path)}, hive_partitioning = false)" for path in self.files.values())
         return " UNION ALL ".join(f"SELECT {', '.join(selected)} FROM {scan}" for scan in scans)
 
-    def place(self, row: int, role: str, first: Part) -> str:
+    def place(self, row: int, role: Role, first: Part) -> str:
         """The file and line of a row. No line is kept, so its file is read again, unless it was a pipe."""
         sources = list(self.starts)
         source = sources[bisect_right(list(self.starts.values()), row) - 1]

@@ -14,6 +14,9 @@ from streamf1._files import limits
 from streamf1._files.chunk import Chunk, as_numpy
 from streamf1._files.options import flag
 from streamf1._files.readers.records import blaming
+from streamf1._files.roles import (
+    Role,
+)
 from streamf1._files.sources import FileError, Source
 from streamf1._types import Array
 
@@ -166,7 +169,7 @@ def parse_distinct_lines(block: Block, parse: Callable[[bytes], Chunk | None], s
     if any(pa.types.is_nested(array.type) for array in chunk.columns.values()):
         return None
 
-    def place(row: int, role: str) -> str:
+    def place(row: int, role: Role) -> str:
         return source.line(block.first_line + lines.index(distinct[row]).as_py())
 
     return replace(chunk, place=place, repeats=as_numpy(repeats))
