@@ -17,7 +17,7 @@ from streamf1._intervals.independent import has_formula
 from streamf1._text import quote
 
 if TYPE_CHECKING:
-    from streamf1._files.counting import Model
+    from streamf1._files.pipeline import Model
 
 
 def count(flags: Mapping[str, Any], interval: bool, scores: Iterable[str]) -> Any:
@@ -26,7 +26,7 @@ def count(flags: Mapping[str, Any], interval: bool, scores: Iterable[str]) -> An
         raise ValueError(f"{path}: this holds saved counts, not predictions. Read it with streamf1 report.")
     check_names(scores, are_binned=flags["scale"] is not None)
     require("pyarrow", "files")
-    from streamf1._files.counting import count_files
+    from streamf1._files.pipeline import count_files
 
     with terminal.progress_bar() as progress:
         return count_files(Options(**flags, progress=progress), intervals=interval).counts
@@ -35,7 +35,7 @@ def count(flags: Mapping[str, Any], interval: bool, scores: Iterable[str]) -> An
 def count_models(flags: Mapping[str, Any], metric: str | None, scores: Iterable[str]) -> list["Model"]:
     """The counts of each model to compare, the baseline first."""
     require("pyarrow", "files")
-    from streamf1._files.counting import Model, compare_files
+    from streamf1._files.pipeline import Model, compare_files
 
     if any(map(_is_state, flags["paths"])):
         return [Model(path, state, None) for path, state in zip(flags["paths"], _saved_models(flags), strict=True)]

@@ -17,7 +17,7 @@ from streamf1._report.segments import TIME
 from streamf1._text import label_text
 
 if TYPE_CHECKING:
-    from streamf1._files.counting import Model
+    from streamf1._files.pipeline import Model
 
 BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
 

@@ -69,7 +69,7 @@ def score_files(options: Options) -> Any:
         If a file cannot be opened.
     """
     require("pyarrow", "files")
-    from streamf1._files.counting import count_files
     from streamf1._files.display import names_in
+    from streamf1._files.pipeline import count_files
 
     return count_files(options, names=names_in(options.names)).counts

@@ -1,7 +1,7 @@
 """Which true label is the positive one, where the prediction is one score a row."""
 
-from streamf1._files.checks import Found, refuse_cases
 from streamf1._files.columns import listing
+from streamf1._files.diagnostics import Found, refuse_cases
 from streamf1._files.labels import Spellings, as_integer
 from streamf1._files.options import Options, flag
 from streamf1._files.sources import FileError, log

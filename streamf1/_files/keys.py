@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files import contents
+from streamf1._files import cells
+from streamf1._files.cells import Coded
 from streamf1._files.chunk import Chunk, as_mask, as_numpy, nan_as_null
-from streamf1._files.contents import Coded
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
 from streamf1._files.roles import (
     CLUSTER,
@@ -26,7 +26,7 @@ _MONDAY = np.datetime64("1970-01-05")
 
 def group_columns(chunk: Chunk, every: str | None) -> dict[Role, Coded]:
     """The columns that make up the group, by role. The time comes last."""
-    found = {role: contents.labels(chunk, role) for role in chunk.columns if role.family == GROUP}
+    found = {role: cells.labels(chunk, role) for role in chunk.columns if role.family == GROUP}
     return found if every is None else found | {TIME: _periods(chunk, every)}
 
 
@@ -64,7 +64,7 @@ def cluster_ids(chunk: Chunk) -> pa.Array:
         text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
     text = pc.if_else(pc.equal(text, ""), None, text)
     # 7 and "7" are one cluster, and integers are far quicker to hash. 007 stays text.
-    return text if (integers := contents.plain_integers(text)) is None else integers
+    return text if (integers := cells.plain_integers(text)) is None else integers
 
 
 def _periods(chunk: Chunk, every: str) -> Coded:
@@ -86,12 +86,12 @@ def _times(chunk: Chunk) -> Array:
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
-                array = contents.cast(array, pa.timestamp("us", zone))
+                array = cells.cast(array, pa.timestamp("us", zone))
                 break
     if pa.types.is_timestamp(array.type):
         ticks = as_numpy(array.cast(pa.int64()).fill_null(0)).view(f"datetime64[{array.type.unit}]")
         return np.where(as_mask(array.is_valid()), ticks, np.datetime64("NaT", array.type.unit))
-    values, codes, _ = contents.labels(chunk, TIME)
+    values, codes, _ = cells.labels(chunk, TIME)
     times = np.full(len(values), np.datetime64("NaT", "us"))
     for code in pa.array(codes).unique().to_pylist():  # In the order of the rows.
         text = strip(as_text(values[code]))

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 import streamf1
-from streamf1._files import binary, checks, contents, hints
-from streamf1._files.checks import Found
+from streamf1._files import binary, cells, diagnostics, hints
+from streamf1._files.cells import Coded, Numeric
 from streamf1._files.chunk import Chunk
 from streamf1._files.columns import listing
-from streamf1._files.contents import Coded, Numeric
+from streamf1._files.diagnostics import Found
 from streamf1._files.display import display_names, names_in
 from streamf1._files.labels import MISSING, Spellings, Verdict, as_integer, spelling, typed
 from streamf1._files.options import Options, flag
@@ -106,13 +106,13 @@ class SingleLabels(Layout):
         if role.family != SCORE:
             if len(roles) > 1:
                 raise chunk.error(0, role, f"is one of several predictions. For scores, give {flag('score')}.")
-            return contents.labels(chunk, role)
+            return cells.labels(chunk, role)
         if options.threshold is None:
             return _best_classes(chunk, roles, options)
-        if len(roles) > 1 or contents.holds_lists(chunk, role):
+        if len(roles) > 1 or cells.holds_lists(chunk, role):
             cause = f"is not the only score. Leave out {flag('threshold')}, and the highest score wins"
             raise chunk.error(0, role, f"{cause}. For several labels a row, give {flag('multi_hot', True)}.")
-        scores = contents.numbers(chunk, role)
+        scores = cells.numbers(chunk, role)
         codes = _reaches(scores, options.threshold).astype(np.int32)
         codes[np.isnan(scores)] = 2
         return Coded([Verdict.BELOW, Verdict.REACHED, None], codes)
@@ -122,8 +122,8 @@ class SingleLabels(Layout):
 
     def review(self, found: Found) -> None:
         if self.options.threshold is None:
-            checks.review_labels(found, self.options)
-            checks.warn_of_other_layouts(found, self.options)
+            diagnostics.review_labels(found, self.options)
+            diagnostics.warn_of_other_layouts(found, self.options)
 
 
 class LabelSets(Layout):
@@ -143,8 +143,8 @@ class LabelSets(Layout):
         role = roles[0]
         if role.family == SCORE:
             return _classes_that_reach(chunk, roles, options)
-        if options.split is not None or contents.holds_lists(chunk, role):
-            return contents.lists(chunk, role, options.split)
+        if options.split is not None or cells.holds_lists(chunk, role):
+            return cells.lists(chunk, role, options.split)
         if (row := chunk.first_value(role)) is not None:
             fix = f"Give lists in both, {flag('split')} for labels joined in a cell, or {flag('score')} for scores."
             raise chunk.error(row, role, f"holds one value, but the other side holds a list. {fix}")
@@ -159,7 +159,7 @@ class LabelSets(Layout):
             widths.update((int(side.lengths.min()), int(side.lengths.max())))
         if self.ignored is not None:
             sides = [side.keeping(side.items != self.ignored) for side in sides]
-        return [contents.as_arrow_lists(*side) for side in sides]
+        return [cells.as_arrow_lists(*side) for side in sides]
 
     def prototype(self, names: Mapping[str, str]) -> Any:
         return streamf1.MultilabelAccumulator()
@@ -184,9 +184,9 @@ class LabelSets(Layout):
             log.warning("Each list of tags is counted as a set. For entity F1, give %s.", flag("spans", True))
         elif self.options.split is None and (self._has_repeats or (found.rows == 1 and self._is_always_paired)):
             log.warning("Each list is counted as the set of labels of one sample, without its order or repeats.")
-        checks.review_labels(found, self.options)
+        diagnostics.review_labels(found, self.options)
         if self.options.split is not None and all(max(widths) <= 1 for widths in self._widths):
-            checks.warn_of_other_layouts(found, self.options)  # No cell had the separator.
+            diagnostics.warn_of_other_layouts(found, self.options)  # No cell had the separator.
 
 
 class Indicators(Layout):
@@ -204,7 +204,7 @@ class Indicators(Layout):
     @staticmethod
     def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         matrix = _matrix(chunk, roles, options)
-        is_bare = not matrix.names and not contents.holds_lists(chunk, roles[0])
+        is_bare = not matrix.names and not cells.holds_lists(chunk, roles[0])
         if is_bare and matrix.values.shape[1] == 1 and not (missing := matrix.missing()).all():
             fix = "Give a vector such as [0, 1, 0], or a column for each label."
             raise chunk.error(int(missing.argmin()), roles[0], f"holds one value. {fix}")
@@ -232,7 +232,7 @@ class Indicators(Layout):
                 odd = listing(sorted(set(names) ^ set(self._names)))
                 raise RowError(everywhere, at, f"is among columns that do not pair up: {odd} must be on every side.")
             if values.shape[1] != self._width:
-                raise RowError(everywhere, at, contents.wrong_width(values.shape[1], self._width))
+                raise RowError(everywhere, at, cells.wrong_width(values.shape[1], self._width))
             if (order := names or true.names) and list(order) != self._names:
                 position = {name: column for column, name in enumerate(order)}
                 values = values[:, [position[name] for name in self._names]]
@@ -282,7 +282,7 @@ class TagSequences(Layout):
 
     @staticmethod
     def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
-        return contents.lists(chunk, roles[0], options.split)
+        return cells.lists(chunk, roles[0], options.split)
 
     def prepare(self, sides: list[Lists]) -> list[Any]:
         true = sides[0]
@@ -307,7 +307,7 @@ class TagSequences(Layout):
                     fix = f"Name numbered tags with {flag('names')}, and padding with {flag('ignore_label')}."
                 raise RowError(bad, side, f"has {quote(tag)}, which is no tag of the scheme {self._scheme}. {fix}")
         items = pa.DictionaryArray.from_arrays(coded.indices, pa.array(tags, pa.string()))
-        return contents.as_arrow_lists(sentences.lengths, items)
+        return cells.as_arrow_lists(sentences.lengths, items)
 
     def _is_valid(self, tag: str) -> bool:
         if tag not in self._valid:
@@ -343,11 +343,11 @@ class BinaryScores(Layout):
     @staticmethod
     def read(chunk: Chunk, roles: list[Role], options: Options) -> Coded | Numeric:
         if roles[0].family == TRUE:
-            return contents.labels(chunk, roles[0])
+            return cells.labels(chunk, roles[0])
         if len(roles) > 1:
             fix = f"Name the positive class's column alone, and that class with {flag('pos_label')}."
             raise chunk.error(0, roles[0], f"is one of several scores. {fix}")
-        return Numeric(contents.numbers(chunk, roles[0]))
+        return Numeric(cells.numbers(chunk, roles[0]))
 
     def prepare(self, sides: list[Kept]) -> list[Any]:
         positive = self.spellings.number(1 if self.options.pos_label is None else self.options.pos_label)
@@ -370,7 +370,7 @@ def layout_of(chunk: Chunk, sides: list[list[str]], options: Options) -> type[La
     if options.scale is not None:
         return BinaryScores
     labels = [roles[0] for roles in sides if roles[0].family != SCORE]
-    if options.split is not None or any(contents.holds_lists(chunk, role) for role in labels):
+    if options.split is not None or any(cells.holds_lists(chunk, role) for role in labels):
         return LabelSets
     return SingleLabels
 
@@ -378,11 +378,11 @@ def layout_of(chunk: Chunk, sides: list[list[str]], options: Options) -> type[La
 def _matrix(chunk: Chunk, roles: list[Role], options: Options) -> Numeric:
     """A number for each class, from a column of vectors or from a column a class."""
     if roles[0].part is None:
-        return Numeric(contents.vectors(chunk, roles[0], options.split))
+        return Numeric(cells.vectors(chunk, roles[0], options.split))
     names = tuple(spelling(role.part, bool(options.ignore_case)) for role in roles)
     if len(set(names)) < len(names):
         raise chunk.error(0, roles[0], f"is among columns that name a class twice: {listing(names)}. Rename one.")
-    return Numeric(np.stack([contents.numbers(chunk, role) for role in roles]).T, names)
+    return Numeric(np.stack([cells.numbers(chunk, role) for role in roles]).T, names)
 
 
 def _best_classes(chunk: Chunk, roles: list[Role], options: Options) -> Coded:

@@ -2,10 +2,10 @@
 
 from streamf1._files import hints
 from streamf1._files.columns import OTHER_NAMES, name_key
+from streamf1._files.encode import Samples
+from streamf1._files.finalize import Counts
 from streamf1._files.options import Options, flag
 from streamf1._files.roles import Role
-from streamf1._files.samples import Samples
-from streamf1._files.settling import Counts
 from streamf1._files.sources import Source, log
 from streamf1._text import and_more, quote
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import streamf1
-from streamf1._files import checks
+from streamf1._files import diagnostics
+from streamf1._files.finalize import in_one_type
 from streamf1._files.folders import warn_of_repeats
 from streamf1._files.options import PathLike
-from streamf1._files.settling import in_one_type
 from streamf1._files.sources import FileError, log
 from streamf1._files.unwrapping import innermost
 from streamf1._text import printable
@@ -47,8 +47,8 @@ def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> A
     # Each shard was checked alone, so none could see that its NA or its Spam is out of place among the others.
     if len(paths) > 1:
         texts = {label for label in _labels(total) if isinstance(label, str)}
-        checks.warn_of_lookalikes(texts)
-        checks.warn_of_words(texts)
+        diagnostics.warn_of_lookalikes(texts)
+        diagnostics.warn_of_words(texts)
     return total
 
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamf1._files.columns import is_usual_name
+from streamf1._files.encode import Samples
 from streamf1._files.labels import Spellings, as_integer
 from streamf1._files.layouts import Kept, Lists
 from streamf1._files.roles import (
     TRUE,
 )
-from streamf1._files.samples import Samples
 from streamf1._files.sources import log
 from streamf1._text import quote
 from streamf1._types import Array

@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score
 
 import streamf1
 from streamf1 import score_files
-from streamf1._files.counting import compare_files, count_files
 from streamf1._files.display import chosen_labels, read_names
 from streamf1._files.options import Options
+from streamf1._files.pipeline import compare_files, count_files
 from streamf1._files.readers import text
 from streamf1._files.states import merge_states
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from streamf1._files.cells import plain_integers
 from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask, nan_as_null
-from streamf1._files.contents import plain_integers
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options, advice_on_missing
 from streamf1._files.readers.parallel import in_order

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files import contents, keys
+from streamf1._files import cells, keys
+from streamf1._files.cells import Coded, Numeric
 from streamf1._files.chunk import Chunk
-from streamf1._files.contents import Coded, Numeric
 from streamf1._files.layouts import BinaryScores, Layout, SingleLabels, layout_of
 from streamf1._files.options import Options, flag
 from streamf1._files.roles import (
@@ -69,8 +69,8 @@ def read_samples(chunk: Chunk, options: Options, may_group: bool) -> Samples:
         sides={side[0]: layout.read(chunk, side, options) for side in roles},
         group=keys.joined(list(group_columns.values())) if group_columns else None,
         clusters=keys.cluster_ids(chunk) if CLUSTER in chunk.columns else None,
-        weights=contents.weights(chunk) if WEIGHT in chunk.columns else None,
-        counts=contents.counts(chunk) if COUNT in chunk.columns else None,
+        weights=cells.weights(chunk) if WEIGHT in chunk.columns else None,
+        counts=cells.counts(chunk) if COUNT in chunk.columns else None,
         repeats=chunk.repeats,
         size=chunk.length,
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import streamf1
-from streamf1._files import binary, checks
+from streamf1._files import binary, diagnostics
 from streamf1._files.display import display_names
 from streamf1._files.labels import NO_ANSWER, VERDICTS, Verdict, as_integer, typed
 from streamf1._files.options import Options
@@ -19,8 +19,8 @@ from streamf1._files.unwrapping import innermost
 from streamf1._types import Label
 
 if TYPE_CHECKING:  # These import pyarrow, which merging does not need.
+    from streamf1._files.count import Numbering
     from streamf1._files.layouts import Layout
-    from streamf1._files.numbering import Numbering
 
 
 @dataclass
@@ -73,7 +73,7 @@ def _are_integers(numbers: set[int], numbering: "Numbering") -> bool:
 
 def settle(
     counts: Counts,
-    found: checks.Found,
+    found: diagnostics.Found,
     layout: "Layout",
     numbering: "Numbering",
     names: Mapping[str, str],
@@ -86,14 +86,14 @@ def settle(
     texts = _spellings(counts, found, layout.options, numbering) if layout.has_classes else {}
     labels = final_labels(texts)
     if not layout.options.has_closed_labels and layout.options.threshold is None and layout.has_classes:
-        checks.warn_of_words((found.true.labels | found.pred.labels).difference(strays))
+        diagnostics.warn_of_words((found.true.labels | found.pred.labels).difference(strays))
     if layout.has_classes:
         shown = display_names(names, set(labels.values()))
         labels = {number: shown.get(label, str(label)) for number, label in labels.items()} if shown else labels
     return [accumulator.renamed(labels, final_labels(groups)) for accumulator in counts.accumulators]
 
 
-def _spellings(counts: Counts, found: checks.Found, options: Options, numbering: "Numbering") -> dict[int, str]:
+def _spellings(counts: Counts, found: diagnostics.Found, options: Options, numbering: "Numbering") -> dict[int, str]:
     """The spelling that each number in the counts stands for."""
     spellings = numbering.labels
     numbers = {number for seen in counts.labels for number in seen if number >= 0}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamf1._files import limits
+from streamf1._files.cells import Coded, Numeric
 from streamf1._files.chunk import as_mask
 from streamf1._files.columns import listing
-from streamf1._files.contents import Coded, Numeric
+from streamf1._files.encode import Samples
 from streamf1._files.keys import group_columns
 from streamf1._files.labels import MISSING, MISSING_WORDS, NO_ANSWER, Spellings, as_text, spelling
 from streamf1._files.layouts import Kept, Lists
@@ -24,7 +25,6 @@ from streamf1._files.roles import (
     Role,
     by_side,
 )
-from streamf1._files.samples import Samples
 from streamf1._files.sources import FileError
 from streamf1._text import quote, shorten
 from streamf1._types import Array

@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import streamf1
-from streamf1._files import binary, checks, limits
+from streamf1._files import binary, diagnostics, limits
+from streamf1._files.cells import Numeric
 from streamf1._files.chunk import Chunk
-from streamf1._files.contents import Numeric
+from streamf1._files.count import Numbered, Numbering
+from streamf1._files.encode import Samples, read_samples
+from streamf1._files.finalize import Counts, settle, settle_missing_words
 from streamf1._files.labels import VERDICTS
 from streamf1._files.layouts import Layout, Lists, RowError, SingleLabels
 from streamf1._files.notes import ColumnNotes
-from streamf1._files.numbering import Numbered, Numbering
 from streamf1._files.options import Options, PathLike, advice_on_missing, flag
 from streamf1._files.readers import Reading
 from streamf1._files.roles import (
@@ -24,8 +26,6 @@ from streamf1._files.roles import (
     TIME,
     TRUE,
 )
-from streamf1._files.samples import Samples, read_samples
-from streamf1._files.settling import Counts, settle, settle_missing_words
 from streamf1._files.sources import FileError, Source, log
 from streamf1._files.strays import Strays
 from streamf1._text import printable, quote
@@ -108,7 +108,7 @@ class _Counting:
         self._doubtful = Counts()
         self._doubt: FileError | None = None
         self._strays = Strays(self._numbering.labels)
-        self._checked_at = checks.FEW_LABELS
+        self._checked_at = diagnostics.FEW_LABELS
 
     def add(self, source: Source, samples: Samples) -> None:
         self._columns.see(source, samples)
@@ -169,10 +169,10 @@ class _Counting:
         if layout is SingleLabels and self._options.threshold is not None:
             binary.at_most_two(self._found())
         elif layout.has_classes and len(self._texts) >= self._checked_at:
-            self._checked_at = len(self._texts) * (2 if len(self._texts) < checks.MANY_LABELS else 10)
-            checks.refuse_scores(self._found(), self._options)
-            if len(self._texts) >= checks.MANY_LABELS:
-                checks.refuse_ids(self._found(), self._options)
+            self._checked_at = len(self._texts) * (2 if len(self._texts) < diagnostics.MANY_LABELS else 10)
+            diagnostics.refuse_scores(self._found(), self._options)
+            if len(self._texts) >= diagnostics.MANY_LABELS:
+                diagnostics.refuse_ids(self._found(), self._options)
 
     def _find_doubtful(self, numbered: Numbered) -> Array:
         """The kept rows that have a word such as NA as a label."""
@@ -241,16 +241,16 @@ class _Counting:
             accumulator = streamf1.ClusteredAccumulator(accumulator)
         return streamf1.GroupedAccumulator(accumulator) if "groups" in keywords else accumulator
 
-    def _found(self) -> checks.Found:
+    def _found(self) -> diagnostics.Found:
         no_labels = {*VERDICTS, self._numbering.ignored}
         titles = self._columns.titles
         seen = self._counts.labels or [Counter() for _ in titles]
         true, *models = (
-            checks.Side(title, {self._texts[number] for number in numbers.keys() - no_labels})
+            diagnostics.Side(title, {self._texts[number] for number in numbers.keys() - no_labels})
             for title, numbers in zip(titles, seen, strict=True)
         )
         has_lists = not isinstance(self._layout, SingleLabels)
-        return checks.Found(self._name, true, models, self._counts.rows, has_lists, self._columns.files)
+        return diagnostics.Found(self._name, true, models, self._counts.rows, has_lists, self._columns.files)
 
 
 def _label_rows(side: Array | Lists | Numeric, repeats: Array | None) -> dict[int, int]:
