@@ -19,7 +19,7 @@ from streamf1._files.diagnostics import Found
 from streamf1._files.display import display_names, names_in
 from streamf1._files.labels import MISSING, Spellings, Verdict, as_integer, spelling, typed
 from streamf1._files.options import Options, flag
-from streamf1._files.roles import (
+from streamf1._files.roles import SCORE, TRUE, Role
     SCORE,
     Role,
 )
