@@ -20,9 +20,6 @@ from streamf1._files.display import display_names, names_in
 from streamf1._files.labels import MISSING, Spellings, Verdict, as_integer, spelling, typed
 from streamf1._files.options import Options, flag
 from streamf1._files.roles import SCORE, TRUE, Role
-    SCORE,
-    Role,
-)
 from streamf1._files.sources import FileError, log
 from streamf1._text import quote
 from streamf1._types import Array, Label
