@@ -24,6 +24,7 @@ _MOVED = {
     "_accumulators.threshold": "streamf1",
     "_accumulators.window": "streamf1",
     "_core.accumulator": "streamf1",
+    "_core.methods": "streamf1._base.methods",
     "_scores.differences": "streamf1",
     "_scores.histograms": "streamf1._thresholds.histograms",
     "_scores.intervals": "streamf1",
