@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
+from streamf1._base import renaming
 from streamf1._base.accumulator import Accumulator
 from streamf1._core import scoring
-from streamf1._core.kind import Kind, empty_tally, keeps_pairs
+from streamf1._core.kind import Kind, empty_tally
 from streamf1._core.store import Store
 from streamf1._report import Report
 from streamf1._report.reporter import Reporter
-from streamf1._scores.classes import Classes
 from streamf1._scores.table import Scope
-from streamf1._state.tables import Cells
 from streamf1._state.tally import Tally
 from streamf1._text import quote
 from streamf1._types import ArrayLike, Label
@@ -100,24 +99,11 @@ class Mergeable(Accumulator):
         """A new accumulator in which discovered labels and groups have other names.
 
         Groups that are given one name add up. So do labels, where there is a confusion matrix; otherwise it raises.
+        It also raises if the names would mix strings and numbers, or if a true label would be `ignore_index`.
         """
-        tally, new_names, tables = self._store.read(), {"labels": labels, "groups": groups or {}}, []
-        if not keeps_pairs(self._kind) and isinstance(totals := self._kind.totals(tally), Classes):
-            seen = totals.seen.labels
-            if not totals.declared and len({labels.get(label, label) for label in seen}) < len(seen):
-                raise ValueError(
-                    "labels gives two labels one name, but these counts do not say which label was taken for which, "
-                    "so the scores would be wrong. Join the labels before they are counted."
-                )
-        for table, axes in zip(tally.tables, self._kind.axes(), strict=True):
-            cells = table.cells()
-            columns = (
-                column if axis.allowed else column.renamed(new_names[axis.role])
-                for column, axis in zip(cells.columns, axes, strict=False)
-            )
-            tables.append(Cells(tuple(columns), cells.counts))
-        twin = self._of_kind(self._kind.renamed(labels))
-        twin._store.add(twin._kind.tally(tables, tally.rows, tally.width))
+        kind, tally = renaming.renamed(self._kind, self._store.read(), labels, groups or {})
+        twin = self._of_kind(kind)
+        twin._store.add(tally)
         return twin
 
     def _reporter(self, **options: Any) -> Reporter:

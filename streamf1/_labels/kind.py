@@ -48,7 +48,10 @@ class ConfusionKind(Kind):
         return [(label, label) if self.matrix else (label, index_axis(DROPPED))]
 
     def renamed(self, labels: Mapping[Any, Label]) -> Self:
-        return self if self.declared else dataclasses.replace(self, ignore=labels.get(self.ignore, self.ignore))
+        if self.declared or self.ignore is None:
+            return self
+        ignore = one_label(f"labels[{self.ignore!r}]", labels.get(self.ignore, self.ignore))
+        return dataclasses.replace(self, ignore=ignore)
 
     @lazy
     def by_labels(self) -> Update:

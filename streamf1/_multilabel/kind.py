@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,6 +55,11 @@ class MultilabelKind(Kind):
     def axes(self) -> Sequence[Sequence[Axis]]:
         count = index_axis(MAX_CLASSES + 1, first=UNKNOWN_ROW)
         return (Axis(self.declared), index_axis(len(OUTCOMES))), [count] * len(OUTCOMES)
+
+    def renamed(self, labels: Mapping[Any, Label]) -> Self:
+        if not self.declared and any(new == self.ignore != old for old, new in labels.items() if new is not None):
+            raise ValueError(f"labels names a label {quote(self.ignore)}, which is ignore_index. Choose another name.")
+        return self
 
     @lazy
     def by_indicators(self) -> Update:

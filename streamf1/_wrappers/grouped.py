@@ -166,8 +166,7 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
         parts, empty = self._parts(), self._prototype
 
         def call(tally: Tally, part_of: Callable[[Any], Inner]) -> Any:
-            own = (part_of(given) if isinstance(given, GroupedAccumulator) else given for given in arguments)
-            return self._method_of(empty._with_counts(tally), method)(*own, **options)
+            return self._call(empty._with_counts(tally), method, arguments, options, part_of)
 
         # All rows check the arguments, because a group may lack the positive label.
         call(self._kind.total(parts.tally), GroupedAccumulator.total)

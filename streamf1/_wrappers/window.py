@@ -1,7 +1,7 @@
 """SlidingWindow: the most recent batches, for monitoring."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -31,7 +31,9 @@ class _KeptBatch(NamedTuple):
     tally: Tally
     rows_before: int
     rows_after: int
-    schema: Schema
+    number: int
+    schema: Schema  # Of all batches in the window, when this one came.
+    shown_by: Mapping[str, int]  # The number of the last batch that showed each part of that schema.
 
 
 class _Ring:
@@ -44,12 +46,16 @@ class _Ring:
     def push(self, tally: Tally) -> None:
         with SWAP_LOCK:
             batches = self._batches
-            last = batches[-1] if batches else _KeptBatch(tally, 0, 0, {})
+            last = batches[-1] if batches else _KeptBatch(tally, 0, 0, 0, {}, {})
             oldest = int(len(batches) == self._size)  # The first that the new one does not push out.
             staying = last.rows_after - batches[oldest].rows_before if len(batches) > oldest else 0
             check_rows(staying + tally.rows)
-            schema = agree(last.schema if staying else {}, tally.schema)
-            batches.append(_KeptBatch(tally, last.rows_after, last.rows_after + tally.rows, schema))
+            number = last.number + 1
+            in_window = {
+                part: value for part, value in last.schema.items() if last.shown_by[part] > number - self._size
+            }
+            schema, shown_by = agree(in_window, tally.schema), {**last.shown_by, **dict.fromkeys(tally.schema, number)}
+            batches.append(_KeptBatch(tally, last.rows_after, last.rows_after + tally.rows, number, schema, shown_by))
 
     def rows(self) -> int:
         with SWAP_LOCK:

@@ -1,7 +1,7 @@
 """Wrappers: accumulators that take another, the prototype, and offer its updates and scores."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, Self
@@ -153,8 +153,23 @@ class Wrapper(Accumulator, Generic[Inner]):
 
     def _read(self, method: str, /, *arguments: Any, **options: Any) -> Any:
         """What this method of the prototype gives for the rows counted. Another window stands for its total."""
-        arguments = tuple(given.total() if isinstance(given, type(self)) else given for given in arguments)
-        return getattr(self.total(), method)(*arguments, **options)
+        return self._call(self.total(), method, arguments, options, type(self).total)
+
+    def _call(
+        self,
+        inner: Inner,
+        method: str,
+        arguments: Sequence[Any],
+        options: Mapping[str, Any],
+        unwrap: Callable[[Any], Inner],
+    ) -> Any:
+        """Call a method of `inner`. An argument that is a wrapper like this one is unwrapped first."""
+
+        def plain(given: Any) -> Any:
+            return unwrap(given) if isinstance(given, Wrapper) and given._kind.name == self._kind.name else given
+
+        keywords = {name: plain(given) for name, given in options.items()}
+        return self._method_of(inner, method)(*map(plain, arguments), **keywords)
 
     def _wrap(self, prototype: Inner) -> Kind:
         if not isinstance(prototype, Mergeable):

@@ -224,3 +224,24 @@ def test_groups_compare_with_groups_and_a_window_with_a_window():
     assert before.compare_unpaired(after, "accuracy").difference == 0.25
     with pytest.raises(TypeError, match="Strings and numbers"):
         before.compare_unpaired(ConfusionAccumulator().update(["0"], ["1"]), "f1_macro")
+
+
+def test_a_window_forgets_the_width_of_a_batch_that_has_left():
+    window = SlidingWindow(MultilabelAccumulator(), batches=2).update([[1, 0, 1]], [[1, 0, 0]])
+    with pytest.raises(ValueError, match="2 columns"):
+        window.update([[1, 0]], [[1, 0]])
+    window.update_sets([{0}], [{0}])
+    for own in window.copy(), from_bytes(window.to_bytes()):
+        assert own.update([[1, 0]], [[1, 0]]).labels == (0, 1)
+
+
+def test_another_wrapper_may_be_given_by_keyword():
+    def filled(acc, pred, **keys):
+        return acc.update([0, 1, 1, 0] * 5, pred * 5, **keys)
+
+    for make, keys in [
+        (lambda: GroupedAccumulator(ConfusionAccumulator()), {"groups": ["a", "b"] * 10}),
+        (lambda: SlidingWindow(ConfusionAccumulator(), batches=2), {}),
+    ]:
+        a, b = filled(make(), [0, 1, 0, 0], **keys), filled(make(), [0, 1, 1, 1], **keys)
+        assert a.compare_unpaired(other=b, name="accuracy") == a.compare_unpaired(b, "accuracy")
