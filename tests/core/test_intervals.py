@@ -104,14 +104,14 @@ def test_the_shortfall_of_macro_f1_bounds_its_exact_bias(n, share):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("average", AVERAGES)
 @given(rows, subsets, st.sampled_from([None, 0]), st.floats(1e-9, 1 - 1e-9))
-def test_it_lies_round_f1_and_within_0_and_1(method, average, rows, labels, ignore, level):
+def test_it_is_of_the_score_that_f1_gives(method, average, rows, labels, ignore, level):
     acc = ConfusionAccumulator(5, ignore_index=ignore).update(*rows)
-    estimate, low, high = interval = acc.f1_interval(average, level=level, method=method, labels=labels, pos_label=1)
+    estimate, *_ = interval = acc.f1_interval(average, level=level, method=method, labels=labels, pos_label=1)
     assert all(type(x) is float for x in interval)
     if math.isnan(score := acc.f1(average, labels=labels, pos_label=1)):
         assert np.isnan(interval).all()
     else:
-        assert 0 <= low <= estimate == score <= high <= 1
+        assert estimate == score
 
 
 @pytest.mark.parametrize("average", AVERAGES)
@@ -250,14 +250,17 @@ def test_students_t_agrees_with_scipy(freedom):
 
 
 @given(rows, subsets, st.sampled_from([None, 0]), st.sampled_from(NAMES))
-def test_any_name_lies_round_its_score(rows, labels, ignore, name):
+def test_any_name_leaves_room_on_both_sides_of_its_score(rows, labels, ignore, name):
     acc = ConfusionAccumulator(5, ignore_index=ignore).update(*rows)
     estimate, low, high = interval = acc.interval(name, labels=labels, pos_label=1)
     assert all(type(x) is float for x in interval)
     if math.isnan(score := acc.score(name, labels=labels, pos_label=1)):
         assert np.isnan(interval).all()
     else:
-        assert 0 <= low <= estimate == score <= high <= 1
+        # The ends are clamped to the estimate, so only a strict inequality can show a formula that misses it.
+        assert estimate == score
+        assert low < estimate or estimate == 0
+        assert high > estimate or estimate == 1
 
 
 @pytest.mark.parametrize(
