@@ -12,6 +12,11 @@ settings.register_profile(
 settings.register_profile("thorough", parent=settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile("quick")
 
+# Without keys, a stray s3:// URL fails before it connects, and botocore must not ask the network for any.
+for _name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[_name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
 ROOT = Path(__file__).parent.parent
 SERVICES = ("ranks", "spark", "client")  # Fixtures that are slow to start: torch's ranks, Spark and Dask.
 

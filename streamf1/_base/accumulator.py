@@ -4,7 +4,6 @@ import base64
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Protocol, Self
 
 from streamf1._atomic import write_atomically
@@ -13,6 +12,7 @@ from streamf1._core.kind import Kind, description
 from streamf1._core.loading import restored
 from streamf1._state.tally import Tally
 from streamf1._text import quote
+from streamf1._urls import located, shown
 
 _CLASSES: dict[str, type["Accumulator"]] = {}  # By the name in saved states.
 
@@ -57,7 +57,7 @@ class Accumulator:
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state to a file, atomically: an interruption leaves an earlier file whole."""
+        """Write the state to a file or URL, atomically: an interruption leaves an earlier file whole."""
         write_atomically(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
@@ -204,7 +204,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The accumulator that `save` wrote to this file.
+    """The accumulator that `save` wrote to this file or URL.
 
     Raises
     ------
@@ -212,8 +212,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is damaged, cut short, or of a newer format.
     """
     try:
-        with Path(path).open("rb") as file:
+        with located(path).open("rb") as file:
             saved_format.check_prefix(start := file.read(saved_format.PREFIX.size))
             return from_bytes(start + file.read())
     except ValueError as error:
-        raise ValueError(f"{os.fspath(path)}: {error}") from None
+        raise ValueError(f"{shown(path)}: {error}") from None

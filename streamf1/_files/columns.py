@@ -25,6 +25,7 @@ OTHER_NAMES = {
     PRED: ("preds", "predictions", "pred_label", "predicted_label", "predicted_labels"),
     SCORE: (),
 }
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|idx|[gu]?uid))$|[a-z]I[dD]$")  # Such as id, doc_id or ImageId.
 _FILLER = re.compile(r'[\s_"\ufeff-]+')
 
 
@@ -61,14 +62,22 @@ def candidates(
     if first and TRUE in first and TRUE not in sides and options.score is not None:
         asked[TRUE] = first[TRUE]  # So that a star does not take a copy of the truth for a class's score.
     found |= {role: positions for role, positions in _match(others, asked).items() if role.family in sides}
-    for role, positions in _match(names, asked).items():
+    keys = {role: positions for role, positions in _match(names, asked).items() if role.family not in SIDES}
+    for role, positions in keys.items():
         is_wanted = bool(positions) if first is None else role not in first
-        if role.family not in SIDES and is_wanted:  # These come from the first table if it has them.
+        if is_wanted:  # These come from the first table if it has them.
             found[role] = positions
     for role in (TRUE, PRED):
         if found.get(role) == [] and asked[role] is None and sides != SIDES:
             taken = {at for positions in found.values() for at in positions}
             found[role] = _unnamed_side(others, taken, options.pred if first is None else first.get(TRUE))
+    # The rest are read only to check that the tables agree: their groups, times and weights, and their ids.
+    free = set(range(len(names))).difference(*found.values())
+    found |= {role: keys[role] for role in first or () if len(keys.get(role, ())) == 1 and keys[role][0] in free}
+    if options.id is None and not options.by_position:
+        labels = {at for role, positions in found.items() if role.family in SIDES for at in positions}
+        ids = (at for at, name in enumerate(names) if _ID_NAME.search(strip(name)) and at not in labels)
+        found |= {ID._replace(part=name_key(names[at])): [at] for at in ids}
     return found
 
 

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamf1._files import cells
 from streamf1._files.cells import Coded
-from streamf1._files.chunk import Chunk, as_mask, as_numpy, nan_as_null
+from streamf1._files.chunk import Chunk, as_mask, as_numpy
+from streamf1._files.ids import canonical_ids
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
 from streamf1._files.roles import (
     CLUSTER,
@@ -49,22 +49,9 @@ def _escaped(part: Coded) -> list[str]:
 
 
 def cluster_ids(chunk: Chunk) -> pa.Array:
-    """Integers or text, with null for a missing id. Ids may be as many as rows, so Python sees none of them."""
-    ids = chunk.columns[CLUSTER]
-    chunk.refuse_nested(CLUSTER, ids.type)
-    ids = nan_as_null(ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids)
-    if pa.types.is_floating(ids.type) or pa.types.is_integer(ids.type):
-        with suppress(pa.ArrowInvalid):
-            return ids.cast(pa.int64())
-    try:
-        text = pc.utf8_trim_whitespace(ids.cast(pa.large_string()))
-    except pa.ArrowException:  # Raw bytes, such as those of a UUID.
-        text = pa.array([as_text(value) for value in ids.to_pylist()], pa.large_string())
-    if pc.any(pc.match_substring(text, ".0")).as_py():
-        text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
-    text = pc.if_else(pc.equal(text, ""), None, text)
-    # 7 and "7" are one cluster, and integers are far quicker to hash. 007 stays text.
-    return text if (integers := cells.plain_integers(text)) is None else integers
+    """Integers or text, with null for a missing id."""
+    chunk.refuse_nested(CLUSTER, chunk.columns[CLUSTER].type)
+    return canonical_ids(chunk.columns[CLUSTER])
 
 
 def _periods(chunk: Chunk, every: str) -> Coded:

@@ -8,7 +8,7 @@ import os
 import string
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Annotated, NamedTuple, TypeAlias, get_args
+from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
 from streamf1._spans.schemes import SCHEMES
 from streamf1._text import quote
@@ -16,6 +16,7 @@ from streamf1._types import Label
 from streamf1._wording import flag as flag
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Rows: TypeAlias = Any  # A path, a URL or a frame. The frames of different libraries share no type.
 Names: TypeAlias = str | Sequence[str]  # As text, several names have commas between them.
 
 # The sections of --help.
@@ -40,7 +41,7 @@ class Flag(NamedTuple):
 class Options:
     """What the caller asked for, checked before any file is opened."""
 
-    paths: PathLike | Iterable[PathLike] = ()
+    paths: Rows | Iterable[Rows] = ()
     _: KW_ONLY
 
     true: Annotated[str | None, Flag(COLUMNS, "COLUMN", "True labels. By default y_true, label, gold, ...")] = None
@@ -77,14 +78,15 @@ class Options:
     labels_from_truth: Annotated[bool, Flag(LABELS, None, "Likewise, with the true labels as the classes.")] = False
     names: Annotated[PathLike | None, Flag(LABELS, "FILE", "Display names: JSON like id2label, or one a line.")] = None
 
-    true_file: Annotated[PathLike | None, Flag(FILES, "FILE", "True labels: .npy, one a line, or a table.")] = None
-    pred_file: Annotated[PathLike | None, Flag(FILES, "FILE", "Predictions, likewise, or a matrix of scores.")] = None
+    sql: Annotated[str | None, Flag(FILES, "QUERY", "In place of files, the rows that this DuckDB query gives.")] = None
+    true_file: Annotated[Rows | None, Flag(FILES, "FILE", "True labels: .npy, one a line, or a table.")] = None
+    pred_file: Annotated[Rows | None, Flag(FILES, "FILE", "Predictions, likewise, or a matrix of scores.")] = None
     id: Annotated[str | None, Flag(FILES, "COLUMN", "Join the files by this column, in any order.")] = None
     by_position: Annotated[
         bool, Flag(FILES, None, "Pair by order: files' rows whatever their ids, or a matrix's rows and columns.")
     ] = False
     format: Annotated[
-        str | None, Flag(FILES, "FORMAT", "csv, tsv, jsonl, json, parquet, arrow, npy or conll. By default, by name.")
+        str | None, Flag(FILES, "FORMAT", "csv, tsv, jsonl, json, parquet, arrow, xlsx, npy or conll, if not by name.")
     ] = None
     header: Annotated[
         bool | None, Flag(FILES, None, "Whether line 1 is a header. If not, columns are 1, 2, ...", off="--no-header")
@@ -115,7 +117,8 @@ class Options:
     @property
     def files(self) -> list[PathLike]:
         """`paths`, as a list."""
-        return [self.paths] if isinstance(self.paths, str | os.PathLike) else list(self.paths)
+        is_one = isinstance(self.paths, str | os.PathLike) or is_frame(self.paths)
+        return [self.paths] if is_one else list(self.paths)
 
     @property
     def models(self) -> list[str]:
@@ -144,7 +147,10 @@ class Options:
     def _check_files(self) -> None:
         pair = f"{flag('true_file')} and {flag('pred_file')}"
         named = [name for name, declared in FLAGS.items() if declared.metavar == "COLUMN" and getattr(self, name)]
-        if self.true_file is None and self.pred_file is None and not self.files:
+        has_files = bool(self.files) or self.true_file is not None or self.pred_file is not None
+        if has_files and self.sql is not None:
+            raise ValueError(f"Give files or {flag('sql')}, not both. A query names its files: FROM 'a.csv'.")
+        if not has_files and self.sql is None:
             raise ValueError(f"Give a file to score, - for standard input, or {pair}.")
         if self.pred_file is not None and (self.true_file is None or self.files):
             raise ValueError(f"Give either files of rows, or both {pair}.")
@@ -152,7 +158,8 @@ class Options:
             raise ValueError(
                 f"{flag('matrix', True)} reads a whole file, so {flag([*named, 'true_file'][0])} does not apply."
             )
-        if self.true_file is not None and named and not (self.id or self.spans or self.format == "conll"):
+        has_columns = self.id or self.spans or self.format == "conll" or is_frame(self.true_file)
+        if self.true_file is not None and named and not has_columns:
             raise ValueError(
                 f"{pair} have no columns, so {flag(named[0])} does not apply, unless they are tables to join with "
                 f"{flag('id')}. If {flag('pred_file')} holds scores, {flag('threshold')} is enough."
@@ -216,6 +223,13 @@ _EXCLUDES = {
 FLAGS: dict[str, Flag] = {
     field.name: part for field in fields(Options) for part in get_args(field.type) if isinstance(part, Flag)
 }
+
+
+def is_frame(value: object) -> bool:
+    """Whether this is a library's table: a frame, a lazy frame, a dataset, a relation or an Arrow stream."""
+    return any(
+        hasattr(type(value), name) for name in ("__arrow_c_stream__", "iloc", "collect_schema", "scanner", "to_reader")
+    )
 
 
 def split_names(names: str | Iterable[object]) -> list[str]:

@@ -26,9 +26,9 @@ from streamf1._files.roles import (
     TIME,
     TRUE,
 )
-from streamf1._files.sources import FileError, Source, log
+from streamf1._files.sources import FileError, Source, log, source_name
 from streamf1._files.strays import Strays
-from streamf1._text import printable, quote
+from streamf1._text import quote
 from streamf1._types import Array
 from streamf1._warnings import collected
 
@@ -73,7 +73,7 @@ def compare_files(options: Options, *, by_row: bool = False) -> list[Model]:
     if by_row and options.count is not None and options.cluster_by is None:
         raise ValueError(f"With {flag('count')}, models are compared only by accuracy, F1, precision or recall.")
     files = [] if len(options.models) > 1 else options.files
-    names = [printable(name) for name in files or options.models]
+    names = [source_name(name) for name in files or options.models]
     if len(names) < 2:
         raise ValueError(f"Give two models or more: {flag('pred')} for each one's column, or a file for each.")
     accumulators = _count(options, files, _ByRow.ALWAYS if by_row else _ByRow.WHERE_NEEDED, {})

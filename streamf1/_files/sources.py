@@ -1,27 +1,30 @@
-"""A file or standard input, and how messages name a place in it."""
+"""Where rows come from: a file, a URL, standard input or a frame. Also how messages name a place in one."""
 
-import errno
 import io
 import logging
 import os
-import re
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from select import select
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote
 
-from streamf1._files.options import PathLike
-from streamf1._text import and_more, printable
+import pyarrow as pa
+
+from streamf1._files.options import Rows, is_frame
+from streamf1._text import and_more, printable, quote
+from streamf1._urls import Url, located, shown
 
 log = logging.getLogger("streamf1")
 
 COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+:/")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _POLL_SECONDS = 0.1
 
@@ -51,60 +54,82 @@ class _Pipe(io.BufferedIOBase):
 
 @dataclass(eq=False)
 class Source:
-    """One file, or standard input if it has no path."""
+    """One file, at a path or a URL, or standard input if it has neither."""
 
-    path: Path | None
-    size: int | None  # A pipe has none.
+    path: Path | Url | None
+    size: int | None  # Only what can be read again has one.
     is_shard: bool = False
     share_read: float = 0.0
     unread: Sequence[str] = ()  # The names of the columns that were not chosen.
 
-    @classmethod
-    def at(cls, path: PathLike, is_shard: bool = False) -> "Source":
-        if path == "-":
-            return cls(None, None)
-        if _URL.match(os.fspath(path)) and not Path(path).exists():
-            cause = "only local files are read, not URLs. Download it first, or pipe its text to standard input"
-            raise FileNotFoundError(errno.ENOENT, cause, os.fspath(path))
-        size = Path(path).stat().st_size
-        return cls(Path(path), size if Path(path).is_file() else None, is_shard)
+    @staticmethod
+    def at(given: Rows, is_shard: bool = False) -> "Source":
+        if is_frame(given):
+            return Frame(None, None, table=given)
+        if not isinstance(given, str | os.PathLike | Url):
+            raise TypeError(f"{quote(type(given).__name__)} is not a source of rows. Give a path, a URL or a frame.")
+        if given == "-":
+            return Source(None, None)
+        if isinstance(path := located(given), Url):
+            return Source(path, path.size, is_shard)
+        size = path.stat().st_size
+        return Source(path, size if path.is_file() else None, is_shard)
 
     @property
     def name(self) -> str:
         return "standard input" if self.path is None else printable(self.path)
 
     @property
+    def is_remote(self) -> bool:
+        return isinstance(self.path, Url)
+
+    @property
     def compression(self) -> str | None:
-        return COMPRESSION.get(self.path.suffix.lower()) if self.path else None
+        return COMPRESSION.get(Path(self.path.name).suffix.lower()) if self.path else None
 
     @property
     def extension(self) -> str:
         """The part of the name that says the format: csv for a.CSV.gz."""
-        if self.path is None:
-            return ""
-        return Path(self.path.stem if self.compression else self.path.name).suffix[1:].lower()
+        name = Path(self.path.name if self.path else "")
+        return Path(name.stem if self.compression else name).suffix[1:].lower()
 
     @property
     def partitions(self) -> dict[str, str]:
         """The keys and values of the folders above it that are named like day=1. A null value is empty."""
-        folders = self.path.absolute().parent.parts if self.path else ()
-        pairs = (printable(folder).split("=", 1) for folder in folders if "=" in folder)
+        path = self.path.absolute() if isinstance(self.path, Path) else self.path
+        pairs = (printable(folder).split("=", 1) for folder in (path.parts[:-1] if path else ()) if "=" in folder)
         return {unquote(key): "" if value == _NULL_PARTITION else unquote(value) for key, value in pairs}
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """Its bytes, as a file."""
+        """Its bytes, to be read from front to back."""
         if self.path is None:
             yield _Pipe(sys.stdin.buffer)
         else:
             with self.path.open("rb") as file:
-                yield _Pipe(file) if self.size is None else file
+                yield _Pipe(file) if self.size is None and not self.is_remote else file
+
+    def open_seekable(self) -> pa.NativeFile:
+        """Its bytes, to be read in any order. From a URL, only those that are read are fetched."""
+        if isinstance(self.path, Url) and self.size and not self.compression and (file := self.path.open_ranges()):
+            return pa.PythonFile(file, "r")
+        return pa.OSFile(self.seekable_path())
 
     def seekable_path(self) -> bytes:
-        """The path, for formats that are not read from front to back."""
-        if self.path is None or self.size is None or self.compression:
+        """A local path to its bytes. A URL is downloaded."""
+        if self.is_remote and not self.compression:
+            return os.fsencode(Path(self._download.name, "copy"))
+        if not isinstance(self.path, Path) or self.size is None or self.compression:
             raise self.error("this format cannot be read from a pipe or compressed whole. Save it as a plain file.")
         return os.fsencode(self.path)
+
+    @cached_property
+    def _download(self) -> TemporaryDirectory[str]:
+        """A folder with a copy of the file, which is removed with this source."""
+        folder = TemporaryDirectory(prefix="streamf1-")
+        with self.open() as file, Path(folder.name, "copy").open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        return folder
 
     def line(self, number: int) -> str:
         return f"{self.name}, line {number}"
@@ -114,6 +139,23 @@ class Source:
 
     def error(self, cause: str, line: int | None = None) -> FileError:
         return FileError(f"{self.name if line is None else self.line(line)}: {cause}")
+
+
+@dataclass(eq=False)
+class Frame(Source):
+    """A table that a library holds or computes: a frame, a dataset, a relation, or the text of a query."""
+
+    table: Any = None
+    title: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.title or source_name(self.table)
+
+
+def source_name(given: Rows) -> str:
+    """What messages and reports call a path, a URL or a frame."""
+    return f"the {type(given).__name__.replace('DuckDBPy', '')}" if is_frame(given) else shown(given)
 
 
 def name_of(sources: list[Source]) -> str:

@@ -438,12 +438,6 @@ def test_tables_that_keep_old_rows(marker, table, write, tmp_path, caplog):
     assert f"{table} table, whose files may repeat rows" in caplog.text
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/x.csv", "dbfs:/x.csv"])
-def test_a_url_is_not_opened(url):
-    with pytest.raises(OSError, match="only local files"):
-        score_files(url)
-
-
 def test_formats_that_are_not_read_say_so_as_either_side(write):
     with pytest.raises(ValueError, match="Feather V1"):
         score_files(write(b"FEA1" + bytes(20), "a.feather"))

@@ -145,13 +145,10 @@ def test_types_may_differ_between_shards(tmp_path, write, cells):
 
 
 def test_ctrl_c_ends_a_query_and_removes_the_files(join, scratch, monkeypatch):
-    run = joined._Engine.run
-    monkeypatch.setattr(
-        joined._Engine, "run", lambda self, _: run(self, f"SELECT sum(hash(i)) FROM range({10**13}) t(i)")
-    )
+    monkeypatch.setattr(joined._Join, "_query", lambda *_: f"SELECT sum(hash(i)) FROM range({10**13}) t(i)")
 
     def interrupt(rows, share):
-        if share >= 0.5 and len(list(scratch.glob("*/*.parquet"))) == 2 and calls.pop():
+        if share >= 0.5 and len(list(scratch.glob("*/*.parquet"))) >= 2 and calls.pop():
             raise KeyboardInterrupt
 
     calls = [True, False]

@@ -1,9 +1,9 @@
 """From bytes to chunks of rows, with a column for each role.
 
-formats       picks the reader of a file: delimited, json_rows, conll, matrix, parquet or ipc
+formats       picks the reader of a source: delimited, json_rows, conll, matrix, parquet, ipc, frames or sql
 request       asks which columns play which roles, among them paths and the names of folders
 aligned       pairs files of one value a row, by position
-side_by_side  pairs tables by position; joined pairs them by their ids
+side_by_side  pairs tables by position, and joined by their ids; agreement checks that they belong together
 parallel      runs the readers' tasks on threads
 """
 
@@ -13,13 +13,14 @@ from typing import TypeVar
 
 from streamf1._files.chunk import Chunk, Task
 from streamf1._files.folders import find_sources
-from streamf1._files.options import Options, PathLike, flag
+from streamf1._files.options import Options, Rows
 from streamf1._files.readers import aligned, formats, joined, side_by_side
 from streamf1._files.readers.parallel import Meter, in_order
 from streamf1._files.readers.request import Request
 from streamf1._files.readers.side_by_side import Part
-from streamf1._files.roles import PREDICTIONS, SIDES, TRUTH
-from streamf1._files.sources import Source, name_of
+from streamf1._files.roles import PREDICTIONS, SIDES, TRUTH, Role
+from streamf1._files.sources import Frame, Source, name_of
+from streamf1._wording import flag
 
 Result = TypeVar("Result")
 
@@ -31,11 +32,11 @@ class Reading:
     have the model's number.
     """
 
-    def __init__(self, options: Options, models: Sequence[PathLike] = ()) -> None:
+    def __init__(self, options: Options, models: Sequence[Rows] = ()) -> None:
         self._options = options
-        self._parts = _parts(options, models)
-        self._sources = self._parts[0].sources if self._parts else find_sources(options.files)
-        self.name = " and ".join(part.name for part in self._parts) or name_of(self._sources)
+        self.parts = _parts(options, models)
+        self._sources = self.parts[0].sources if self.parts else _sources(options.files, options)
+        self.name = " and ".join(part.name for part in self.parts) or name_of(self._sources)
 
     def map(self, work: Callable[[Chunk], Result]) -> Generator[tuple[Source, Result], None, None]:
         """The result of `work` on each chunk, in order. Close it, so that threads and temporary files go at once."""
@@ -51,31 +52,53 @@ class Reading:
                 rows_read += rows
                 if progress:
                     progress(rows_read, meter.share(source))
+        side_by_side.warn_of_overruled(self.parts)
 
     def _tasks(self) -> Generator[tuple[Source, Task], None, None]:
-        options, parts = self._options, self._parts
+        options, parts = self._options, self.parts
         if not parts:
             return ((source, task) for source in self._sources for task in formats.read(Request(source, options)))
         if options.id is not None:
             return joined.read(parts, options)
-        # By position, tables are paired only if each has the true labels to check the order by.
-        if parts[0].sides == SIDES or all(formats.is_conll(part.sources[0], options) for part in parts):
-            return side_by_side.read(parts, options)
+        # Files pair by position as tables only if each has the true labels to check the order by.
+        firsts = [part.sources[0] for part in parts]
+        if parts[0].sides == SIDES or all(
+            isinstance(each, Frame) or formats.is_conll(each, options) for each in firsts
+        ):
+            return side_by_side.read(parts)
         return aligned.read(parts, options)
 
 
-def _parts(options: Options, models: Sequence[PathLike]) -> list[Part]:
+def _sources(given: Sequence[Rows], options: Options) -> list[Source]:
+    if options.sql is not None:
+        return [Frame(None, None, table=options.sql, title="the query")]
+    return [formats.readable(source, options) for source in find_sources(given)]
+
+
+def _origin(source: Source) -> object:
+    return id(source.table) if isinstance(source, Frame) else source.path
+
+
+def _parts(options: Options, models: Sequence[Rows]) -> list[Part]:
     """The tables to read side by side, if there are several."""
     if not models and (options.true_file is None) != (options.pred_file is None):
         raise ValueError(f"Give either files of rows, or both {flag('true_file')} and {flag('pred_file')}.")
-    parts = [] if options.true_file is None else [Part(find_sources([options.true_file]), TRUTH)]
+    parts: list[Part] = []
+
+    def add(given: Rows, sides: tuple[Role, ...], title: str, model: int | None = None) -> None:
+        sources = _sources([given], options)
+        if isinstance(sources[0], Frame):
+            sources[0].title = f"{sources[0].name} of {title}"
+        if parts and parts[0].sides == TRUTH and _origin(sources[0]) == _origin(parts[0].sources[0]):
+            raise sources[0].error(f"this is both {flag('true_file')} and the predictions. Give two files.")
+        parts.append(Part(sources, options, sides, parts[0] if parts else None, model))
+
+    if options.true_file is not None:
+        add(options.true_file, TRUTH, "true labels")
     if options.pred_file is not None:
-        parts.append(Part(find_sources([options.pred_file]), PREDICTIONS))
-    sides = PREDICTIONS if parts else SIDES
-    parts += [Part(find_sources([path]), sides, model) for model, path in enumerate(models)]
+        add(options.pred_file, PREDICTIONS, "predictions")
+    for model, given in enumerate(models):
+        add(given, SIDES if options.true_file is None else PREDICTIONS, f"model {model + 1}", model)
     if options.id is not None and not parts:
         raise ValueError(f"{flag('id')} joins two tables. Give them as {flag('true_file')} and {flag('pred_file')}.")
-    for part in parts[1:]:
-        if options.true_file is not None and part.sources[0].path == parts[0].sources[0].path:
-            raise part.sources[0].error(f"this is both {flag('true_file')} and the predictions. Give two files.")
     return parts

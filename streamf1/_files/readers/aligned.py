@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -129,7 +130,7 @@ class _Lines:
         if self.source.size is None:
             return None
         count = 0
-        for block in Text(Source(self.source.path, self.source.size), self._options.encoding).blocks():
+        for block in Text(copy(self.source), self._options.encoding).blocks():
             if filled := block.data.rstrip():
                 count = block.first_line + filled.count(b"\n")
         return count

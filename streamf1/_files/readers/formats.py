@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from streamf1._files.chunk import Task
-from streamf1._files.options import Options, flag
-from streamf1._files.readers import conll, delimited, ipc, json_rows, matrix, parquet
+from streamf1._files.options import Options
+from streamf1._files.readers import conll, delimited, frames, ipc, json_rows, matrix, parquet, sql, workbook
 from streamf1._files.readers.request import Request
 from streamf1._files.readers.text import Text
-from streamf1._files.sources import Source
+from streamf1._files.sources import Frame, Source
+from streamf1._wording import flag
 
-DELIMITED = ("csv", "tsv")
+DELIMITED = ("csv", "tsv", "xlsx")  # A workbook opens as its CSV export.
 _JSON = ("jsonl", "ndjson", "json")
 _BINARY = {
     **dict.fromkeys(("parquet", "pq"), parquet.read),
@@ -19,7 +20,7 @@ _BINARY = {
 TABLES = (*_JSON, *_BINARY)  # These never hold one bare value a line.
 _FORMATS = (*DELIMITED, *TABLES, "npy", "conll")
 _REFUSED = {
-    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "workbooks are not read. Save the sheet as CSV."),
+    **dict.fromkeys(("xlsm", "xlsb", "xls", "ods"), "this workbook is not read. Save the sheet as .xlsx or CSV."),
     **dict.fromkeys(("zip", "xz", "7z", "tar", "tgz", "lz4"), "only .gz, .zst and .bz2 are unpacked. Unpack it first."),
     **dict.fromkeys(("pkl", "pickle", "joblib", "pth", "npz"), "this format is not read. Save each array as .npy."),
     **dict.fromkeys(("orc", "avro", "h5", "hdf5", "rds", "sqlite"), "this format is not read. Export it as Parquet."),
@@ -36,6 +37,13 @@ def format_of(source: Source, options: Options) -> str:
     return named
 
 
+def readable(source: Source, options: Options) -> Source:
+    """The source as readers take it, which for a workbook is as CSV."""
+    if isinstance(source, Frame) or format_of(source, options) != "xlsx":
+        return source
+    return workbook.Workbook(source.path, source.size, source.is_shard, options=options)
+
+
 def is_conll(source: Source, options: Options) -> bool:
     """Whether a file is CoNLL text, if it is not JSON. With entities, text of no known format can be nothing else."""
     named = format_of(source, options)
@@ -46,6 +54,8 @@ def is_conll(source: Source, options: Options) -> bool:
 
 def read(request: Request) -> Iterator[Task]:
     source, options = request.source, request.options
+    if isinstance(source, Frame):
+        return (frames if options.sql is None else sql).read(source.table, request)
     named = format_of(source, options)
     if options.matrix:
         if named in TABLES:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from streamf1._files.chunk import Task
-from streamf1._files.readers.records import blaming, choose_fields, record_tasks
+from streamf1._files.readers.records import blaming, choose_fields, needed_fields, record_tasks
 from streamf1._files.readers.request import Request
 
 _FILE_MAGIC = b"ARROW1"
@@ -14,7 +14,7 @@ _FEATHER_V1_MAGIC = b"FEA1"
 
 def read(request: Request) -> Iterator[Task]:
     source = request.source
-    with blaming(source, "Arrow IPC"), pa.OSFile(source.seekable_path()) as file:
+    with blaming(source, "Arrow IPC"), source.open_seekable() as file:
         magic = file.read(len(_FILE_MAGIC))
         if magic.startswith(_FEATHER_V1_MAGIC):
             raise source.error("this is Feather V1, which is not read. Write it as Feather V2, or as Parquet.")
@@ -23,7 +23,7 @@ def read(request: Request) -> Iterator[Task]:
         file.seek(0)
         schema = open_reader(file).schema
         choice = choose_fields(request, schema)
-        fields = sorted({schema.names.index(steps[0]) for steps in choice.steps.values()})
+        fields = needed_fields(choice, schema)
         file.seek(0)
         reader = open_reader(file, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
 

@@ -20,7 +20,7 @@ _CODABLE = frozenset({"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT
 def read(request: Request) -> Iterator[Task]:
     source = request.source
     with blaming(source, "Parquet"):
-        with pa.OSFile(source.seekable_path()) as file:
+        with source.open_seekable() as file:
             footer = pq.ParquetFile(file)
         yield from read_chosen(choose_fields(request, footer.schema_arrow), footer)
 
@@ -38,7 +38,7 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
         def is_codable(path: str) -> bool:
             return all(_CODABLE.issuperset(metadata.row_group(at).column(leaves[path]).encodings) for at in groups)
 
-        with pa.OSFile(source.seekable_path()) as file:
+        with source.open_seekable() as file:
             reader = pq.ParquetFile(
                 file,
                 metadata=metadata,

@@ -16,6 +16,7 @@ from streamf1._files.chunk import LIST_TYPES, list_lengths
 Steps: TypeAlias = tuple[str | int, ...]  # Keys of objects and indexes of lists.
 Shape: TypeAlias = dict[str, "Shape"] | list["Shape"] | None
 
+_LISTS = (list, tuple, np.ndarray)  # A cell of a pandas frame may be any of these.
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
@@ -27,11 +28,11 @@ def shape_of_values(values: list[Any]) -> Shape:
         if isinstance(value, dict):
             for key, inner in value.items():
                 by_key.setdefault(key, []).append(inner)
-        elif isinstance(value, list):
-            items += value
+        elif isinstance(value, _LISTS):
+            items.extend(value)
     if by_key:
         return {key: shape_of_values(inner) for key, inner in by_key.items()}
-    return [shape_of_values(items)] if list in map(type, values) else None
+    return [shape_of_values(items)] if any(isinstance(value, _LISTS) for value in values) else None
 
 
 def shape_of_type(kind: pa.DataType) -> Shape:
@@ -81,7 +82,7 @@ def value_at(value: Any, steps: Steps) -> Any:
         if isinstance(step, str):
             value = value.get(step) if isinstance(value, dict) else None
         else:
-            value = value[step] if isinstance(value, list) and -len(value) <= step < len(value) else None
+            value = value[step] if isinstance(value, _LISTS) and -len(value) <= step < len(value) else None
     return value
 
 

@@ -1,4 +1,4 @@
-"""From the record batches of Parquet and Arrow files to chunks."""
+"""From the record batches of Parquet, Arrow and frames to chunks."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ def blaming(source: Source, kind: str) -> Iterator[None]:
     """Put the file's name on a library's complaint about its bytes."""
     try:
         yield
-    except (FileError, FileNotFoundError, PermissionError, IsADirectoryError):
+    except (FileError, FileNotFoundError, PermissionError, IsADirectoryError, ConnectionError):
         raise
     except (pa.ArrowException, OSError, ValueError, EOFError) as error:
         detail = shorten(printable(error), 160)
@@ -34,11 +34,17 @@ def choose_fields(request: Request, schema: pa.Schema) -> Choice:
     return request.choose(schema.names, shape_of_type(pa.struct(schema)))
 
 
+def needed_fields(choice: Choice, schema: pa.Schema) -> list[int]:
+    """The positions of the columns to read."""
+    needed = {steps[0] for steps in choice.steps.values()}
+    return [at for at, name in enumerate(schema.names) if name in needed]
+
+
 def record_tasks(choice: Choice, records: Iterable[pa.RecordBatch], start: int = 0) -> Iterator[Task]:
     """Tasks of about one size, however large or small the batches that the file's writer chose."""
     parts, size = [], 0
     for whole in records:
-        row_bytes = 1 + whole.get_total_buffer_size() // max(len(whole), 1)
+        row_bytes = 1 + sum(map(_size, whole.columns)) // max(len(whole), 1)
         step = 1 + CHUNK_BYTES // row_bytes
         for offset in range(0, len(whole), step):
             parts.append(whole.slice(offset, step))
@@ -50,13 +56,20 @@ def record_tasks(choice: Choice, records: Iterable[pa.RecordBatch], start: int =
         yield partial(join_records, choice, parts, start)
 
 
+def _size(array: pa.Array) -> int:
+    """The bytes of a column. String views may point into the text of a far larger one, which does not count."""
+    if pa.types.is_dictionary(array.type):
+        return int(array.indices.nbytes)
+    return 16 * len(array) if pa.types.is_string_view(array.type) else int(array.nbytes)
+
+
 def join_records(choice: Choice, records: Iterable[pa.RecordBatch], start: int) -> Chunk:
     """One chunk of the records, which begin at row `start` of their file."""
     arrays = {}
     with blaming(choice.source, "readable"):
         parts = list(records)
         for role, steps in choice.steps.items():
-            pieces = [column_at(_widened(_checked(part[steps[0]])), steps[1:]) for part in parts]
+            pieces = [column_at(widened(_checked(part[steps[0]])), steps[1:]) for part in parts]
             arrays[role] = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
     return choice.chunk(arrays, lambda row, _: choice.source.row(start + row))
 
@@ -73,7 +86,8 @@ def _checked(array: pa.Array) -> pa.Array:
     return array
 
 
-def _widened(array: pa.Array) -> pa.Array:
+def widened(array: pa.Array) -> pa.Array:
+    """The array in a type that every later step takes."""
     return array if (kind := _wide_type(array.type)) == array.type else array.cast(kind)
 
 

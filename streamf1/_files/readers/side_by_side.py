@@ -6,43 +6,41 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask
-from streamf1._files.labels import BOOLEANS, spelling
-from streamf1._files.options import Options, flag
+from streamf1._files.chunk import Chunk, Task
+from streamf1._files.options import Options
 from streamf1._files.readers import formats
+from streamf1._files.readers.agreement import IdCheck, check_truth, keys_agree, unpaired_advice
 from streamf1._files.readers.parallel import in_order
 from streamf1._files.readers.request import Request
-from streamf1._files.roles import (
-    PREDICTIONS,
-    TRUE,
-    Role,
-)
-from streamf1._files.sources import FileError, Source, name_of
+from streamf1._files.roles import ID, PREDICTIONS, SIDES, TRUE, Role
+from streamf1._files.sources import FileError, Source, log, name_of
 from streamf1._text import quote
 from streamf1._types import Array
+from streamf1._wording import flag
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """One of the tables. It may be a folder of shards."""
 
     sources: list[Source]
+    options: Options
     sides: tuple[Role, ...]
+    first: "Part | None" = None  # The first table, if this is a later one.
     model: int | None = None  # Its number, if models are compared.
     chosen: dict[Role, str] = field(default_factory=dict)  # Its columns by role, once it is opened.
+    overruled: dict[Role, "Part"] = field(default_factory=dict)  # The tables whose other values were taken, by role.
 
     @property
     def name(self) -> str:
         return name_of(self.sources)
 
-    def tasks(self, options: Options, first: "Part") -> Iterator[tuple[Source, Task]]:
+    def tasks(self) -> Iterator[tuple[Source, Task]]:
         """Its tasks. The first is made at once, so that a missing column is found before any table is read."""
-        earlier = None if self is first else first.chosen
-        requests = (Request(source, options, self.sides, earlier, self.chosen) for source in self.sources)
+        earlier = self.first.chosen if self.first else None
+        requests = (Request(source, self.options, self.sides, earlier, self.chosen) for source in self.sources)
         tasks = ((request.source, task) for request in requests for task in formats.read(request))
         if (ahead := next(tasks, None)) is None:
             raise FileError(f"{self.name}: there are no rows, so there is nothing to score.")
@@ -50,69 +48,44 @@ class Part:
 
     def role(self, own: Role) -> Role:
         """What one of its roles is called beside those of the other tables."""
-        is_copy = self.model and own.family == TRUE  # The true labels in a later model's file are only checked.
-        return own._replace(model=self.model) if is_copy or own.family in PREDICTIONS else own
+        return own._replace(model=self.model) if own.family in PREDICTIONS else own
 
-    def supplies(self, own: Role) -> bool:
-        """Whether a role is taken from this table. Weights and groups are taken from only one model's file."""
-        return not self.model or own.family in self.sides
+    def is_second_key(self, role: Role) -> bool:
+        """Whether this is a group, time, cluster or weight that the first table supplies. Here it is only checked."""
+        return self.first is not None and role in self.first.chosen and role.family not in (*SIDES, ID)
 
 
 def merged(parts: list[Part], chunks: list[Chunk]) -> Chunk:
-    """One chunk of the same rows of each table. Where several tables have the truth, they must agree."""
-    origins = {
-        part.role(own): (chunk, own)
-        for part, chunk in zip(parts, chunks, strict=True)
-        for own in chunk.columns
-        if part.supplies(own)
-    }
+    """One chunk of the same rows of each table. A column that several have is taken from the earliest."""
+    origins: dict[Role, tuple[Part, Chunk, Role]] = {}
+    for part, chunk in zip(parts, chunks, strict=True):
+        for own in (role for role in chunk.columns if role.family != ID):
+            if own.family == TRUE and part.first:
+                check_truth(chunks[0], chunk, own)
+                continue
+            taken_from, taken, _ = origins.setdefault(part.role(own), (part, chunk, own))
+            if taken_from is not part and own not in part.overruled and not keys_agree(taken, chunk, own, part.options):
+                part.overruled[own] = taken_from
 
     def place(row: int, role: Role) -> str:
-        chunk, own = origins[role]
+        _, chunk, own = origins[role]
         return chunk.place(row, own)
 
-    for role in [role for role in origins if role.family == TRUE and role.model]:
-        chunk, own = origins.pop(role)
-        _check_agreement(chunks[0], chunk, own)
-    arrays = {role: chunk.columns[own] for role, (chunk, own) in origins.items()}
-    titles = {role: chunk.titles[own] for role, (chunk, own) in origins.items()}
+    arrays = {role: chunk.columns[own] for role, (_, chunk, own) in origins.items()}
+    titles = {role: chunk.titles[own] for role, (_, chunk, own) in origins.items()}
     return Chunk(arrays, titles, place, chunks[0].repeats)
 
 
-def _check_agreement(first: Chunk, other: Chunk, role: Role) -> None:
-    if role not in first.columns:
-        raise other.error(0, role, "is not in the first file. Give each file the same columns of true labels.")
-    ours, theirs = first.columns[role], other.columns[role]
-    if ours.equals(theirs):
-        return
-    if isinstance(ours.type, LIST_TYPES) or isinstance(theirs.type, LIST_TYPES):
-        differs = np.array(list(map(_differ, ours.to_pylist(), theirs.to_pylist())))
-    else:
-        differs = as_mask(pc.not_equal(_spelled(ours), _spelled(theirs)))
-    if differs.any():
-        row = int(differs.argmax())
-        raise other.error(
-            row,
-            role,
-            f"is {quote(theirs[row].as_py())}, but in {first.place(row, role)} it is {quote(ours[row].as_py())}. "
-            f"The files must have the same true labels. Rows pair by {flag('id')} if given, or else by position.",
+def warn_of_overruled(parts: list[Part]) -> None:
+    """Say which table a column was taken from, where another has it with other values."""
+    earliest = {role: part for part in reversed(parts) for role in sorted(part.overruled, key=str)}
+    for role, part in earliest.items():
+        taken = part.overruled[role].name
+        log.warning(
+            "%s and %s both have the column %s, with other values. That of %s is taken. "
+            "To take the other, rename it, and give its name to %s.",
+            *(taken, part.name, quote(part.chosen[role]), taken, flag(role.option)),
         )
-
-
-def _spelling(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_spelling, value))
-    text = spelling(value)
-    return BOOLEANS.get(text, text)
-
-
-def _differ(ours: object, theirs: object) -> bool:
-    return ours != theirs and _spelling(ours) != _spelling(theirs)
-
-
-def _spelled(array: pa.Array) -> pa.Array:
-    coded = array.dictionary_encode()
-    return pa.array(map(_spelling, coded.dictionary.to_pylist()), pa.string()).take(coded.indices).fill_null("")
 
 
 def rows_of(chunk: Chunk, rows: range | Array) -> Chunk:
@@ -141,24 +114,35 @@ def in_step(
     for part, stream, last, start in zip(parts, streams, held, taken, strict=True):
         if last and not all(map(is_padding, chain([rows_of(last, range(start, last.length))], stream))):
             shorter = next(other for other, chunk in zip(parts, held, strict=True) if chunk is None)
+            unpaired = f" {unpaired_advice()}" if parts[0].model is not None else ""
             raise FileError(
                 f"{shorter.name} ends after {done:,} rows, but {part.name} has more. "
-                "The files must have the same length, with one value for each sample."
+                f"The files must have the same length, with one value for each sample.{unpaired}"
             )
 
 
-def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], None, None]:
+def read(parts: list[Part]) -> Generator[tuple[Source, Task], None, None]:
     """Tables whose rows are in the same order."""
-    reading = parts[0].sources[0]
+    reading, first_sources = parts[0].sources[0], set(parts[0].sources)
+    checks: list[IdCheck] = []
 
     def chunks(results: Iterator[tuple[Source, Chunk]]) -> Iterator[Chunk]:
-        nonlocal reading
+        nonlocal reading  # Progress is that of the first table.
         for source, chunk in results:
-            reading = source if source in own_sources else reading
+            reading = source if source in first_sources else reading
             yield chunk
 
-    own_sources = set(parts[0].sources)
     with ExitStack() as stack:
-        results = [in_order(part.tasks(options, parts[0]), lambda chunk: chunk) for part in parts]
-        for step in in_step(parts, [chunks(stack.enter_context(closing(result))) for result in results]):
-            yield reading, partial(merged, parts, step)
+        results = [stack.enter_context(closing(in_order(part.tasks(), lambda chunk: chunk))) for part in parts]
+        for first, *others in in_step(parts, list(map(chunks, results))):
+            yield reading, partial(merged, parts, [first, *others])
+            checks = checks or [IdCheck(first, other, parts[0].chosen) for other in others]
+            for check, other in zip(checks, others, strict=True):
+                check.see(first, other)
+    for check, part in zip(checks, parts[1:], strict=False):
+        if check.role and check.mismatch:
+            log.warning(
+                "%s and %s have no value of %s in common, so their rows are paired by position. Confirm with %s.",
+                *(parts[0].name, part.name, quote(part.chosen[check.role]), flag("by_position", True)),
+            )
+            return

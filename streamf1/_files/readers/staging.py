@@ -1,63 +1,61 @@
-"""Copies one table of a join into temporary Parquet files, with its ids in one spelling."""
+"""Copies one table of a join into temporary Parquet files, in types that pass through DuckDB unchanged."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamf1._files.cells import plain_integers
-from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask, nan_as_null
+from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_mask
+from streamf1._files.ids import canonical_ids
 from streamf1._files.labels import as_text
-from streamf1._files.options import Options, advice_on_missing
+from streamf1._files.options import advice_on_missing
 from streamf1._files.readers.parallel import in_order
 from streamf1._files.readers.side_by_side import Part
-from streamf1._files.roles import (
-    ID,
-    SCORE,
-    WEIGHT,
-    Role,
-)
+from streamf1._files.roles import CLUSTER, ID, SCORE, TIME, WEIGHT, Role
 from streamf1._files.sources import FileError, Source
 
 
 @dataclass
 class Staged:
-    """One table in the temporary folder. Its columns are id, row, and v0, v1 and so on for its roles."""
+    """One table in the temporary folder. If its number is 1, its columns are id, row1, and v1_0, v1_1 and so on."""
 
     part: Part
     number: int
     folder: Path
-    options: Options
     rows: int = 0
     titles: dict[Role, str] = field(default_factory=dict)
+    columns: dict[Role, str] = field(default_factory=dict)  # The names of all but the id and the row.
     files: dict[pa.Schema, Path] = field(default_factory=dict)  # Types may differ between shards and blocks.
     starts: dict[Source, int] = field(default_factory=dict)
 
     @property
-    def roles(self) -> list[Role]:
-        return [role for role in self.titles if role != ID]
+    def row(self) -> str:
+        """The name of the column that numbers its rows."""
+        return f"row{self.number}"
 
     def write(self, tasks: Iterator[tuple[Source, Task]]) -> Iterator[Source]:
         """Copy the table, and yield the source of each chunk as it is done."""
         writers: dict[pa.Schema, pq.ParquetWriter] = {}
         with ExitStack() as stack:
             for source, chunk in stack.enter_context(closing(in_order(tasks, self._prepared))):
-                self.titles = self.titles or dict(chunk.titles)
-                if chunk.titles.keys() != self.titles.keys():
+                if not self.titles:
+                    self.titles = dict(chunk.titles)
+                    self.columns = {role: f"v{self.number}_{at}" for at, role in enumerate(self.titles) if role != ID}
+                if not all(map(self.part.is_second_key, chunk.titles.keys() ^ self.titles.keys())):
                     raise source.error("its columns are not those of the files before it. Give each on its own.")
                 self.starts.setdefault(source, self.rows)
-                values = {f"v{at}": chunk.columns[role] for at, role in enumerate(self.roles)}
+                values = {name: chunk.columns.get(role, pa.nulls(chunk.length)) for role, name in self.columns.items()}
                 numbers = pa.array(np.arange(self.rows, self.rows + chunk.length))
-                table = pa.table({"id": chunk.columns[ID], "row": numbers, **values})
+                table = pa.table({"id": chunk.columns[ID], self.row: numbers, **values})
                 if table.schema not in writers:
                     path = self.files[table.schema] = self.folder / f"{self.number}-{len(writers)}.parquet"
-                    coded = [name for name, role in zip(values, self.roles, strict=True) if role.holds_labels]
+                    coded = [name for role, name in self.columns.items() if role.holds_labels]
                     writer = pq.ParquetWriter(
                         path, table.schema, use_dictionary=coded, compression="none", write_statistics=False
                     )
@@ -67,73 +65,68 @@ class Staged:
                 yield source
 
     def _prepared(self, chunk: Chunk) -> Chunk:
-        """The chunk with its ids in one spelling, and its scores and weights as numbers, to save room."""
-        arrays = dict(chunk.columns)
-        chunk.refuse_nested(ID, arrays[ID].type)
-        arrays[ID] = _ids(arrays[ID])
-        if arrays[ID].null_count and not self.options.skip_missing:
+        chunk.refuse_nested(ID, chunk.columns[ID].type)
+        arrays = {role: _portable(array, role) for role, array in chunk.columns.items()}
+        if arrays[ID].null_count and not self.part.options.skip_missing:
             raise chunk.error(int(as_mask(arrays[ID].is_null()).argmax()), ID, f"has no value. {advice_on_missing()}")
-        for role, array in arrays.items():
-            if role.family in (SCORE, WEIGHT) and pa.types.is_string(array.type):
-                with suppress(pa.ArrowInvalid):
-                    arrays[role] = array.cast(pa.float64())
-            elif role != ID and array.null_count == len(array):
-                arrays[role] = pa.nulls(len(array))
         return replace(chunk, columns=arrays)
 
-    def kinds(self, column: str) -> set[pa.DataType]:
-        """The types that a column has had, whether or not as a dictionary."""
-        kinds = (schema.field(column).type for schema in self.files)
-        return {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds} - {pa.null()}
+    def types(self, column: str) -> set[pa.DataType]:
+        """The types that a column's values have had."""
+        return {_value_type(schema.field(column).type) for schema in self.files} - {pa.null()}
 
-    def query(self, ids_are_text: bool) -> str:
-        """SQL for its rows. A column that has had several types becomes text, as all are in CSV."""
-        selected = ["id::VARCHAR AS id" if ids_are_text else "id", f"row AS row{self.number}"]
-        for at, role in enumerate(self.roles):
-            kinds = self.kinds(f"v{at}")
-            lists = sum(isinstance(kind, LIST_TYPES) for kind in kinds)
-            if 0 < lists < len(kinds):
+    def register(self, connection: Any, ids_are_text: bool) -> None:
+        """Make the view t1, for table 1. A column that has had several types becomes text, as all are in CSV."""
+        selected = ["id::VARCHAR AS id" if ids_are_text else "id", self.row]
+        for role, name in self.columns.items():
+            types = self.types(name)
+            lists = sum(isinstance(kind, LIST_TYPES) for kind in types)
+            if 0 < lists < len(types):
                 cause = f"{self.titles[role]} holds lists in some rows and single values in others"
                 raise FileError(f"{self.part.name}: {cause}. Keep to one form.")
-            as_type = ("::VARCHAR[]" if lists else "::VARCHAR") if len(kinds) > 1 else ""
-            selected.append(f"v{at}{as_type} AS v{self.number}_{at}")
-        scans = (f"read_parquet({literal(path)}, hive_partitioning = false)" for path in self.files.values())
-        return " UNION ALL ".join(f"SELECT {', '.join(selected)} FROM {scan}" for scan in scans)
+            text = "VARCHAR[]" if lists else "VARCHAR"
+            selected.append(f"{name}::{text} AS {name}" if len(types) > 1 else name)
+        for at, path in enumerate(self.files.values()):
+            connection.read_parquet(str(path), hive_partitioning=False).create_view(f"t{self.number}_{at}")
+        scans = (f"SELECT {', '.join(selected)} FROM t{self.number}_{at}" for at in range(len(self.files)))
+        connection.execute(f"CREATE VIEW t{self.number} AS {' UNION ALL '.join(scans)}")
 
-    def place(self, row: int, role: Role, first: Part) -> str:
-        """The file and line of a row. No line is kept, so its file is read again, unless it was a pipe."""
-        sources = list(self.starts)
-        source = sources[bisect_right(list(self.starts.values()), row) - 1]
+    def restored(self, column: str, array: pa.Array) -> pa.Array:
+        """A joined column in the type that it had. DuckDB widens float16, which would move it across a threshold."""
+        types = self.types(column)
+        return array.cast(*types) if len(types) == 1 and not pa.types.is_dictionary(array.type) else array
+
+    def place(self, row: int, role: Role) -> str:
+        """The file and line of a row. No line is kept, so its file is read again, unless it was a pipe or a frame."""
+        source = list(self.starts)[bisect_right(list(self.starts.values()), row) - 1]
         row -= self.starts[source]
         if source.size is not None:
-            again = replace(self.part, sources=[source])
-            for _, task in again.tasks(self.options, again if self.part is first else first):
+            for _, task in replace(self.part, sources=[source]).tasks():
                 if row < (chunk := task()).length:
                     return chunk.place(row, role)
                 row -= chunk.length
         return source.row(row)
 
 
-def _ids(array: pa.Array) -> pa.Array:
-    """Integers if all are written as integers, and otherwise text. So 1, 1.0 and "1" match, but not 007 and 7."""
-    array = nan_as_null(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
-    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
+def _value_type(kind: pa.DataType) -> pa.DataType:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.string() if kind == pa.large_string() else kind
+
+
+def _portable(array: pa.Array, role: Role) -> pa.Array:
+    """The column in a type that means the same after DuckDB, and takes little room."""
+    kind = _value_type(array.type)
+    if role in (ID, CLUSTER) and not pa.types.is_nested(kind):
+        return canonical_ids(array)
+    if array.null_count == len(array):
+        return pa.nulls(len(array))
+    if role.family in (SCORE, WEIGHT) and (kind == pa.string() or pa.types.is_decimal(kind)):
         with suppress(pa.ArrowException):
-            return array.cast(pa.int64())
-    try:
-        text = array.cast(pa.string())
-    except pa.ArrowException:
-        text = pa.array(map(as_text, array.to_pylist()), pa.string())
-    if (integers := plain_integers(text)) is not None:
-        return integers
-    text = pc.ascii_trim(text, " \t\n\0")
-    if pc.any(pc.ends_with(text, ".0")).as_py():  # pandas writes integers so beside a missing one.
-        text = pc.replace_substring_regex(text, r"^(0|-?[1-9][0-9]*)\.0$", r"\1")
-    if pc.any(is_empty := pc.equal(text, "")).as_py():
-        text = pc.if_else(is_empty, None, text)
-    return text if (integers := plain_integers(text)) is None else integers
-
-
-def literal(path: Path) -> str:
-    """A path as an SQL string."""
-    return "'" + str(path).replace("'", "''") + "'"
+            return array.cast(pa.string()).cast(pa.float64())
+    is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind in (pa.string(), pa.bool_())
+    if is_plain or pa.types.is_nested(kind) or (role == TIME and pa.types.is_temporal(kind)):
+        return array
+    # DuckDB would change zones, durations and long decimals, so they go as the text that they are counted under.
+    coded = (array.storage if isinstance(array, pa.ExtensionArray) else array).dictionary_encode()
+    values = coded.dictionary.cast(kind).to_pylist()
+    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(map(as_text, values), pa.string()))
