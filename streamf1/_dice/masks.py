@@ -38,6 +38,13 @@ class Sides(NamedTuple):
         return Sides(self.true[cases], self.pred[cases], None if self.mask is None else self.mask[cases])
 
 
+class CountedMasks(NamedTuple):
+    """Stands for the masks of a batch that a device has checked and counted. It is what `CaseReader.read` gives."""
+
+    cases: int
+    pixels: Cells
+
+
 class CaseReader(NamedTuple):
     """Counts the pixels of each case. With a `rule` the predictions are scores, and without one labels."""
 
@@ -52,6 +59,8 @@ class CaseReader(NamedTuple):
 
     def read(self, y_true: ArrayLike, y_pred: ArrayLike, mask: ArrayLike) -> tuple[int, Cells]:
         """The number of cases, and the table (case, true, predicted) of their kept pixels."""
+        if isinstance(y_true, CountedMasks):
+            return y_true
         true, pred = _listed("y_true", y_true), _listed(self.pred_name, y_pred)
         mask = None if mask is None else _listed("mask", mask)
         for name, cases in (self.pred_name, pred), ("mask", mask):

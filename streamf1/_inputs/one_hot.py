@@ -51,13 +51,12 @@ def warn_of_indicators(warnings: WarningLog, shape: Shape, axis: int) -> None:
     )
 
 
-def find_channels(sides: Sequence[Array], classes: int) -> int | None:
-    """The axis that seems to hold a channel for each class, in masks whose first axis lists the cases; else None.
+def channel_axis(shape: Shape, classes: int, is_one_hot: Callable[[int], bool]) -> int | None:
+    """As `indicator_axis`, for masks whose first axis lists the cases: the axis with a channel for each class.
 
     Channels that overlap, or lack the background, are not one-hot. They show as a fourth axis of a case, or
     with more than two classes as a volume that has about as many slices as classes.
     """
-    shape = sides[0].shape
     case_axes = [axis for axis in range(1, len(shape)) if shape[axis] > 1]
     for axis in sorted(_wide_axes(shape), key=shape.__getitem__):
         others = [shape[other] for other in case_axes if other != axis]
@@ -66,9 +65,30 @@ def find_channels(sides: Sequence[Array], classes: int) -> int | None:
         may_overlap = len(case_axes) > 3 or (classes > 2 and fits_classes and is_shortest)
         is_telling = math.prod(shape) >= MANY_ROWS * shape[axis] or (len(others) > 0 and shape[axis] > 2)
         may_be_one_hot = (fits_classes or is_shortest) and is_telling
-        if (may_overlap or (may_be_one_hot and _is_one_hot(sides, axis))) and _hold_only_0_and_1(sides):
+        if may_overlap or (may_be_one_hot and is_one_hot(axis)):
             return axis
     return None
+
+
+def find_channels(sides: Sequence[Array], classes: int) -> int | None:
+    """`channel_axis` of arrays that may hold any numbers. The true labels come first."""
+    axis = channel_axis(sides[0].shape, classes, lambda axis: _is_one_hot(sides, axis))
+    return axis if axis is not None and _hold_only_0_and_1(sides) else None
+
+
+def find_in_counts(
+    rule: Callable[..., int | None], shape: Shape, classes: int | None, sides: Sequence[Array], counts: Array
+) -> int | None:
+    """`indicator_axis` or `channel_axis` of labels that a device has counted: each pair of `sides` came `counts` times.
+
+    Counts do not say where the ones were, so labels pass for one-hot if they have as many ones as rows.
+    """
+
+    def is_one_hot(axis: int) -> bool:
+        rows = counts.sum() / shape[axis]
+        return bool(rows > 1) and all(counts @ side == rows for side in (sides if rows < MANY_ROWS else sides[:1]))
+
+    return rule(shape, classes, is_one_hot) if len(counts) and _hold_only_0_and_1(sides) else None
 
 
 def are_indicator_rows(lengths: Array, items: Array) -> bool:

@@ -91,9 +91,18 @@ def best_columns(y_true: ArrayLike, y_score: ArrayLike, rule: Rule, declared: Vo
 
 def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None) -> tuple[int | None, Vocabulary]:
     """The class axis, or None for one score a row, and the classes that the scores are of."""
+    axis = class_axis_of(true, scores, rule, None if declared is None else len(declared))
+    return axis, declared or Vocabulary(range(2 if axis is None else scores[axis]))
+
+
+def class_axis_of(true: Shape, scores: Shape, rule: Rule, classes: int | None) -> int | None:
+    """The axis of the scores that lists the classes, or None for one score a row. It raises if the shapes do not fit.
+
+    `classes` is how many are declared. `DeviceCounter` calls this under `torch.compile`, so it uses no numpy.
+    """
     whole_number("top_k", rule.top_k, 1, 2**31)
     if true == scores == (0,):  # An empty list has no more axes to show.
-        return None, declared or Vocabulary(range(2))
+        return None
     axis = None
     if rule.class_axis is not None:
         axis = whole_number("class_axis", rule.class_axis, -len(scores), len(scores) - 1) % len(scores)
@@ -112,7 +121,8 @@ def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None)
                 "row with a threshold, or one for each row and class."
             )
     if axis is None or scores[axis] == 1:
-        return None, _two_classes(scores, rule, declared)
+        _check_two_classes(scores, rule, classes)
+        return None
 
     columns = scores[axis]
     if rule.threshold is not None:
@@ -120,14 +130,14 @@ def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None)
             f"threshold is given, but y_score has {columns} scores a row. Leave threshold out to take the "
             "best class, or pass only the positive class's scores."
         )
-    if not columns or (declared is not None and len(declared) != columns):
-        wanted = "one class or more" if declared is None else f"the {len(declared)} of num_classes or labels"
+    if not columns or classes not in (None, columns):
+        wanted = "one class or more" if classes is None else f"the {classes} of num_classes or labels"
         raise ValueError(f"y_score has {columns} classes along axis {axis} of shape {scores}, but needs {wanted}.")
     whole_number("top_k", rule.top_k, 1, columns)
-    return axis, declared or Vocabulary(range(columns))
+    return axis
 
 
-def _two_classes(scores: Shape, rule: Rule, declared: Vocabulary | None) -> Vocabulary:
+def _check_two_classes(scores: Shape, rule: Rule, classes: int | None) -> None:
     if rule.threshold is None:
         raise ValueError(
             f"y_score has one score for each item of y_true (shape {scores}). For binary labels pass threshold= "
@@ -136,12 +146,11 @@ def _two_classes(scores: Shape, rule: Rule, declared: Vocabulary | None) -> Voca
         )
     if rule.top_k != 1:
         raise ValueError(f"top_k is {rule.top_k}, but y_score has one score a row. Pass one for each class.")
-    if declared is not None and len(declared) != 2:
+    if classes not in (None, 2):
         raise ValueError(
-            f"A threshold chooses between two classes, but num_classes or labels declares {len(declared)}. "
+            f"A threshold chooses between two classes, but num_classes or labels declares {classes}. "
             "Pass a score for each class."
         )
-    return declared or Vocabulary(range(2))
 
 
 def _choose(scores: Any, axis: int | None, rule: Rule, true: Any) -> Any:

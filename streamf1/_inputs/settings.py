@@ -16,7 +16,7 @@ from streamf1._types import ArrayLike, Label
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)):  # torch 2.6 cannot compile `|`.
         raise TypeError(f"{name} is {quote(value)}, but it must be a whole number.")
     if not low <= int(value) <= high:
         raise ValueError(f"{name} is {value}, but it must be from {low} to {high:,}.")
