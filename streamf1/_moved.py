@@ -25,19 +25,21 @@ _MOVED = {
     "_accumulators.window": "streamf1",
     "_core.accumulator": "streamf1",
     "_core.methods": "streamf1._base.methods",
+    "_inputs.doubts": "streamf1._inputs.warning_log",
     "_scores.differences": "streamf1",
     "_scores.histograms": "streamf1._thresholds.histograms",
     "_scores.intervals": "streamf1",
     "_scores.ranking": "streamf1",
     "_scores.thresholds": "streamf1",
 }
+_RENAMED = {"Doubts": "WarningLog"}
 
 
 def _stand_in(old: str, new: str) -> ModuleType:
     def find(name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(importlib.import_module(new), name)
+        return getattr(importlib.import_module(new), _RENAMED.get(name, name))
 
     module = ModuleType(old)
     vars(module)["__getattr__"] = find

@@ -125,7 +125,8 @@ class CaseReader(NamedTuple):
             batch.refuse_unknown(self.classes, self.ignore, why)
         if self.warnings:
             labels = [side.reshape((1,) * (1 - lead) + batch.shape) for side in columns[lead:]]
-            _check_channels(self.warnings, labels, len(self.classes))
+            if (axis := find_channels(labels, len(self.classes))) is not None:
+                warn_of_channels(self.warnings, labels[0].shape, axis)
         return table
 
     def _batch(self, sides: Sides, kept: Array | None) -> Batch:
@@ -217,12 +218,11 @@ def _are_alike(a: Shape, b: Shape) -> bool:
     return a == b or not forms(a).isdisjoint(forms(b))
 
 
-def _check_channels(warnings: WarningLog, sides: list[Array], classes: int) -> None:
-    """Warn if an axis of these masks, after that of the cases, seems to hold a channel for each class."""
-    if (axis := find_channels(sides, classes)) is not None:
-        warnings.warn(
-            "channels",
-            f"A case of y_true has shape {sides[0].shape[1:]} and looks like a channel for each class, but its 0s and "
-            f"1s are counted as the pixels of one mask. If it is one-hot, pass argmax({1 if axis == 1 else -1}) of "
-            f"the batch. {OVERLAP_ADVICE} If it is one mask, flatten each case.",
-        )
+def warn_of_channels(warnings: WarningLog, shape: Shape, axis: int) -> None:
+    """The warning for masks in which this axis seems to hold a channel for each class."""
+    warnings.warn(
+        "channels",
+        f"A case of y_true has shape {shape[1:]} and looks like a channel for each class, but its 0s and "
+        f"1s are counted as the pixels of one mask. If it is one-hot, pass argmax({1 if axis == 1 else -1}) of "
+        f"the batch. {OVERLAP_ADVICE} If it is one mask, flatten each case.",
+    )
