@@ -13,7 +13,11 @@ from streamf1._inputs.arrays import any_along
 from streamf1._inputs.batch import Batch, Extras, with_names
 from streamf1._inputs.floats import read_scores, read_thresholds
 from streamf1._inputs.frames import check_column_order, column_names
-from streamf1._inputs.indicators import (
+from streamf1._inputs.predictions import reach
+from streamf1._inputs.settings import declaration, why_undeclared
+from streamf1._limits import MAX_CLASSES
+from streamf1._lock import lazy
+from streamf1._multilabel.matrices import (
     Entries,
     IndicatorMatrix,
     check_ones,
@@ -22,10 +26,6 @@ from streamf1._inputs.indicators import (
     read_sets,
     warn_of_order,
 )
-from streamf1._inputs.predictions import reach
-from streamf1._inputs.settings import declaration, why_undeclared
-from streamf1._limits import MAX_CLASSES
-from streamf1._lock import lazy
 from streamf1._multilabel.totals import UNKNOWN_ROW, Multilabel
 from streamf1._scores.table import BINARY_SCORES, Score, scores_of
 from streamf1._state.column import Column, distinct, union

@@ -10,9 +10,9 @@ from streamf1._inputs.arrays import Shape, any_along, for_kernels, place, read_n
 from streamf1._inputs.batch import Batch, Extras, with_names
 from streamf1._inputs.floats import read_scores, rounded_values
 from streamf1._inputs.frames import check_column_order, column_names
-from streamf1._inputs.indicators import matrix_shape
 from streamf1._inputs.labels import read_labels
 from streamf1._inputs.one_hot import find_indicators
+from streamf1._multilabel.matrices import matrix_shape
 from streamf1._state.column import Column
 from streamf1._state.tables import Cells, Table
 from streamf1._state.tally import Sum
