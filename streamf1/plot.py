@@ -8,10 +8,12 @@ class, it shows the worst ones and says so.
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from streamf1 import Accumulator, ConfusionAccumulator, Report
+from streamf1._base.accumulator import Accumulator
 from streamf1._extras import require
-from streamf1._report import figures
-from streamf1._report.figures.canvas import Canvas
+from streamf1._labels.accumulator import ConfusionAccumulator
+from streamf1._report import Report, figures
+from streamf1._thresholds import figures as curves
+from streamf1._thresholds.histograms import Histograms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +35,7 @@ def confusion_matrix(acc: Accumulator | Report, *, ax: "Axes | None" = None) -> 
         raise ValueError(
             "plot.confusion_matrix needs the matrix's cells, and matrix=False keeps only per-class totals."
         )
-    return _draw(figures.MATRIX, acc, ax, "confusion_matrix draws a ConfusionAccumulator")
+    return _draw(figures.confusion_matrix, acc, ax, "confusion_matrix draws a ConfusionAccumulator")
 
 
 def classwise(acc: Accumulator | Report, *, ax: "Axes | None" = None) -> "Axes":
@@ -44,7 +46,7 @@ def classwise(acc: Accumulator | Report, *, ax: "Axes | None" = None) -> "Axes":
     >>> classwise(ConfusionAccumulator().update([0, 1, 1], [0, 1, 0])).get_title()
     'F1 by class'
     """
-    return _draw(figures.CLASSWISE, acc, ax, "classwise draws an accumulator that has classes")
+    return _draw(figures.classwise, acc, ax, "classwise draws an accumulator that has classes")
 
 
 def threshold_curve(acc: Accumulator | Report, *, ax: "Axes | None" = None) -> "Axes":
@@ -59,7 +61,7 @@ def threshold_curve(acc: Accumulator | Report, *, ax: "Axes | None" = None) -> "
     >>> threshold_curve(acc).get_title()
     'Best F1 1.000 at 0.3'
     """
-    return _draw(figures.THRESHOLDS, acc, ax, "threshold_curve draws a ThresholdAccumulator")
+    return _draw(curves.threshold_curve, acc, ax, "threshold_curve draws a ThresholdAccumulator")
 
 
 def precision_recall(acc: Accumulator | Report, *, ax: "Axes | None" = None, **goal: Any) -> "Axes":
@@ -67,12 +69,12 @@ def precision_recall(acc: Accumulator | Report, *, ax: "Axes | None" = None, **g
 
     With `precision`, `recall` or `costs`, it also marks the point that `threshold_for` chooses.
     """
-    return _draw(figures.PRECISION_RECALL, acc, ax, "precision_recall draws a ThresholdAccumulator", goal)
+    return _draw(curves.precision_recall, acc, ax, "precision_recall draws a ThresholdAccumulator", goal)
 
 
 def roc(acc: Accumulator | Report, *, ax: "Axes | None" = None, **goal: Any) -> "Axes":
     """Draw recall against the false positive rate, with the points of `precision_recall`."""
-    return _draw(figures.ROC, acc, ax, "roc draws a ThresholdAccumulator", goal)
+    return _draw(curves.roc, acc, ax, "roc draws a ThresholdAccumulator", goal)
 
 
 def groups(acc: Accumulator | Report, *, ax: "Axes | None" = None, **options: Any) -> "Axes":
@@ -80,15 +82,13 @@ def groups(acc: Accumulator | Report, *, ax: "Axes | None" = None, **options: An
 
     `options` are those of `report`: `pos_label` chooses binary F1, and `level` adds intervals.
     """
-    return _draw(figures.GROUPS, acc, ax, "groups draws a GroupedAccumulator", options)
+    return _draw(figures.by_group, acc, ax, "groups draws a GroupedAccumulator", options)
 
 
 def overview(acc: Accumulator | Report, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the plot that best fits any accumulator: a line through time, a curve, a matrix, classes or scores."""
     report = _report_of(acc, {})
-    through_time = [figures.GROUPS] if report.segments is not None and report.segments.are_times else []
-    plots = *through_time, figures.PRECISION_RECALL, figures.MATRIX, figures.CLASSWISE, figures.SCORES
-    return next(plot for plot in plots if plot.fits(report)).draw(report, Canvas(ax))
+    return figures.main_plot(report)(report, figures.Canvas(ax))
 
 
 def _report_of(acc: Any, options: dict[str, Any]) -> Report:
@@ -104,8 +104,18 @@ def _report_of(acc: Any, options: dict[str, Any]) -> Report:
 def _draw(
     plot: figures.Plot, acc: Any, ax: "Axes | None", wanted: str, options: dict[str, Any] | None = None
 ) -> "Axes":
-    is_ambiguous = isinstance(acc, Mapping) and plot is not figures.GROUPS  # Of all groups, or of each?
-    if is_ambiguous or not plot.fits(report := _report_of(acc, options or {})):
+    is_ambiguous = isinstance(acc, Mapping) and plot is not figures.by_group  # Of all groups, or of each?
+    if is_ambiguous or not _fits(plot, report := _report_of(acc, options or {})):
         hint = " Pass its total()." if is_ambiguous else " Pass its .a or .b." if hasattr(acc, "b") else ""
         raise TypeError(f"acc is a {type(acc).__name__}, but plot.{wanted}.{hint}")
-    return plot.draw(report, Canvas(ax))
+    return plot(report, figures.Canvas(ax))
+
+
+def _fits(plot: figures.Plot, report: Report) -> bool:
+    """Whether the report has what this plot draws."""
+    needs: dict[figures.Plot, object] = {
+        figures.confusion_matrix: report.by_class.cells,
+        figures.classwise: report.by_class.nouns,
+        figures.by_group: report.segments,
+    }
+    return needs[plot] is not None if plot in needs else isinstance(report.addition.totals, Histograms)

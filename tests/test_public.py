@@ -16,7 +16,7 @@ SNAPSHOT = Path(__file__).with_name("public.txt")
 MODULES = ["plot", *(f"integrations.{name}" for name in ("torch", "lightning", "transformers", "dask", "spark"))]
 PROTOCOLS = {"__init__", "__call__", "__add__", "__radd__", "__eq__", "__getitem__", "__iter__", "__len__"}
 # What a report keeps for its own layout. Programs read its `to_dict()`.
-DRAWN_FROM = set(streamf1.Report.__annotations__) - {"groups"}
+DRAWN_FROM = {*streamf1.Report.__dataclass_fields__, "pos_label", "multilabel", "histograms"} - {"groups"}
 
 
 def is_ours(value):

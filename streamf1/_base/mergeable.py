@@ -1,6 +1,7 @@
 """The base of the accumulators that merge, and what their kind's scores give them: `compute` and the report."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import KeysView, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
 from streamf1._base import renaming
@@ -9,8 +10,10 @@ from streamf1._core import scoring
 from streamf1._core.kind import Kind, empty_tally
 from streamf1._core.store import Store
 from streamf1._report import Report
+from streamf1._report.gates import Scorer
+from streamf1._report.layout import rows_to_show
 from streamf1._report.reporter import Reporter
-from streamf1._scores.table import Scope
+from streamf1._scores.table import SHOWN_ROWS, Scope
 from streamf1._state.tally import Tally
 from streamf1._text import quote
 from streamf1._types import ArrayLike, Label
@@ -71,6 +74,7 @@ class Mergeable(Accumulator):
         labels: ArrayLike = None,
         names: Mapping[Any, str] | None = None,
         level: float | None = None,
+        rows: int | None = SHOWN_ROWS,
         **options: Any,
     ) -> Report:
         """The scores, by class where there are classes, and what looks wrong. It prints as tables.
@@ -85,6 +89,8 @@ class Mergeable(Accumulator):
             Display names for the labels, such as a model's `id2label`.
         level : float, optional
             Adds confidence intervals at this level, such as 0.95.
+        rows : int or None
+            How many classes or groups are printed, the worst first. None prints all.
         precision, recall, costs : optional
             For thresholds only: adds the point that `threshold_for` chooses.
         """
@@ -92,8 +98,10 @@ class Mergeable(Accumulator):
             raise TypeError(f"names is {quote(names)}. Pass a mapping from labels to names: dict(enumerate(names)).")
         tally, reporter = self._store.read(), self._reporter(**options)
         shown = None if names is None else {str(label): str(name) for label, name in names.items()}
-        scope = scoring.checked_scope(self._kind, self._kind.totals(tally), Scope(labels, pos_label, shown, level))
-        return reporter.report_with_intervals(tally, scope)
+        if isinstance(labels, list | KeysView):
+            labels = list(labels)  # The report reads them again later, and may be pickled.
+        scope = Scope(labels, pos_label, shown, level, rows_to_show(rows))
+        return self._report(reporter, scoring.checked_scope(self._kind, self._kind.totals(tally), scope), tally)
 
     def renamed(self, labels: Mapping[Any, Label], groups: Mapping[Any, Label] | None = None) -> Self:
         """A new accumulator in which discovered labels and groups have other names.
@@ -105,6 +113,11 @@ class Mergeable(Accumulator):
         twin = self._of_kind(kind)
         twin._store.add(tally)
         return twin
+
+    def _report(self, reporter: Reporter, scope: Scope, tally: Tally) -> Report:
+        """The report of these counts, which keeps them for its gates."""
+        scorer = Scorer(self._with_counts(tally), scope)
+        return dataclasses.replace(reporter.report_with_intervals(tally, scope), scorer=scorer)
 
     def _reporter(self, **options: Any) -> Reporter:
         return self._REPORTER(self._kind, **options)

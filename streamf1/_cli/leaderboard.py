@@ -10,7 +10,8 @@ from streamf1._cli.gates import rounded_below, why_undefined
 from streamf1._cli.view import LEVEL, View
 from streamf1._files.unwrapping import innermost, ungrouped
 from streamf1._intervals.differences import NO_COMPARISON, Comparison, holm
-from streamf1._report import MAX_ROWS, Section, html, layout
+from streamf1._report import Section, html, layout
+from streamf1._report.contents import title_of
 from streamf1._report.markdown import as_markdown
 from streamf1._report.section import amount_text, counted, left_out, score_text, without_nan
 from streamf1._report.segments import TIME
@@ -114,7 +115,7 @@ class Leaderboard:
     def to_markdown(self) -> str:
         return as_markdown(self.sections())
 
-    def sections(self, limit: int = MAX_ROWS) -> list[Section]:
+    def sections(self, limit: int = 20) -> list[Section]:
         first = self.entries[0].report
         facts = [counted(first.n_samples, "sample", "samples"), f"{len(self.entries)} models"]
         facts += ["weighted"] if first.weighted else []
@@ -124,7 +125,7 @@ class Leaderboard:
 
     @property
     def _title(self) -> str:
-        return label_text(layout.title_of(self.entries[0].report, self.metric), limit=60)
+        return label_text(title_of(self.entries[0].report, self.metric), limit=60)
 
     def _ranking(self) -> Section:
         ranked = sorted(self.entries, key=lambda entry: math.inf if math.isnan(entry.score) else -entry.score)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamf1._dice.scores import DICE_SCORES
-from streamf1._report import MAX_ROWS, ClassScores, Report, Section
+from streamf1._report import Addition, ClassScores, Report, Section
 from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import amount_text, counted, left_out, records, score_text
 from streamf1._scores import formulas
@@ -36,13 +36,13 @@ class DiceReporter(Reporter):
         }
         rows = records(columns)
         unknown, unseen = np.full(len(shown), math.nan), len(cases.chosen(scope.labels)) - len(shown)
+        classes = ClassScores(shown, unknown, unknown, columns["f1"], columns["support"])
+        table = _class_table(rows, list(_notes(cases.background, scope, unseen)), scope)
         return dataclasses.replace(
             report,
-            classes=ClassScores(shown, unknown, unknown, columns["f1"], columns["support"]),
-            unseen=unseen,
-            class_table=_class_table(rows, list(_notes(cases.background, scope, unseen)), scope),
+            by_class=report.by_class._replace(classes=classes, unseen=unseen),
+            addition=Addition(class_table=table, details={"classes": rows, "empty": "skip_both"}),
             warnings=tuple(_never_found(rows, scope)),
-            details={"classes": rows, "empty": "skip_both"},
         )
 
     def segment(self, tally: Tally, scope: Scope) -> SegmentRow:
@@ -60,9 +60,9 @@ def _notes(background: int | None, scope: Scope, unseen: int) -> Iterator[str]:
 
 def _class_table(rows: list[dict[str, Any]], notes: list[str], scope: Scope) -> Section:
     title = "Dice by class, over cases"
-    if len(rows) > MAX_ROWS:
-        title, notes = f"The {MAX_ROWS} classes with the worst Dice", [left_out(len(rows) - MAX_ROWS), *notes]
-        rows = sorted(rows, key=lambda row: (not row["support"], row["f1"]))[:MAX_ROWS]
+    if len(rows) > scope.rows:
+        title, notes = f"The {scope.rows} classes with the worst Dice", [left_out(len(rows) - scope.rows), *notes]
+        rows = sorted(rows, key=lambda row: (not row["support"], row["f1"]))[: scope.rows]
     scores = "f1", "median", "worst_tenth", "pooled"
     lines: list[tuple[str, ...]] = [
         (scope.show(row["label"]), *(score_text(row[key]) for key in scores), amount_text(row["cases"])) for row in rows

@@ -16,7 +16,8 @@ from streamf1._intervals.distributions import critical_value
 from streamf1._labels.accumulator import ConfusionAccumulator
 from streamf1._labels.kind import ConfusionKind
 from streamf1._lock import lazy
-from streamf1._report.reporter import Intervals, Reporter
+from streamf1._report.contents import Intervals
+from streamf1._report.reporter import Reporter
 from streamf1._scores.averaging import Positive, PosLabel
 from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.table import BINARY_SCORES, Scope, Score

@@ -7,7 +7,8 @@ import numpy as np
 from streamf1._intervals import independent
 from streamf1._labels.kind import ConfusionKind
 from streamf1._report import Confusion, Report
-from streamf1._report.reporter import Intervals, Reporter
+from streamf1._report.contents import Intervals
+from streamf1._report.reporter import Reporter
 from streamf1._scores.table import REPORTED_F1, Scope
 from streamf1._state.outcomes import outcomes_of
 from streamf1._state.tables import Cells, Table
@@ -19,10 +20,12 @@ class ConfusionReporter(Reporter):
     reported = "accuracy", *REPORTED_F1, "balanced_accuracy", "mcc", "kappa"
 
     def report(self, tally: Tally, scope: Scope) -> Report:
+        report = super().report(tally, scope)
         if not self.kind.matrix:
-            return super().report(tally, scope)
+            return report
         cells = self.kind.cells(tally, "report")
-        return dataclasses.replace(super().report(tally, scope), confusions=largest_mistakes(cells, 10), cells=cells)
+        by_class = report.by_class._replace(confusions=largest_mistakes(cells, 10), cells=cells)
+        return dataclasses.replace(report, by_class=by_class)
 
     def intervals(self, tally: Tally, scope: Scope, level: float) -> Intervals:
         return independent.reported_intervals(self.kind, tally, self.usual_names(scope), scope, level)

@@ -1,15 +1,13 @@
 """MultilabelAccumulator: any number of labels a row."""
 
-import dataclasses
 from typing import Self
 
 from streamf1._base import methods
 from streamf1._base.mergeable import Mergeable
 from streamf1._inputs.settings import declared_labels, one_label
 from streamf1._multilabel.kind import MultilabelKind
-from streamf1._report import Report
 from streamf1._report.reporter import Reporter
-from streamf1._scores.table import REPORTED_F1, Scope
+from streamf1._scores.table import REPORTED_F1
 from streamf1._state.tables import Table
 from streamf1._state.tally import Tally
 from streamf1._types import ArrayLike, Label
@@ -17,9 +15,6 @@ from streamf1._types import ArrayLike, Label
 
 class MultilabelReporter(Reporter):
     reported = "accuracy", *REPORTED_F1, "f1_samples", "balanced_accuracy", "mcc", "kappa"
-
-    def report(self, tally: Tally, scope: Scope) -> Report:
-        return dataclasses.replace(super().report(tally, scope), multilabel=True)
 
     def outcomes(self, tally: Tally) -> Table:
         return tally.tables[0]

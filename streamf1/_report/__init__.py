@@ -1,6 +1,7 @@
-"""The report: numbers in (`build`, `segments`), tables of text (`layout`), and the forms that it is shown in."""
+"""The report: its numbers (`contents`), their tables (`layout`), the forms that those take, and its `gates`."""
 
-from streamf1._report.report import ClassScores, Confusion, Report
-from streamf1._report.section import MAX_ROWS, Section
+from streamf1._report.contents import Addition, ClassScores, Confusion
+from streamf1._report.report import Report
+from streamf1._report.section import Section
 
-__all__ = ["MAX_ROWS", "ClassScores", "Confusion", "Report", "Section"]
+__all__ = ["Addition", "ClassScores", "Confusion", "Report", "Section"]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamf1._report import ClassScores, Report
+from streamf1._report.contents import ByClass, ClassScores
+from streamf1._report.report import Report
 from streamf1._scores import formulas
 from streamf1._scores.classes import Classes
 from streamf1._scores.decisions import SingleLabel
@@ -15,27 +16,21 @@ from streamf1._state.tally import Tally
 from streamf1._wording import on_command_line
 
 MUCH_LOWER = 0.05  # How far classes that are never true must lower macro F1 for the report to warn.
-NO_CLASSES = ClassScores(*[np.zeros(0)] * len(ClassScores._fields))
 
 
 def build_report(totals: Any, tally: Tally, scores: Sequence[Score], headline: str, scope: Scope) -> Report:
     """The report of these scores and of any classes. `scope` is one that `checked_scope` gave."""
-    fields: dict[str, Any] = {"classes": NO_CLASSES, "unseen": 0, "baseline": None, "nouns": None}
-    if isinstance(totals, Classes):
-        fields |= _about_classes(totals, scope)
-        if majority := totals.majority():
-            fields["baseline"] = majority[0], _nested(scores, majority[1], scope)
+    by_class = _by_class(totals, scores, scope) if isinstance(totals, Classes) else ByClass()
+    may_have_strays = isinstance(totals, SingleLabel) and scope.labels is None
     return Report(
         n_samples=tally.rows,
-        multilabel=False,
         weighted=tally.is_weighted,
-        pos_label=scope.positive,
-        headline=headline,
-        names=scope.names,
         scores=_nested(scores, totals, scope),
         titles={score.name: score.title for score in scores},
-        confusions=[],
-        **fields,
+        headline=headline,
+        scope=scope,
+        warnings=tuple(_never_true(by_class.classes, scope)) if may_have_strays else (),
+        by_class=by_class,
     )
 
 
@@ -50,22 +45,21 @@ def _nested(scores: Sequence[Score], totals: Any, scope: Scope) -> dict[str, Any
     return nested
 
 
-def _about_classes(totals: Classes, scope: Scope) -> dict[str, Any]:
+def _by_class(totals: Classes, scores: Sequence[Score], scope: Scope) -> ByClass:
     labels, counts, _ = totals.shown(scope.labels)
     precision, recall, f1 = (f(counts.as_floats(), 0.0) for f in (formulas.precision, formulas.recall, formulas.fbeta))
-    classes = ClassScores(labels, precision, recall, f1, counts.support)
-    fields: dict[str, Any] = {"classes": classes, "nouns": totals.nouns}
+    part = ByClass(totals.nouns, ClassScores(labels, precision, recall, f1, counts.support))
+    if majority := totals.majority():
+        part = part._replace(baseline=(majority[0], _nested(scores, majority[1], scope)))
     if scope.labels is None:
         is_ignored_declared = totals.ignore_index is not None and totals.ignore_index in totals.vocabulary
-        fields["unseen"] = len(totals.vocabulary) - len(labels) - is_ignored_declared
-        fields["warnings"] = tuple(_never_true(classes, scope)) if isinstance(totals, SingleLabel) else ()
-    elif isinstance(totals, SingleLabel):
-        outside = totals.picked(scope.labels).find(totals.seen.column) < 0
-        predicted = totals.outcomes[TP] + totals.outcomes[FP]
-        ignored = totals.seen.column.equals(totals.ignore_index)
-        fields["n_invalid"] = invalid = predicted[outside | ignored].sum().item()
-        fields["invalid_share"] = invalid / predicted.sum().item() if invalid else 0.0
-    return fields
+        return part._replace(unseen=len(totals.vocabulary) - len(labels) - is_ignored_declared)
+    if not isinstance(totals, SingleLabel):
+        return part
+    outside = totals.picked(scope.labels).find(totals.seen.column) < 0
+    predicted = totals.outcomes[TP] + totals.outcomes[FP]
+    invalid = predicted[outside | totals.seen.column.equals(totals.ignore_index)].sum().item()
+    return part._replace(n_invalid=invalid, invalid_share=invalid / predicted.sum().item() if invalid else 0.0)
 
 
 def _never_true(classes: ClassScores, scope: Scope) -> Iterator[str]:

@@ -4,15 +4,13 @@ import base64
 import html
 from collections.abc import Iterable, Iterator
 from importlib import resources
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from streamf1._report import figures, layout
+from streamf1._report.contents import Contents, by_name, title_of
 from streamf1._report.matrix import excerpt
 from streamf1._report.section import Section, amount_text, interval_text, score_text
 from streamf1._text import printable
-
-if TYPE_CHECKING:
-    from streamf1._report.report import Report
 
 MAX_ROWS = 1000  # A page can scroll, so it shows more than a terminal does.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -36,7 +34,7 @@ def as_page(title: str, blocks: Iterable[Section | Markup]) -> str:
     )
 
 
-def blocks_of(report: "Report") -> Iterator[Section | Markup]:
+def blocks_of(report: Contents) -> Iterator[Section | Markup]:
     """The headline and the warnings, and then the scores, classes, matrix, curves and groups."""
     heading = layout.heading(report)
     yield heading._replace(notes=[])
@@ -44,34 +42,37 @@ def blocks_of(report: "Report") -> Iterator[Section | Markup]:
         return
     yield _tiles(report)
     yield heading._replace(title="")
-    yield from (layout.score_table(report), *report.tables)
-    yield from filter(None, [layout.class_table(report, MAX_ROWS)])
-    yield from _images(report, figures.OF_CLASSES)
-    if report.cells is not None and len(report.classes.label):
+    yield from (layout.score_table(report), *report.addition.tables)
+    rows = max(MAX_ROWS, report.scope.rows)
+    yield from filter(None, [layout.class_table(report, rows)])
+    if report.by_class.nouns or not report.addition.figures:
+        yield from _images(report, figures.classwise if report.by_class.nouns else figures.scores)
+    if report.by_class.cells is not None and len(report.by_class.classes.label):
         yield _matrix(report)
     yield from filter(None, [layout.confusion_table(report)])
-    yield from _images(report, figures.OF_CURVES)
-    yield from filter(None, [layout.group_table(report, MAX_ROWS)])
-    yield from _images(report, figures.OF_GROUPS)
+    yield from _images(report, *report.addition.figures)
+    yield from filter(None, [layout.group_table(report, rows)])
+    if report.segments is not None:
+        yield from _images(report, figures.by_group)
 
 
-def _tiles(report: "Report") -> Markup:
-    scores, tiles = layout.by_name(report.scores), []
+def _tiles(report: Contents) -> Markup:
+    scores, tiles = by_name(report.scores), []
     usual = report.headline, "f1_macro", "f1_micro", "accuracy", "average_precision", "roc_auc", "best_f1", "mcc"
     for name in [name for name in dict.fromkeys(usual) if name in scores][:4]:
-        title, ends = _escape(layout.title_of(report, name)), interval_text((report.intervals or {}).get(name))
+        title, ends = _escape(title_of(report, name)), interval_text((report.intervals or {}).get(name))
         tiles.append(f"<div>{title}<strong>{score_text(scores[name])}</strong>{ends}</div>")
     return Markup(f'<div class="tiles">{"".join(tiles)}</div>')
 
 
-def _images(report: "Report", kinds: Iterable[figures.Plot]) -> Iterator[Markup]:
-    for title, svg in figures.as_svgs(report, kinds):
+def _images(report: Contents, *plots: figures.Plot) -> Iterator[Markup]:
+    for title, svg in figures.as_svgs(report, plots):
         yield Markup(f'<img alt="{_escape(title)}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">')
 
 
-def _matrix(report: "Report") -> Markup:
+def _matrix(report: Contents) -> Markup:
     title, labels, counts, shares = excerpt(report)
-    names = [report._shown(label) for label in labels.tolist()]
+    names = [report.scope.show(label) for label in labels.tolist()]
 
     def cell(count: float, share: float) -> str:
         full = ' class="full"' if share > 0.6 else ""

@@ -1,16 +1,14 @@
 """The part of a confusion matrix that there is room to show."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from streamf1._report.contents import Contents
 from streamf1._scores.counts import divide
 from streamf1._state.column import Column
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, FloatArray
-
-if TYPE_CHECKING:
-    from streamf1._report.report import Report
 
 MAX_SIDE = 20
 
@@ -22,9 +20,9 @@ class Excerpt(NamedTuple):
     shares: FloatArray  # Of all the rows of the true class, whether their predictions are shown or not.
 
 
-def excerpt(report: "Report", room: int = MAX_SIDE) -> Excerpt:
+def excerpt(report: Contents, room: int = MAX_SIDE) -> Excerpt:
     """All classes in their order if they fit, or else those in the largest mistakes."""
-    cells, labels = report.cells, report.classes.label
+    cells, labels = report.by_class.cells, report.by_class.classes.label
     assert cells is not None
     true, pred = map(Vocabulary(Column.of(labels.tolist())).find, cells.columns)
     shown = _most_confused(true, pred, cells.counts, len(labels), room)
@@ -34,7 +32,7 @@ def excerpt(report: "Report", room: int = MAX_SIDE) -> Excerpt:
     counts = np.zeros((len(shown), len(shown)), cells.counts.dtype)
     counts[place[true[kept]], place[pred[kept]]] = cells.counts[kept]
     title = "Confusion matrix" if len(labels) <= room else f"The {room} most confused of {len(labels):,} classes"
-    return Excerpt(title, labels[shown], counts, divide(counts, report.classes.support[shown, None], 0.0))
+    return Excerpt(title, labels[shown], counts, divide(counts, report.by_class.classes.support[shown, None], 0.0))
 
 
 def _most_confused(true: Array, pred: Array, counts: Array, classes: int, room: int) -> Array:

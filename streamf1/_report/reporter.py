@@ -1,18 +1,18 @@
 """How a kind's counts become a report. A feature subclasses `Reporter` to add its own sections."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from streamf1._core.kind import Kind
 from streamf1._core.scoring import scores_among
 from streamf1._report.build import build_report
+from streamf1._report.contents import Intervals
 from streamf1._report.report import Report
 from streamf1._scores.table import Scope
 from streamf1._state.tables import Table
 from streamf1._state.tally import Tally
 
-Intervals: TypeAlias = Mapping[str, tuple[float, float]]  # The low and the high end, by the score's name.
 SegmentRow: TypeAlias = dict[str, tuple[str, float]]  # The title and the value of each column, by name.
 
 
@@ -28,7 +28,7 @@ class Reporter:
         self.kind, self.reported = kind, self.reported or kind.computed()
 
     def report(self, tally: Tally, scope: Scope) -> Report:
-        """The report without intervals. A feature with more to say extends it, with `dataclasses.replace`."""
+        """The report without intervals. A feature with more to say gives it an `Addition`."""
         scores = scores_among(self.kind, self.reported, scope)
         return build_report(self.kind.totals(tally), tally, scores, self.headline(scope), scope)
 
@@ -56,7 +56,7 @@ class Reporter:
         if scope.level is None:
             return self.report(tally, scope)
         intervals = self.intervals(tally, scope, scope.level)
-        return dataclasses.replace(self.report(tally, scope), intervals=intervals, level=scope.level)
+        return dataclasses.replace(self.report(tally, scope), intervals=intervals, scope=scope)
 
     def headline(self, scope: Scope) -> str:
         """The name of the main score."""

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from streamf1._types import Array
 
-MAX_ROWS = 20  # Of a longer table, a terminal or a pull request shows the worst rows.
-
 
 class Section(NamedTuple):
     """A table of text. Its first `text_columns` columns hold words, and the rest numbers.
@@ -29,6 +27,8 @@ def score_text(score: float, digits: int = 3) -> str:
 
 def threshold_text(threshold: float) -> str:
     """In full, so that it can be typed again."""
+    if threshold == math.inf:
+        return "inf (flag nothing)"
     return "-" if math.isnan(threshold) else repr(threshold)
 
 

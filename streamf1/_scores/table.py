@@ -12,6 +12,7 @@ from streamf1._text import label_text, quote
 from streamf1._types import ArrayLike, Label
 
 SHARE, SIGNED, UNLIMITED = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)
+SHOWN_ROWS = 20  # Of a longer table, a terminal or a pull request shows the worst rows.
 
 
 class Scope(NamedTuple):
@@ -21,6 +22,8 @@ class Scope(NamedTuple):
     pos_label: PosLabel = None
     names: Mapping[str, str] | None = None  # Display names, by the text of the label.
     level: float | None = None  # Of the report's intervals.
+    rows: int = SHOWN_ROWS  # How many classes or groups the report prints.
+    zero_division: float = 0.0  # The score of 0 / 0. Gates ask for NaN, to tell an undefined score from a bad one.
 
     @property
     def positive(self) -> Label | None:
@@ -41,17 +44,23 @@ class Score(NamedTuple):
     needs: str = ""  # The average that the totals must have.
     has_negatives: bool = False  # Whether it reads true negatives.
     limits: tuple[float, float] = SHARE  # The range that it lies in, and so its interval too.
+    why_undefined: str = "these counts do not give it"  # For the gate that it then fails.
+
+
+_DIVISORS = {"f1": "true or predicted", "precision": "predicted", "recall": "true"}
 
 
 def _averaged(name: str, title: str, average: str) -> Score:
     def read(totals: Totals, scope: Scope) -> float:
         if average == "samples" and not totals.knows_whole_rows(scope.labels):
             return math.nan
-        if name == "f1":
-            return float(f_score(totals, average, scope.labels, scope.pos_label))
-        return float(evaluate(getattr(formulas, name), totals, average, scope.labels, scope.pos_label))
+        arguments = totals, average, scope.labels, scope.pos_label, scope.zero_division
+        return float(f_score(*arguments) if name == "f1" else evaluate(getattr(formulas, name), *arguments))
 
-    return Score(f"{name}_{average}", f"{title} {average.replace('_', ', ')}", read, average, name == "specificity")
+    score = Score(f"{name}_{average}", f"{title} {average.replace('_', ', ')}", read, average, name == "specificity")
+    if name in _DIVISORS and average in ("binary", "micro"):
+        return score._replace(why_undefined=f"nothing positive is {_DIVISORS[name]}")
+    return score
 
 
 def _of_decisions(name: str, title: str, limits: tuple[float, float] = SHARE) -> Score:
@@ -93,7 +102,8 @@ def scores_of(totals: type[Totals]) -> dict[str, Score]:
 
 def class_scores(totals: Classes, scope: Scope) -> dict[str, float]:
     """Each class's F1, under the name `f1/<label>`."""
-    return {f"f1/{label}": score for label, score in f_score(totals, "classwise", scope.labels).items()}
+    scores = f_score(totals, "classwise", scope.labels, None, scope.zero_division)
+    return {f"f1/{label}": score for label, score in scores.items()}
 
 
 def find_score(scores: Mapping[str, Score], name: Any, totals: Any, owner: str) -> Score:
@@ -101,7 +111,11 @@ def find_score(scores: Mapping[str, Score], name: Any, totals: Any, owner: str) 
     if isinstance(name, str) and name.startswith("f1/") and isinstance(totals, Classes):
         if totals.declared and name[3:] not in map(str, totals.declared.labels):
             raise ValueError(f"{quote(name)} names no class: the labels are {totals.declared}.")
-        return Score(name, f"F1 of {name[3:]}", lambda own, _: class_scores(own, Scope()).get(name, math.nan))
+
+        def read(own: Classes, scope: Scope) -> float:
+            return class_scores(own, scope._replace(labels=None)).get(name, math.nan)
+
+        return Score(name, f"F1 of {name[3:]}", read, why_undefined="no row has that label")
     if not isinstance(name, str) or name not in scores:
         raise ValueError(f"A {owner} has no score named {quote(name)}. Its scores are {', '.join(scores)}.")
     return scores[name]

@@ -17,7 +17,7 @@ from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.ragged import as_list
 from streamf1._inputs.settings import one_flag
 from streamf1._lock import lazy
-from streamf1._report import Report, Section
+from streamf1._report import Addition, Report, Section
 from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import amount_text
 from streamf1._scores.averaging import PosLabel, Totals
@@ -134,7 +134,7 @@ class SetReporter(Reporter):
                 f"as in SQuAD 2, it is {report.scores['f1']['samples'] + credit:.3f}."
             )
         table = Section("Items", tuple(items), [tuple(map(amount_text, items.values()))], notes, 0)
-        return dataclasses.replace(report, tables=(table,), details={"items": items, "n_empty": empty})
+        return dataclasses.replace(report, addition=Addition((table,), details={"items": items, "n_empty": empty}))
 
 
 class SetAccumulator(Mergeable, kind=SetKind):

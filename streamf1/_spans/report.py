@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from streamf1._report import Report, Section
+from streamf1._report import Addition, Report, Section
 from streamf1._report.reporter import Reporter
 from streamf1._report.section import amount_text
 from streamf1._scores.table import Scope
@@ -40,7 +40,8 @@ class SpanReporter(Reporter):
                 f"Most true entities are ill-formed as {scheme}, and were {fate}. "
                 "If the tags follow another scheme, name it. If they are sub-words, keep one for each word."
             )
-        return dataclasses.replace(report, tables=(table,), details=details, warnings=(*report.warnings, *warnings))
+        addition = Addition((table,), details=details)
+        return dataclasses.replace(report, addition=addition, warnings=(*report.warnings, *warnings))
 
     def outcomes(self, tally: Tally) -> Table:
         return tally.tables[0]

@@ -26,13 +26,12 @@ from streamf1._types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from streamf1._report.report import Report
+from streamf1._report.contents import Contents
 
 _POINTS = {"best": ("best F1", "o", ORANGE), "chosen": ("chosen", "D", GREEN)}
 
 
-def precision_recall(report: "Report", canvas: Canvas) -> "Axes":
+def precision_recall(report: Contents, canvas: Canvas) -> "Axes":
     def place(counts: ClassCounts) -> tuple[Array, Array]:
         return formulas.recall(counts, math.nan), formulas.precision(counts, math.nan)
 
@@ -40,7 +39,7 @@ def precision_recall(report: "Report", canvas: Canvas) -> "Axes":
     return _named(ax, "recall", "precision")
 
 
-def roc(report: "Report", canvas: Canvas) -> "Axes":
+def roc(report: Contents, canvas: Canvas) -> "Axes":
     def place(counts: ClassCounts) -> tuple[Array, Array]:
         return 1 - formulas.specificity(counts, math.nan), formulas.recall(counts, math.nan)
 
@@ -56,9 +55,9 @@ def _named(ax: "Axes", x: str, y: str) -> "Axes":
     return ax
 
 
-def _curves(report: "Report", canvas: Canvas, area: str, place: Any, style: str) -> "Axes":
+def _curves(report: Contents, canvas: Canvas, area: str, place: Any, style: str) -> "Axes":
     """A curve for each label, through the points that `place` gives for counts, with the operating points marked."""
-    if not report.n_samples or report.histograms is None:
+    if not report.n_samples:
         return canvas.empty()
     results = _results(report)
     ax, lines, names = canvas.axes(6.4, 4), [], []
@@ -67,34 +66,36 @@ def _curves(report: "Report", canvas: Canvas, area: str, place: Any, style: str)
         (line,) = ax.plot(x, y, drawstyle=style, linewidth=2, color=BLUE if len(results) == 1 else None)
         if len(results) > 1:
             lines.append(line)
-            name = label_text(report.histograms.listed[label], report.names, 24)
+            name = label_text(report.addition.totals.listed[label], report.scope.names, 24)
             names.append(f"{name}: {score_text(own[area]['estimate'], 2)}")
         for key, (title, marker, colour) in _POINTS.items():
             if key in own and math.isfinite(threshold := own[key]["threshold"]):
-                at = 1 + np.searchsorted(report.histograms.edges, threshold)
+                at = 1 + np.searchsorted(report.addition.totals.edges, threshold)
                 fill = colour if len(results) == 1 else line.get_color()
-                (dot,) = ax.plot(x[at], y[at], marker, color=fill, markeredgecolor="white", markersize=8, zorder=4)
+                spot = np.nan_to_num([x[at], y[at]])  # Where nothing is flagged, the report gives a precision of 0.
+                (dot,) = ax.plot(*spot, marker, color=fill, markeredgecolor="white", markersize=8, zorder=4)
                 if len(results) == 1:
                     lines.append(dot)
-                    names.append(f"{title}\nat {threshold:.15g}")
-    title = f"{(report.titles or {})[area]} {score_text(report.scores[area])}"
+                    where = "flag nothing" if threshold == math.inf else f"at {threshold:.15g}"
+                    names.append(f"{title}\n{where}")
+    title = f"{report.titles[area]} {score_text(report.scores[area])}"
     worst = f", the {MAX_CURVES} worst of {len(results):,} labels" if len(results) > MAX_CURVES else ""
     ax.set_title(title[0].upper() + title[1:] + worst)
     add_legend(ax, lines, names)
     return ax
 
 
-def threshold_curve(report: "Report", canvas: Canvas) -> "Axes":
-    if not report.n_samples or report.histograms is None:
+def threshold_curve(report: Contents, canvas: Canvas) -> "Axes":
+    if not report.n_samples:
         return canvas.empty()
-    ax, edges, points = canvas.axes(6.8, 4), report.histograms.edges, [own["best"] for own in _results(report)]
+    ax, edges, points = canvas.axes(6.8, 4), report.addition.totals.edges, [own["best"] for own in _results(report)]
     best, scores = (np.array([point[field] for point in points]) for field in ("threshold", "f1"))
     is_single, lines, names, marks, shown = len(points) == 1, [], [], [], []
     # A label that never occurs scores 0 at every threshold, and has no curve to look at.
     for label, histogram in _worst(report, np.where(scores == 0, math.nan, scores)):
         counts = curves.counts_at_thresholds(histogram).as_floats()
         lines += ax.plot(edges, formulas.fbeta(counts, 0.0), linewidth=2, zorder=3, color=BLUE if is_single else None)
-        name = label_text(report.histograms.listed[label], report.names, 24)
+        name = label_text(report.addition.totals.listed[label], report.scope.names, 24)
         names.append(f"{name}: {scores[label]:.2f} at {best[label]:.15g}")
         colour = lines[-1].get_color()
         ax.plot(best[label], scores[label], "o", color=colour, markeredgecolor="white", zorder=4, clip_on=False)
@@ -105,7 +106,7 @@ def threshold_curve(report: "Report", canvas: Canvas) -> "Axes":
         marks += [best[label], *_where_it_changes(edges, histogram)]
         shown.append(label)
 
-    _scale_thresholds(ax, report.histograms.scale, np.array(marks), best[shown])
+    _scale_thresholds(ax, report.addition.totals.scale, np.array(marks), best[shown])
     title = f"Best F1 {score_text(scores[0])} at {best[0]:.15g}" if is_single else "F1 by label"
     if len(shown) < len(best):
         title = f"The {len(shown)} worst of {len(best):,} labels"
@@ -114,16 +115,16 @@ def threshold_curve(report: "Report", canvas: Canvas) -> "Axes":
     return ax
 
 
-def _results(report: "Report") -> list[Any]:
+def _results(report: Contents) -> list[Any]:
     """The areas and the operating points of each label."""
-    details = report.details or {}
+    details = report.addition.details or {}
     return details.get("labels") or [details]
 
 
-def _worst(report: "Report", scores: Array) -> Iterator[tuple[int, Array]]:
+def _worst(report: Contents, scores: Array) -> Iterator[tuple[int, Array]]:
     """The labels with the lowest scores, NaN last, and their histograms."""
     shown = set(np.argsort(scores, kind="stable")[:MAX_CURVES].tolist())
-    return ((label, histogram) for label, histogram in enumerate(report.histograms or ()) if label in shown)
+    return ((label, histogram) for label, histogram in enumerate(report.addition.totals) if label in shown)
 
 
 def _where_it_changes(edges: Array, histogram: Array) -> Array:

@@ -113,4 +113,6 @@ def _rows() -> Iterator[Score]:
     yield Score("best_threshold", "best threshold", lambda totals, scope: best(totals, scope)[0], limits=UNLIMITED)
 
 
-RANKING_SCORES = {score.name: score for score in _rows()}
+RANKING_SCORES = {
+    score.name: score._replace(why_undefined="it needs both positive and negative rows") for score in _rows()
+}

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from streamf1._core.kind import Kind
-from streamf1._report import MAX_ROWS, Report, Section
+from streamf1._report import Addition, Report, Section
 from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import left_out, score_text, threshold_text
 from streamf1._scores.table import Scope
 from streamf1._state.tally import Tally
-from streamf1._text import label_text
+from streamf1._thresholds import figures
 from streamf1._thresholds.curves import Goal, OperatingPoint
 from streamf1._thresholds.histograms import AREAS, Histograms
 from streamf1._thresholds.ranking import Bounded
@@ -44,13 +44,15 @@ class ThresholdReporter(Reporter):
         if totals.labels:
             labelled = zip(totals.listed, totals, strict=True)
             details["labels"] = [{"label": label, **_of_label(totals, own, goal)} for label, own in labelled]
-            tables.append(_label_table(details["labels"], report))
+            tables.append(_label_table(details["labels"], scope))
         warnings = (*_undefined(totals), *_wide(areas, totals, report.n_samples))
         if goal and math.isnan(points["chosen"].threshold):
             warnings += (f"No threshold on the grid gives {goal}.",)
         if goal and points["chosen"].threshold == math.inf:
             warnings += ("Flagging nothing costs less than any threshold on the grid, so the threshold is infinity.",)
-        return dataclasses.replace(report, details=details, tables=tuple(tables), warnings=warnings, histograms=totals)
+        plots = figures.precision_recall, figures.roc, figures.threshold_curve
+        addition = Addition(tuple(tables), details=details, figures=plots, totals=totals)
+        return dataclasses.replace(report, addition=addition, warnings=warnings)
 
     def segment(self, tally: Tally, scope: Scope) -> SegmentRow:
         """One group's row: both areas, and its own best threshold or the one that meets the goal."""
@@ -116,15 +118,15 @@ def _points_table(points: dict[str, OperatingPoint[float]], goal: Goal | None, t
     return Section(title, ("goal", "threshold", "precision", "recall", "F1"), rows, [])
 
 
-def _label_table(labels: list[dict[str, Any]], report: Report) -> Section:
+def _label_table(labels: list[dict[str, Any]], scope: Scope) -> Section:
     title, notes = "By label, at its own best threshold", []
-    if len(labels) > MAX_ROWS:
-        title = f"The {MAX_ROWS} labels with the worst F1, at their own best thresholds"
-        notes.append(left_out(len(labels) - MAX_ROWS))
-        labels = sorted(labels, key=lambda label: label["best"]["f1"])[:MAX_ROWS]
+    if len(labels) > scope.rows:
+        title = f"The {scope.rows} labels with the worst F1, at their own best thresholds"
+        notes.append(left_out(len(labels) - scope.rows))
+        labels = sorted(labels, key=lambda label: label["best"]["f1"])[: scope.rows]
     rows = [
         (
-            label_text(label["label"], report.names),
+            scope.show(label["label"]),
             *(score_text(label[name]["estimate"]) for name in AREAS),
             threshold_text(label["best"]["threshold"]),
             score_text(label["best"]["f1"]),

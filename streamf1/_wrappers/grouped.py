@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from operator import methodcaller
 from typing import Any, Self, overload
 
@@ -13,7 +13,6 @@ from streamf1._core.kind import empty_tally
 from streamf1._inputs.keys import GROUPS, as_id
 from streamf1._inputs.labels import as_label
 from streamf1._report import Report
-from streamf1._report.reporter import Reporter
 from streamf1._report.segments import Segments
 from streamf1._scores.averaging import Average, Positive
 from streamf1._scores.table import Scope
@@ -32,7 +31,8 @@ class GroupedReporter(KeyedReporter):
     def report(self, tally: Tally, scope: Scope) -> Report:
         parts, total = TalliesByKey(self.kind.inner, tally), super().report(tally, scope)
         segments = self._all_at_once(parts, scope) or self._one_by_one(parts, scope)
-        return dataclasses.replace(total, groups=_Reports(self.inner, parts, scope), segments=segments)
+        reports = _Reports(parts, partial(self.prototype._report, self.inner, scope))
+        return dataclasses.replace(total, groups=reports, segments=segments)
 
     def _all_at_once(self, parts: TalliesByKey, scope: Scope) -> Segments | None:
         if (outcomes := self.outcomes(parts.tally)) is None:
@@ -52,9 +52,9 @@ class GroupedReporter(KeyedReporter):
 class _Reports(Mapping[Label, Report]):
     """Each group's report. It is made when it is first asked for, because a table of groups needs few or none."""
 
-    def __init__(self, reporter: Reporter, parts: TalliesByKey, scope: Scope) -> None:
+    def __init__(self, parts: TalliesByKey, report: Callable[[Tally], Report]) -> None:
         self._positions = {group: at for at, group in enumerate(parts.keys.labels)}
-        self._at = cache(lambda position: reporter.report_with_intervals(parts[position], scope))
+        self._at = cache(lambda position: report(parts[position]))
 
     def __getitem__(self, group: Label) -> Report:
         return self._at(self._positions[group])

@@ -15,7 +15,8 @@ from streamf1._core.store import Updatable
 from streamf1._inputs.batch import Keys
 from streamf1._inputs.keys import Key
 from streamf1._report import Report
-from streamf1._report.reporter import Intervals, Reporter, SegmentRow
+from streamf1._report.contents import Intervals
+from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._scores.table import Scope, Score
 from streamf1._state.tables import Cells, Table, add_up, project
 from streamf1._state.tally import Tally
@@ -88,8 +89,9 @@ class KeyedReporter(Reporter):
 
     kind: KeyedKind
 
-    def __init__(self, kind: KeyedKind, inner: Reporter) -> None:
-        self.kind, self.inner, self.reported, self.main = kind, inner, inner.reported, inner.main
+    def __init__(self, kind: KeyedKind, prototype: Mergeable, **options: Any) -> None:
+        self.kind, self.prototype, self.inner = kind, prototype, prototype._reporter(**options)
+        self.reported, self.main = self.inner.reported, self.inner.main
 
     def report(self, tally: Tally, scope: Scope) -> Report:
         return self.inner.report(self.kind.total(tally), scope)
@@ -217,7 +219,7 @@ class Keyed(Wrapper[Inner], Mergeable):
         return self
 
     def _reporter(self, **options: Any) -> Reporter:
-        return self._REPORTER(self._kind, inner=self._prototype._reporter(**options))
+        return self._REPORTER(self._kind, prototype=self._prototype, **options)
 
     def _of_kind(self, kind: Any) -> Self:
         twin = super()._of_kind(kind)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamf1._report import layout
 from streamf1._report.figures.canvas import (
     BLUE,
     LINE,
@@ -26,19 +25,19 @@ from streamf1._types import Array, FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from streamf1._report.report import Report
+from streamf1._report.contents import Contents, by_name, title_of
 
 MANY_CLASSES = 100  # Of more, the worst few say little, so the plot shows how all are spread.
 
 
-def confusion_matrix(report: "Report", canvas: Canvas) -> "Axes":
-    if not (report.n_samples and len(report.classes.label)):
+def confusion_matrix(report: Contents, canvas: Canvas) -> "Axes":
+    if not (report.n_samples and len(report.by_class.classes.label)):
         return canvas.empty()
     given = canvas.given
     room = MAX_SIDE if given is None else min(MAX_SIDE, lines_in(min(size_of(given)) * 0.6))
     title, labels, counts, shares = excerpt(report, room)
-    side, names = len(labels), tick_names(labels, NAME if given is None else min(size_of(given)) / 4, report.names)
+    name_room = NAME if given is None else min(size_of(given)) / 4
+    side, names = len(labels), tick_names(labels, name_room, report.scope.names)
     inches = max(2.4, 0.42 * side) + max(map(width_of, names)) / 72
     ax = canvas.axes(inches + 1.5, inches + 0.9)
     # With cells forced square, matplotlib's layouts push labels off the page.
@@ -67,19 +66,19 @@ def _write_cells(ax: "Axes", matrix: Array, shares: FloatArray, cell: FloatArray
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size, in_layout=False)
 
 
-def classwise(report: "Report", canvas: Canvas) -> "Axes":
-    defined = np.flatnonzero(~np.isnan(report.classes.f1))
-    if not (report.n_samples and report.nouns and len(defined)):
+def classwise(report: Contents, canvas: Canvas) -> "Axes":
+    defined = np.flatnonzero(~np.isnan(report.by_class.classes.f1))
+    if not (report.n_samples and report.by_class.nouns and len(defined)):
         return canvas.empty()
-    labels, _, _, f1, support = (column[defined] for column in report.classes)
-    one, many = report.nouns
+    labels, _, _, f1, support = (column[defined] for column in report.by_class.classes)
+    one, many = report.by_class.nouns
     if len(labels) > MANY_CLASSES:
         ax = _spread(f1, canvas, many)
         ax.set_title(f"F1 of {len(labels):,} {many}")
     else:
         shown = np.lexsort((-support, f1, support == 0))[: canvas.room_for_bars()]
         notes = [f"{score:.2f}  (n = {short_amount(n)})" for score, n in zip(f1[shown], support[shown], strict=True)]
-        ax = canvas.bars(labels[shown], f1[shown], notes, report.names)
+        ax = canvas.bars(labels[shown], f1[shown], notes, report.scope.names)
         ax.set_title(f"F1 by {one}" if len(shown) == len(labels) else f"The {len(shown)} worst of {len(labels)} {many}")
     averages = report.scores["f1"]
     ax.axvline(averages["macro"], color=ORANGE, linestyle="--", clip_on=False)
@@ -96,11 +95,11 @@ def _spread(scores: Array, canvas: Canvas, noun: str) -> "Axes":
     return ax
 
 
-def scores(report: "Report", canvas: Canvas) -> "Axes":
-    if not (report.n_samples and (values := layout.by_name(report.scores))):
+def scores(report: Contents, canvas: Canvas) -> "Axes":
+    if not (report.n_samples and (values := by_name(report.scores))):
         return canvas.empty()
     names = sorted(values, key=lambda name: not name.startswith("f1_"))
-    titles, found = objects([layout.title_of(report, name) for name in names]), [values[name] for name in names]
+    titles, found = objects([title_of(report, name) for name in names]), [values[name] for name in names]
     ax = canvas.bars(titles, np.array(found), list(map(score_text, found)), None)
     ax.set_title("Scores")
     return ax

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamf1._report import layout
 from streamf1._report.figures.canvas import BLUE, MAX_CURVES, ORANGE, Canvas, add_legend, short_amount
 from streamf1._report.section import score_text
 from streamf1._report.segments import Segments
@@ -12,17 +11,16 @@ from streamf1._text import label_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from streamf1._report.report import Report
+from streamf1._report.contents import Contents, by_name, group_intervals
 
 MAX_BANDS = 500  # Each interval takes a report of its group.
 
 
-def groups(report: "Report", canvas: Canvas) -> "Axes":
+def by_group(report: Contents, canvas: Canvas) -> "Axes":
     segments = report.segments
     if segments is None or not len(segments.groups):
         return canvas.empty()
-    overall = layout.by_name(report.scores).get(report.headline, np.nan)
+    overall = by_name(report.scores).get(report.headline, np.nan)
     name = f"{segments.titles[segments.main]}: all rows {score_text(overall, 2)} (dashed)"
     if segments.are_times and (ax := _through_time(report, segments, canvas)):
         ax.axhline(overall, color=ORANGE, linestyle="--", linewidth=1)
@@ -34,7 +32,7 @@ def groups(report: "Report", canvas: Canvas) -> "Axes":
     return ax
 
 
-def _ranked(report: "Report", segments: Segments, canvas: Canvas) -> "Axes":
+def _ranked(report: Contents, segments: Segments, canvas: Canvas) -> "Axes":
     shown = segments.order[: canvas.room_for_bars()]
     scores, rows = segments.columns[segments.main][shown], segments.columns["rows"][shown]
     notes = [
@@ -42,14 +40,14 @@ def _ranked(report: "Report", segments: Segments, canvas: Canvas) -> "Axes":
         for score, n in zip(scores, rows, strict=True)
     ]
     ax = canvas.bars(segments.groups[shown], scores, notes, None)
-    if report.level is not None:
-        ax.hlines(range(len(shown)), *_ends(report, segments, shown), color="black", linewidth=1)
+    if report.intervals is not None:
+        ax.hlines(range(len(shown)), *group_intervals(report, shown), color="black", linewidth=1)
     count = len(segments.groups)
     ax.set_title("By group" if len(shown) == count else f"The {len(shown)} worst of {count:,} groups")
     return ax
 
 
-def _through_time(report: "Report", segments: Segments, canvas: Canvas) -> "Axes | None":
+def _through_time(report: Contents, segments: Segments, canvas: Canvas) -> "Axes | None":
     """A line for each key that the times follow, if any. None if the groups only look like times."""
     from matplotlib import dates
 
@@ -65,8 +63,8 @@ def _through_time(report: "Report", segments: Segments, canvas: Canvas) -> "Axes
         own, when = segments.order[owners == key], times[owners == key]
         colour = BLUE if len(names) == 1 else None
         lines += ax.plot(when, segments.columns[segments.main][own], marker=".", color=colour, clip_on=False)
-        if report.level is not None and len(segments.groups) <= MAX_BANDS:
-            low, high = _ends(report, segments, own)
+        if report.intervals is not None and len(segments.groups) <= MAX_BANDS:
+            low, high = group_intervals(report, own)
             ax.fill_between(when, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     ax.set(ylim=(0, 1.02), title="By time" if len(largest) == len(names) else f"The {len(largest)} largest groups")
@@ -74,10 +72,3 @@ def _through_time(report: "Report", segments: Segments, canvas: Canvas) -> "Axes
     if len(names) > 1:
         add_legend(ax, lines, [label_text(name, None, 24) for name in names[largest]])
     return ax
-
-
-def _ends(report: "Report", segments: Segments, shown: np.ndarray) -> np.ndarray:
-    """The low and the high ends of these groups' intervals."""
-    reports = [(report.groups or {})[group] for group in segments.groups[shown].tolist()]
-    ends = np.array([(own.intervals or {}).get(report.headline, (np.nan, np.nan)) for own in reports]).T
-    return np.where(np.isnan(segments.columns[segments.main][shown]), np.nan, ends)
