@@ -1,8 +1,9 @@
 """Prediction files, scored a block at a time.
 
-    readers -> chunks -> samples -> numbering -> counting -> settling -> an accumulator
+    readers -> Chunk -> encode -> Rows -> count -> Counts -> finalize -> an accumulator
 
-Readers give the columns that `columns` chooses. A layout says what their cells are, and which accumulator counts them.
+`pipeline` runs the three steps. Readers give the columns that `columns` chooses. A layout says what their cells are,
+and which accumulator counts them. `diagnostics` has every rule by which the counts are refused or warned of.
 
 Importing this package does not import pyarrow.
 """
@@ -44,7 +45,7 @@ def _with_arguments_of(declared: Callable[P, Options]) -> Callable[[Callable[[Op
 def score_files(options: Options) -> Any:
     """Count the predictions in files of any size. Needs the extra ``streamf1[files]``.
 
-    The columns chosen, the rows skipped and any doubts go to the logger ``streamf1``.
+    The columns chosen, the rows skipped and any warnings go to the logger ``streamf1``.
 
     Parameters
     ----------

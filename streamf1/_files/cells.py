@@ -1,66 +1,40 @@
-"""What the cells of one column hold: labels, lists, numbers or vectors.
-
-Labels stay as codes, so Python sees each distinct label of a chunk once, and never each cell.
-"""
+"""What the cells of one column hold: labels, lists, spans, numbers or vectors."""
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamf1._files import printed
 from streamf1._files.chunk import LIST_TYPES, Chunk, as_numpy, list_lengths, nan_as_null
-from streamf1._files.labels import MISSING_WORDS, as_text, strip
-from streamf1._files.options import flag
-from streamf1._files.roles import (
-    COUNT,
-    WEIGHT,
-    Role,
-)
+from streamf1._files.labels import MISSING_WORDS, as_integer, as_text, spelling, strip
+from streamf1._files.roles import COUNT, WEIGHT, Role
+from streamf1._files.rows import Coded
+from streamf1._spans.sentences import span_fields
 from streamf1._text import quote
 from streamf1._types import INT64_MAX, Array
+from streamf1._wording import flag
 
 # 1,234 is left out: its comma may mark thousands.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][+-]?\d+)?")
-_PRINTED_LIST = r"^\[([^\[\]]*)\]$|^\{([^{}]*)\}$"
-_QUOTED_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)")\s*,?"""
-_ITEM_END = "\x1f"
-
-
-class Coded(NamedTuple):
-    """A label, or a list of labels, in each row."""
-
-    values: list[object]
-    codes: Array  # Into `values`.
-    lengths: Array | None = None  # For lists, how many codes each row has; -1 if it has no list.
-
-    def any_in_row(self, flags: Array) -> Array:
-        """From a flag for each code to a flag for each row."""
-        if self.lengths is None:
-            return flags
-        found = np.zeros(len(self.lengths), bool)
-        found[_rows_of(np.flatnonzero(flags), self.lengths)] = True
-        return found
-
-
-class Numeric(NamedTuple):
-    """A number, or a row of numbers, in each row. NaN is a missing one."""
-
-    values: Array
-    names: tuple[str, ...] = ()  # Of the columns, if they have names.
-
-    def missing(self) -> Array:
-        if self.values.dtype.kind != "f":
-            return np.zeros(len(self.values), bool)
-        gaps = np.isnan(self.values)
-        return np.asarray(gaps if gaps.ndim == 1 else gaps.any(axis=1))
+_PRINTED_SPANS = r"^\s*[\[({]\s*([\[({]|(array|list)\()"
 
 
 def holds_lists(chunk: Chunk, role: Role) -> bool:
     return isinstance(chunk.columns[role].type, LIST_TYPES)
+
+
+def first_match(chunk: Chunk, role: Role, pattern: str) -> int | None:
+    """The first row with text that matches."""
+    array = chunk.columns[role]
+    if pa.types.is_dictionary(array.type):
+        return _first(_matches(array.dictionary, pattern).take(array.indices))
+    return _first(_matches(array, pattern))
 
 
 def labels(chunk: Chunk, role: Role) -> Coded:
@@ -72,21 +46,68 @@ def lists(chunk: Chunk, role: Role, separator: str | None) -> Coded:
     array = chunk.columns[role]
     if holds_lists(chunk, role):
         return _coded(array.flatten(), chunk, role)._replace(lengths=list_lengths(array))
-    cells = array if pa.types.is_dictionary(array.type) else None
-    items = _split(_text(array if cells is None else cells.dictionary, chunk, role), separator)
-    flat = _coded(items.flatten(), chunk, role)
-    lengths = np.maximum(list_lengths(items), 0)
+    is_coded = pa.types.is_dictionary(array.type)  # Then each distinct cell is split once.
+    cells = pc.utf8_trim_whitespace(as_strings(array.dictionary if is_coded else array, chunk, role)).fill_null("")
+    items = _split(cells, separator)
+    if (row := _first(items.is_null().take(array.indices) if is_coded else items.is_null())) is not None:
+        cause = f"is {quote(array[row].as_py())}, which opens as a list, but is not a whole list of labels."
+        raise chunk.error(row, role, f"{cause} Write it like ['a', 'b'].")
+    found = _coded(items.flatten(), chunk, role)._replace(lengths=list_lengths(items))
     # An empty cell has no labels, and a separator at either end of a cell adds none.
-    is_label = np.array([bool(strip(as_text(value))) for value in flat.values], bool)[flat.codes]
-    lengths -= np.bincount(_rows_of(np.flatnonzero(~is_label), lengths), minlength=len(lengths))
-    if cells is None:
-        return Coded(flat.values, flat.codes[is_label], lengths)
-    rows = as_arrow_lists(lengths, flat.codes[is_label]).take(cells.indices)
-    return Coded(flat.values, as_numpy(rows.flatten()), np.maximum(list_lengths(rows), 0))
+    is_label = np.array([bool(strip(as_text(value))) for value in found.values], bool)[found.codes]
+    found = found if is_label.all() else found.keeping(is_label)
+    if not is_coded:
+        return found._replace(lengths=found.sizes)
+    rows = found.as_lists(found.codes).take(array.indices)
+    return Coded(found.values, as_numpy(rows.flatten()), np.maximum(list_lengths(rows), 0))
 
 
-def as_arrow_lists(lengths: Array, items: Array | pa.Array) -> pa.Array:
-    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), items)
+def holds_spans(chunk: Chunk, role: Role) -> bool:
+    """Whether the items of a column's lists are lists or objects themselves."""
+    if holds_lists(chunk, role):
+        return bool(pa.types.is_nested(chunk.columns[role].type.value_type))
+    return first_match(chunk, role, _PRINTED_SPANS) is not None
+
+
+def spans(chunk: Chunk, role: Role) -> Coded:
+    """Lists of spans: each is coded by its type, and has bounds."""
+    lengths, bounds, types = [], [], []
+    for row, cell in enumerate(chunk.columns[role].to_pylist()):
+        value: Any = printed.literal(strip(cell) or "[]") if isinstance(cell, str) else cell
+        for span in value if isinstance(value, list | tuple | set) else [] if cell is None else [cell]:
+            *ends, kind = span_fields(role.option, span)
+            start, end = (as_integer(spelling(number)) for number in ends)
+            if start is None or end is None or not 0 <= start <= end or not isinstance(kind, str | int | float):
+                fix = "Write [start, end, type], or an object with start, end and label, where 0 <= start <= end."
+                raise chunk.error(row, role, f"holds {quote(span)}, which is not a span. {fix}")
+            bounds.append((start, end))
+            types.append(as_text(kind).encode(errors="backslashreplace"))
+        lengths.append(-1 if cell is None else len(value))
+    values, codes, *_ = _coded(pa.array(types, pa.string()), chunk, role)
+    return Coded(values, codes, np.array(lengths, np.int64), np.array(bounds, np.int64).reshape(-1, 2))
+
+
+def extractor(pattern: str, ignore_case: bool) -> Callable[[pa.Array], pa.Array]:
+    """A function from text to the pattern's first match, or to the first group of that match; null without one."""
+    flags, probe = "(?i)" if ignore_case else "", pa.array([""])
+    # Arrow extracts only named groups, so the whole text is replaced by the part that is wanted.
+    whole = rf"{flags}\A(?s:.*?)({pattern})(?s:.*)"
+    try:
+        for each in (pattern, whole):
+            pc.match_substring_regex(probe, each)
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        cause = f"{flag('extract', pattern)} is not a valid pattern ({quote(str(error))})"
+        raise ValueError(f"{cause}. Write it for RE2, which has no lookaround and no backreferences.") from None
+    wanted = r"\1"
+    with suppress(pa.ArrowInvalid):  # The pattern has no group of its own.
+        pc.replace_substring_regex(probe, whole, r"\2")
+        wanted = r"\2"
+
+    def extract(text: pa.Array) -> pa.Array:
+        matching = pc.if_else(pc.match_substring_regex(text, flags + pattern), text, None)
+        return pc.replace_substring_regex(matching, whole, wanted)
+
+    return extract
 
 
 def numbers(chunk: Chunk, role: Role) -> Array:
@@ -98,7 +119,7 @@ def vectors(chunk: Chunk, role: Role, separator: str | None) -> Array:
     """A matrix, from lists of numbers or from text such as [0, 1, 0]. A row without its vector is NaN."""
     array = chunk.columns[role]
     if not holds_lists(chunk, role):
-        text = pc.replace_substring(_text(array, chunk, role), separator or ",", " ")
+        text = pc.replace_substring(as_strings(array, chunk, role), separator or ",", " ")
         text = pc.ascii_trim(text, "[]{}() \t\r\n")
         array = pc.ascii_split_whitespace(pc.if_else(pc.equal(text, ""), None, text))
     lengths = list_lengths(array)
@@ -139,7 +160,9 @@ def counts(chunk: Chunk) -> Array:
     if (bad := ~missing & ((found < 0) | (found > largest) | (np.nan_to_num(found) % 1 != 0))).any():
         row = int(bad.argmax())
         cause = f"is {found[row]}, but a count is a whole number, and not negative."
-        raise chunk.error(row, COUNT, f"{cause} For other amounts, give {flag('weight')}.")
+        raise chunk.error(
+            row, COUNT, f"{cause} Write it without a mark for thousands. For other amounts, give {flag('weight')}."
+        )
     return np.where(missing, -1, found).astype(np.int64)
 
 
@@ -159,28 +182,27 @@ def plain_integers(text: pa.Array) -> pa.Array | None:
     return integers if doubtful.cast(pa.int64()).cast(text.type).equals(doubtful) else None
 
 
-def _rows_of(items: Array | int, lengths: Array) -> Array:
-    """The rows that hold these items of flattened lists."""
-    return np.asarray(np.searchsorted(np.cumsum(np.maximum(lengths, 0)), items, side="right"))
-
-
-def _text(array: pa.Array, chunk: Chunk, role: Role) -> pa.Array:
+def as_strings(array: pa.Array, chunk: Chunk, role: Role) -> pa.Array:
     try:
         return nan_as_null(array).cast(pa.large_string())
     except pa.ArrowException as error:
         raise chunk.error(0, role, f"has the type {quote(str(array.type))}. Give text or lists.") from error
 
 
-def _split(text: pa.Array, separator: str | None) -> pa.Array:
-    """The items of each cell. A cell such as ['a', 'b'] is a list as Python or JSON prints it."""
-    text = pc.utf8_trim_whitespace(text)
-    may_be_printed = separator in (None, " ", ",")
-    if not (may_be_printed and pc.any(pc.or_(pc.starts_with(text, "["), pc.starts_with(text, "{"))).as_py()):
-        return pc.utf8_split_whitespace(text) if separator is None else pc.split_pattern(text, separator)
-    text = pc.replace_substring_regex(text, _PRINTED_LIST, r"\1\2")
-    quoted = pc.replace_substring_regex(text, _QUOTED_ITEM, rf"\1\2{_ITEM_END}")
-    bare = pc.replace_substring_regex(text, "," if separator == "," else r"[\s,]+", _ITEM_END)
-    return pc.split_pattern(pc.if_else(pc.match_substring_regex(text, r"""^\s*['"]"""), quoted, bare), _ITEM_END)
+def _matches(array: pa.Array, pattern: str) -> pa.Array:
+    is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+    return pc.match_substring_regex(array, pattern) if is_text else pa.nulls(len(array), pa.bool_())
+
+
+def _first(flags: pa.Array) -> int | None:
+    return int(pc.indices_nonzero(flags)[0].as_py()) if flags.true_count else None
+
+
+def _split(cells: pa.Array, separator: str | None) -> pa.Array:
+    """The items of each cell; null where a printed list cannot be read."""
+    if (separator or "").strip() in ("", ",") and _matches(cells, printed.OPENING).true_count:
+        return pa.array([printed.labels_in(cell, separator) for cell in cells.to_pylist()], pa.list_(pa.string()))
+    return pc.utf8_split_whitespace(cells) if separator is None else pc.split_pattern(cells, separator)
 
 
 def _coded(array: pa.Array, chunk: Chunk, role: Role) -> Coded:
@@ -218,11 +240,11 @@ def _numbers(array: pa.Array, chunk: Chunk, role: Role, lengths: Array | None = 
         with suppress(pa.ArrowException):
             floats = array if pa.types.is_floating(array.type) else cast(array, pa.float64())
             return np.asarray(floats) if floats.null_count else as_numpy(floats)
-    values, codes, _ = _coded(array, chunk, role)
+    values, codes, *_ = _coded(array, chunk, role)
     found = [_number(strip(as_text(value))) for value in values]
     if None in found and (bad := np.array([number is None for number in found])[codes]).any():
         at = int(bad.argmax())
-        row = at if lengths is None else int(_rows_of(at, lengths))
+        row = int(Coded(values, codes, lengths).owners()[at])
         cause = f"{'is' if lengths is None else 'holds'} {quote(strip(as_text(values[codes[at]])))}"
         raise chunk.error(row, role, f"{cause}, which is not a number. Write it like 1234.5, or leave it empty.")
     table = np.array(found, np.float64)

@@ -1,110 +1,102 @@
-"""From a chunk of a file to samples: their sides, keys and amounts. This runs on any thread."""
+"""Step 1: from the cells of a chunk to rows of codes and numbers. This runs on any thread."""
 
+import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from streamf1._files import cells, keys
-from streamf1._files.cells import Coded, Numeric
 from streamf1._files.chunk import Chunk
-from streamf1._files.layouts import BinaryScores, Layout, SingleLabels, layout_of
-from streamf1._files.options import Options, flag
-from streamf1._files.roles import (
-    CLUSTER,
-    COUNT,
-    WEIGHT,
-    Role,
-    by_side,
-)
-from streamf1._files.sources import FileError
+from streamf1._files.layouts import Layout, SingleLabels, layout_of
+from streamf1._files.options import Options
+from streamf1._files.roles import CLUSTER, COUNT, PRED, TRUE, WEIGHT, Role, by_side
+from streamf1._files.rows import Coded, Rows, Side
 from streamf1._types import Array
+from streamf1._wording import flag
 
 _CACHED_ROWS = 2**17  # Their keys stay in the processor's cache.
 
 
-def _first_flagged(flags: Array) -> tuple[int, int]:
-    row = int(flags.argmax())
-    return row, row
+class Encoder:
+    """Encodes chunks. With `may_merge`, equal rows are kept once."""
+
+    def __init__(self, options: Options, may_merge: bool) -> None:
+        self._options, self._may_merge = options, may_merge
+        self._extract: Callable[[pa.Array], pa.Array] | None = None
+        if options.extract is not None:
+            self._extract = cells.extractor(options.extract, bool(options.ignore_case))
+
+    def encode(self, chunk: Chunk) -> tuple[type[Layout], Rows]:
+        options, roles = self._options, by_side(chunk.columns)
+        if options.has_closed_labels:
+            chunk = self._with_answers(chunk)
+        layout = layout_of(chunk, roles, options)
+        if COUNT in chunk.columns and not layout.takes_counts:
+            raise chunk.error(0, COUNT, f"can count only rows of one label and one prediction. Give {flag('weight')}.")
+        group_columns = keys.group_columns(chunk, options.every)
+        rows = Rows(
+            chunk,
+            sides={side[0]: layout.read(chunk, side, options) for side in roles},
+            group=keys.joined(list(group_columns.values())) if group_columns else None,
+            clusters=keys.cluster_ids(chunk) if CLUSTER in chunk.columns else None,
+            weights=cells.weights(chunk) if WEIGHT in chunk.columns else None,
+            counts=cells.counts(chunk) if COUNT in chunk.columns else None,
+            repeats=chunk.repeats,
+            size=chunk.length,
+            origins=partial(np.arange, chunk.length),
+        )
+        is_only_labels = issubclass(layout, SingleLabels) and {CLUSTER, WEIGHT, COUNT}.isdisjoint(chunk.columns)
+        return layout, _distinct(rows) if is_only_labels and self._may_merge else rows
+
+    def _with_answers(self, chunk: Chunk) -> Chunk:
+        """Where the classes are given, any answer is valid. Beside one true label, a list or an object is text."""
+        options, columns = self._options, dict(chunk.columns)
+        is_single = TRUE in columns and chunk.first_value(TRUE) is not None and not cells.holds_lists(chunk, TRUE)
+        is_single &= not (options.split or options.multi_hot or options.spans)
+        for role, answers in chunk.columns.items():
+            if role.family == PRED and is_single and pa.types.is_nested(answers.type):
+                texts = [json.dumps(answer, ensure_ascii=False, default=str) for answer in answers.to_pylist()]
+                columns[role] = pa.array([None if text == "null" else text for text in texts], pa.string())
+            if role.family == PRED and self._extract:
+                answers = columns[role]
+                if pa.types.is_dictionary(answers.type) and len(answers.dictionary) <= len(answers):
+                    found = self._extract(cells.as_strings(answers.dictionary, chunk, role))
+                    columns[role] = found.dictionary_encode().take(answers.indices)
+                else:
+                    columns[role] = self._extract(cells.as_strings(answers, chunk, role))
+        return replace(chunk, columns=columns)
 
 
-@dataclass(frozen=True)
-class Samples:
-    """The rows of a chunk. Where it pays, equal rows are kept once."""
-
-    chunk: Chunk
-    layout: type[Layout]
-    sides: dict[str, Coded | Numeric]  # The truth and then each model, under the role of its first column.
-    group: Coded | None
-    clusters: pa.Array | None
-    weights: Array | None  # NaN where missing.
-    counts: Array | None  # From a column of counts; -1 where missing.
-    repeats: Array | None  # How many rows of the file each row stands for.
-    size: int
-    # From a flag for each row to the earliest flagged row: its position here, and its position in the chunk.
-    earliest: Callable[[Array], tuple[int, int]] = _first_flagged
-
-    def file_rows(self, flags: Array | None = None) -> int:
-        """How many rows of the file the flagged rows stand for."""
-        if flags is None:
-            return self.size if self.repeats is None else int(self.repeats.sum())
-        return int(np.count_nonzero(flags) if self.repeats is None else self.repeats[flags].sum())
-
-    def error(self, flags: Array, role: Role, cause: str) -> FileError:
-        """An error that names the place of the earliest flagged row."""
-        return self.chunk.error(self.earliest(flags)[1], role, cause)
-
-
-def read_samples(chunk: Chunk, options: Options, may_group: bool) -> Samples:
-    roles = by_side(chunk.columns)
-    layout = layout_of(chunk, roles, options)
-    if COUNT in chunk.columns and layout not in (SingleLabels, BinaryScores):
-        raise chunk.error(0, COUNT, f"can count only rows of one label and one prediction. Give {flag('weight')}.")
-    group_columns = keys.group_columns(chunk, options.every)
-    samples = Samples(
-        chunk,
-        layout,
-        sides={side[0]: layout.read(chunk, side, options) for side in roles},
-        group=keys.joined(list(group_columns.values())) if group_columns else None,
-        clusters=keys.cluster_ids(chunk) if CLUSTER in chunk.columns else None,
-        weights=cells.weights(chunk) if WEIGHT in chunk.columns else None,
-        counts=cells.counts(chunk) if COUNT in chunk.columns else None,
-        repeats=chunk.repeats,
-        size=chunk.length,
-    )
-    is_only_labels = layout is SingleLabels and {CLUSTER, WEIGHT, COUNT}.isdisjoint(chunk.columns)
-    return _distinct(samples) if is_only_labels and may_group else samples
-
-
-def _distinct(samples: Samples) -> Samples:
+def _distinct(rows: Rows) -> Rows:
     """Each distinct row once, unless there could be more of those than there are rows."""
-    columns = [column for column in (*samples.sides.values(), samples.group) if isinstance(column, Coded)]
+    columns = [*rows.coded().values(), *([] if rows.group is None else [rows.group])]
     shape = [len(column.values) for column in columns]
-    if math.prod(shape) > samples.size:
-        return samples
+    if math.prod(shape) > rows.size:
+        return rows
 
-    def keys_of(rows: slice) -> Array:
-        mixed = columns[0].codes[rows]
+    def keys_of(part: slice) -> Array:
+        mixed = columns[0].codes[part]
         for column in columns[1:]:
             mixed = mixed * len(column.values)
-            mixed += column.codes[rows]
+            mixed += column.codes[part]
         return mixed
+
+    def origins() -> Array:
+        firsts = np.full(len(totals), rows.size)
+        np.minimum.at(firsts, keys_of(slice(None)), np.arange(rows.size))
+        return firsts[found]
 
     totals = np.zeros(math.prod(shape), np.int64)
     step = max(_CACHED_ROWS, len(totals))
-    for rows in (slice(start, start + step) for start in range(0, samples.size, step)):
-        repeats = None if samples.repeats is None else samples.repeats[rows]  # One chunk's, so exact as floats.
-        totals += np.bincount(keys_of(rows), repeats, len(totals)).astype(np.int64, copy=False)
+    for part in (slice(start, start + step) for start in range(0, rows.size, step)):
+        repeats = None if rows.repeats is None else rows.repeats[part]  # One chunk's, so exact as floats.
+        totals += np.bincount(keys_of(part), repeats, len(totals)).astype(np.int64, copy=False)
     found = np.flatnonzero(totals)
-
-    def earliest(flags: Array) -> tuple[int, int]:
-        mixed = keys_of(slice(None))
-        row = int(np.isin(mixed, found[flags]).argmax())
-        return int(np.searchsorted(found, mixed[row])), row
-
     kept = [Coded(column.values, codes) for column, codes in zip(columns, np.unravel_index(found, shape), strict=True)]
-    group = None if samples.group is None else kept.pop()
-    sides: dict[str, Coded | Numeric] = dict(zip(samples.sides, kept, strict=True))
-    return replace(samples, sides=sides, group=group, repeats=totals[found], size=len(found), earliest=earliest)
+    group = None if rows.group is None else kept.pop()
+    sides: dict[Role, Side] = dict(zip(rows.sides, kept, strict=True))
+    return replace(rows, sides=sides, group=group, repeats=totals[found], size=len(found), origins=origins)

@@ -1,125 +1,81 @@
-"""The last step, on the final counts: what NA means, whether labels are integers or text, and what to warn of.
+"""Step 3, on the final counts: what NA means, what to refuse or warn of, and whether labels are integers or text.
 
-Nothing is decided earlier, so no boundary between blocks or files can change a result. When saved shards are
-merged, their types are settled here again, and their labels go through the same checks.
+Nothing is decided earlier, so no boundary between blocks or files can change a result.
 """
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import streamf1
-from streamf1._files import binary, diagnostics
+from streamf1._files import diagnostics
+from streamf1._files.count import Counts
 from streamf1._files.display import display_names
-from streamf1._files.labels import NO_ANSWER, VERDICTS, Verdict, as_integer, typed
-from streamf1._files.options import Options
-from streamf1._files.sources import FileError
-from streamf1._files.unwrapping import innermost
+from streamf1._files.labels import NO_ANSWER, VERDICTS, Verdict, as_integer, negative_label, typed
+from streamf1._files.layouts import LabelSets, Layout, Thresholded
+from streamf1._files.sources import FileError, log
 from streamf1._types import Label
-
-if TYPE_CHECKING:  # These import pyarrow, which merging does not need.
-    from streamf1._files.count import Numbering
-    from streamf1._files.layouts import Layout
+from streamf1._wrappers.grouped import GroupedAccumulator
 
 
-@dataclass
-class Counts:
-    """Accumulators of label numbers, and the numbers that each side has had."""
-
-    accumulators: list[Any] = field(default_factory=list)
-    rows: int = 0
-    labels: list[Counter[int]] = field(default_factory=list)  # Of the truth, and then of each model.
-
-    def note(self, rows: int, labels: Collection[Mapping[int, int]]) -> None:
-        self.rows += rows
-        self.labels = self.labels or [Counter() for _ in labels]
-        for seen, more in zip(self.labels, labels, strict=True):
-            seen.update(more)
-
-    def merge(self, other: "Counts") -> None:
-        for ours, theirs in zip(self.accumulators, other.accumulators, strict=False):
-            ours.merge(theirs)
-        self.accumulators = self.accumulators or other.accumulators
-        self.note(other.rows, other.labels)
-
-    def has_equal_rows(self) -> bool:
-        """Whether two rows of one group have the same pair of single labels."""
-        first = self.accumulators[0]
-        cells = len(innermost(first).confusion_pairs()[0])
-        return self.rows > cells * (len(first) if isinstance(first, streamf1.GroupedAccumulator) else 1)
+def finalize(counts: Counts) -> list[Any]:
+    """The accumulators, with labels and groups in place of their numbers."""
+    _decide_missing_words(counts)
+    if counts.skipped:
+        log.warning("Skipped %s of %s rows for a missing value.", f"{counts.skipped:,}", f"{counts.rows_read:,}")
+    if not counts.totals.rows or counts.layout is None:
+        cause = "every row is skipped, ignored or of weight 0" if counts.rows_read else "there are no rows"
+        raise FileError(f"{counts.reading.name}: {cause}, so there is nothing to score.")
+    diagnostics.review(counts)
+    accumulators = counts.totals.accumulators
+    is_grouped = isinstance(accumulators[0], GroupedAccumulator)
+    groups = _typed({number: counts.groups.texts[number] for number in accumulators[0]} if is_grouped else {})
+    labels = _typed(_spellings(counts, counts.layout) if counts.layout.has_classes else {})
+    if shown := display_names(counts.names, set(labels.values())):
+        labels = {number: shown.get(label, str(label)) for number, label in labels.items()}
+    return [accumulator.renamed(labels, groups) for accumulator in accumulators]
 
 
-def settle_missing_words(
-    counts: Counts, doubtful: Counts, doubt: FileError | None, numbering: "Numbering", options: Options
-) -> None:
-    """Decide what a word such as NA means: a missing value among integers, and a label among text."""
-    if doubt is None:
+def _decide_missing_words(counts: Counts) -> None:
+    """A word such as NA is a missing value among integers, and a label among text."""
+    if counts.missing_word is None:
         return
-    sides = slice(1 if options.has_closed_labels else None)
-    if not _are_integers(set().union(*counts.labels[sides], *doubtful.labels[sides]), numbering):
-        counts.merge(doubtful)
-    elif options.skip_missing:
-        numbering.skipped += doubtful.rows
+    totals, waiting = counts.totals, counts.waiting
+    sides = slice(1 if counts.options.has_closed_labels else None)
+    if not _are_integers(set().union(*totals.labels[sides], *waiting.labels[sides]), counts):
+        for ours, theirs in zip(totals.accumulators, waiting.accumulators, strict=False):
+            ours.merge(theirs)
+        totals.accumulators = totals.accumulators or waiting.accumulators
+        totals.note(waiting.rows, waiting.labels)
+        totals.unmatched += waiting.unmatched
+    elif counts.options.skip_missing:
+        counts.skipped += waiting.rows
     else:
-        raise doubt
+        raise counts.missing_word
 
 
-def _are_integers(numbers: set[int], numbering: "Numbering") -> bool:
+def _are_integers(numbers: Iterable[int], counts: Counts) -> bool:
     """Whether the labels are integers, apart from words such as NA."""
-    others = numbers - {*VERDICTS, *numbering.labels.missing_words, numbering.ignored}
-    return bool(others) and all(as_integer(numbering.labels.texts[number]) is not None for number in others)
+    others = set(numbers) - {*VERDICTS, *counts.labels.missing_words, counts.labels.ignored}
+    return bool(others) and all(as_integer(counts.labels.texts[number]) is not None for number in others)
 
 
-def settle(
-    counts: Counts,
-    found: diagnostics.Found,
-    layout: "Layout",
-    numbering: "Numbering",
-    names: Mapping[str, str],
-    strays: Collection[str],
-) -> list[Any]:
-    """The accumulators, with labels and groups in place of their numbers. `strays` have had their own warning."""
-    first = counts.accumulators[0]
-    is_grouped = isinstance(first, streamf1.GroupedAccumulator)
-    groups = {number: numbering.groups.texts[number] for number in first} if is_grouped else {}
-    texts = _spellings(counts, found, layout.options, numbering) if layout.has_classes else {}
-    labels = final_labels(texts)
-    if not layout.options.has_closed_labels and layout.options.threshold is None and layout.has_classes:
-        diagnostics.warn_of_words((found.true.labels | found.pred.labels).difference(strays))
-    if layout.has_classes:
-        shown = display_names(names, set(labels.values()))
-        labels = {number: shown.get(label, str(label)) for number, label in labels.items()} if shown else labels
-    return [accumulator.renamed(labels, final_labels(groups)) for accumulator in counts.accumulators]
-
-
-def _spellings(counts: Counts, found: diagnostics.Found, options: Options, numbering: "Numbering") -> dict[int, str]:
+def _spellings(counts: Counts, layout: Layout) -> dict[int, str]:
     """The spelling that each number in the counts stands for."""
-    spellings = numbering.labels
-    numbers = {number for seen in counts.labels for number in seen if number >= 0}
-    if numbering.ignored is not None and not found.has_lists:
-        numbers.add(numbering.ignored)
-    elif found.has_lists:
-        numbers.discard(numbering.ignored)
+    spellings, true = counts.labels, counts.totals.labels[0]
+    numbers = {number for seen in counts.totals.labels for number in seen if number >= 0} - {spellings.ignored}
     meanings = {number: number for number in numbers}
-    if options.threshold is not None and not found.has_lists:
-        below, reached = map(spellings.number, binary.binary_labels(found, options))
-        meanings |= {Verdict.BELOW.value: below, Verdict.REACHED.value: reached}
-    if options.has_closed_labels and not found.has_lists and _are_integers(set(counts.labels[0]), numbering):
-        words = numbers.intersection(spellings.missing_words) - {numbering.ignored}
-        meanings |= dict.fromkeys(words, spellings.number(NO_ANSWER))
+    if isinstance(layout, Thresholded):
+        positive = spellings.texts[layout.positive]
+        negative = negative_label((spellings.texts[number] for number in true), positive)
+        meanings |= {Verdict.BELOW.value: spellings.number(negative), Verdict.REACHED.value: layout.positive}
+    if not isinstance(layout, LabelSets):
+        if counts.options.has_closed_labels and _are_integers(true, counts):
+            meanings |= dict.fromkeys(numbers.intersection(spellings.missing_words), spellings.number(NO_ANSWER))
+        if spellings.ignored is not None:
+            meanings[spellings.ignored] = spellings.ignored
     return {number: spellings.texts[meaning] for number, meaning in meanings.items()}
 
 
-def final_labels(spellings: Mapping[Any, str]) -> dict[Any, Label]:
-    """The label for each key, from its spelling."""
+def _typed(spellings: Mapping[int, str]) -> dict[int, Label]:
+    """The label for each number, from its spelling."""
     labels = typed(spellings.values())
-    return {key: labels[text] for key, text in spellings.items()}
-
-
-def in_one_type(labels: Collection[Label]) -> dict[Label, Label]:
-    """The final label for each label of several shards, if some settled on integers and some on text."""
-    if len(set(map(type, labels))) < 2:
-        return {}
-    words = {as_integer(label): label for label in labels if isinstance(label, str)}  # 1 may be spelled true.
-    return {label: words.get(label, str(label)) if isinstance(label, int) else label for label in labels}
+    return {number: labels[text] for number, text in spellings.items()}

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from streamf1._files import cells
-from streamf1._files.cells import Coded
 from streamf1._files.chunk import Chunk, as_mask, as_numpy
 from streamf1._files.ids import canonical_ids
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
@@ -17,6 +16,7 @@ from streamf1._files.roles import (
     TIME,
     Role,
 )
+from streamf1._files.rows import Coded
 from streamf1._text import quote
 from streamf1._types import Array
 
@@ -78,7 +78,7 @@ def _times(chunk: Chunk) -> Array:
     if pa.types.is_timestamp(array.type):
         ticks = as_numpy(array.cast(pa.int64()).fill_null(0)).view(f"datetime64[{array.type.unit}]")
         return np.where(as_mask(array.is_valid()), ticks, np.datetime64("NaT", array.type.unit))
-    values, codes, _ = cells.labels(chunk, TIME)
+    values, codes, *_ = cells.labels(chunk, TIME)
     times = np.full(len(values), np.datetime64("NaT", "us"))
     for code in pa.array(codes).unique().to_pylist():  # In the order of the rows.
         text = strip(as_text(values[code]))

@@ -1,7 +1,7 @@
 """When two spellings are one label.
 
 Labels are counted by number, under a spelling that depends on nothing around it. Whether they are
-integers or text is settled once, at the end, so no boundary between blocks or files can change a count.
+integers or text is decided once, at the end, so no boundary between blocks or files can change a count.
 """
 
 import math
@@ -84,6 +84,20 @@ def typed(texts: Iterable[str]) -> dict[str, Label]:
     return whole if len(whole) == len(integers) else {text: text for text in integers}
 
 
+def in_one_type(labels: Collection[Label]) -> dict[Label, Label]:
+    """The final label for each label of several shards, if some settled on integers and some on text."""
+    if len(set(map(type, labels))) < 2:
+        return {}
+    words = {as_integer(label): label for label in labels if isinstance(label, str)}  # 1 may be spelled true.
+    return {label: words.get(label, str(label)) if isinstance(label, int) else label for label in labels}
+
+
+def negative_label(labels: Iterable[str], positive: str) -> str:
+    """What a low score predicts: the other true label or, if there is none, the opposite of the positive one."""
+    opposite = {1: "0", 0: "1", None: ""}.get(as_integer(positive)) or f"not {positive}"
+    return min(set(labels) - {positive}, default=opposite)
+
+
 def is_fraction(text: str) -> bool:
     return _FRACTION.fullmatch(text) is not None
 
@@ -103,11 +117,13 @@ def find_label(text: str, labels: Collection[Label], ignore_case: bool = False) 
 class Spellings:
     """Gives each spelling a number, from 0, as it is met."""
 
-    def __init__(self, ignore_case: bool = False) -> None:
+    def __init__(self, ignore_case: bool = False, ignored: Label | None = None) -> None:
         self.texts: list[str] = []
         self.missing_words: list[int] = []  # The numbers of spellings such as NA.
         self._ignore_case = ignore_case
         self._numbers: dict[object, int] = {"": MISSING}
+        self.ignored = None if ignored is None else self.number(ignored)  # The number of the label to ignore.
+        self.ignored_integer = None if ignored is None else as_integer(spelling(ignored))
 
     def numbers(self, values: list[object]) -> list[int]:
         """The number of each value. Most have been met in an earlier chunk, just as they are written."""

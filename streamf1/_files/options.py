@@ -49,6 +49,10 @@ class Options:
     score: Annotated[Names | None, Flag(COLUMNS, "COLUMN", "Scores, or one for each class: A,B,C or 'prob_*'.")] = None
     threshold: Annotated[float | None, Flag(COLUMNS, "T", "A score at or above it is positive.", type=float)] = None
     scale: Annotated[str | None, Flag(COLUMNS, "SCALE", "probability or logit: try every threshold.")] = None
+    extract: Annotated[
+        str | None,
+        Flag(COLUMNS, "REGEX", "The prediction is the first match in its text, or that match's first group."),
+    ] = None
     weight: Annotated[str | None, Flag(COLUMNS, "COLUMN", "Sample weights.")] = None
     count: Annotated[str | None, Flag(COLUMNS, "COLUMN", "How many samples each row stands for.")] = None
 
@@ -56,7 +60,9 @@ class Options:
     multi_hot: Annotated[bool, Flag(LAYOUTS, None, "Multilabel: a cell is a vector of 0 and 1, or of scores.")] = False
     matrix: Annotated[bool, Flag(LAYOUTS, None, "The file is a confusion matrix, with true labels as rows.")] = False
     transposed: Annotated[bool, Flag(LAYOUTS, None, "The matrix has predictions as rows, as R's caret prints.")] = False
-    spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or from CoNLL text.")] = False
+    spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or of spans, or from CoNLL text.")] = (
+        False
+    )
     scheme: Annotated[str | None, Flag(LAYOUTS, "NAME", "IOB1, IOB2 (the default), IOE1, IOE2, IOBES or BILOU.")] = None
     strict: Annotated[bool, Flag(LAYOUTS, None, "Drop the entities that break the scheme's rules.")] = False
 
@@ -108,6 +114,8 @@ class Options:
                 object.__setattr__(self, name, "\t")
         if not isinstance(self.pred, str | None) and len(self.pred) < 2:
             object.__setattr__(self, "pred", next(iter(self.pred), None))
+        if self.extract is not None and self.labels is None:  # No match is a wrong answer, and no class.
+            object.__setattr__(self, "labels_from_truth", True)
         self._check_files()
         self._check_scores()
         self._check_layout()
@@ -115,7 +123,7 @@ class Options:
         self._check_text()
 
     @property
-    def files(self) -> list[PathLike]:
+    def files(self) -> list[Rows]:
         """`paths`, as a list."""
         is_one = isinstance(self.paths, str | os.PathLike) or is_frame(self.paths)
         return [self.paths] if is_one else list(self.paths)
@@ -187,6 +195,8 @@ class Options:
                 raise ValueError(f"{flag(name, value)} is unknown. Give one of {', '.join(choices)}.")
         if self.split == "":
             raise ValueError(f"{flag('split')} is empty. Give the text between labels, such as '|'.")
+        if self.extract == "":
+            raise ValueError(f"{flag('extract')} is empty. Give a regular expression, such as 'yes|no'.")
         if self.labels is not None and not all(split_names(self.labels) or [""]):
             raise ValueError(f"{flag('labels')} has an empty label. Give the classes, as in A,B,C.")
 
@@ -211,6 +221,7 @@ class Options:
 _CHOICES = {"scale": ("probability", "logit"), "every": ("hour", "day", "week", "month"), "scheme": tuple(SCHEMES)}
 _NEEDS = {"scheme": "spans", "strict": "spans", "time": "every", "every": "time", "transposed": "matrix"}
 _EXCLUDES = {
+    "extract": ("score", "threshold", "scale", "multi_hot", "spans", "matrix"),
     "score": ("pred",),
     "scale": ("threshold", "matrix", "labels", "labels_from_truth"),
     "spans": ("multi_hot", "score", "threshold", "scale", "count", "matrix"),

@@ -8,8 +8,8 @@ from typing import Any
 
 import streamf1
 from streamf1._files import diagnostics
-from streamf1._files.finalize import in_one_type
 from streamf1._files.folders import warn_of_repeats
+from streamf1._files.labels import in_one_type
 from streamf1._files.options import PathLike
 from streamf1._files.sources import FileError, log
 from streamf1._files.unwrapping import innermost
@@ -47,8 +47,7 @@ def merge_states(paths: Iterable[PathLike], output: PathLike | None = None) -> A
     # Each shard was checked alone, so none could see that its NA or its Spam is out of place among the others.
     if len(paths) > 1:
         texts = {label for label in _labels(total) if isinstance(label, str)}
-        diagnostics.warn_of_lookalikes(texts)
-        diagnostics.warn_of_words(texts)
+        diagnostics.review_merged(texts)
     return total
 
 

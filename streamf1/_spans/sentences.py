@@ -129,7 +129,7 @@ def read_spans(name: str, sentences: Sequence[Any], kept: Array) -> set[tuple[in
         if not is_collection(type(spans := sentences[row]), ordered=False):
             raise TypeError(f"{name}[{row}] is {quote(spans)}, but it must be a list of (start, end, type).")
         for span in spans.tolist() if hasattr(spans, "tolist") else spans:
-            start, end, kind = map(as_label, _fields(name, span))
+            start, end, kind = map(as_label, span_fields(name, span))
             if not isinstance(start, int) or not isinstance(end, int) or kind is None:
                 raise TypeError(
                     f"{name}[{row}] holds {quote(span)}, but a span is (start, end, type), or has start, end, and "
@@ -142,7 +142,7 @@ def read_spans(name: str, sentences: Sequence[Any], kept: Array) -> set[tuple[in
     return found
 
 
-def _fields(name: str, span: Any) -> Sequence[Any]:
+def span_fields(name: str, span: Any) -> Sequence[Any]:
     """A span's start, end and type, by name or else by position. Each is None if it has none."""
     if type(span) not in (tuple, list):
         get = span.get if isinstance(span, Mapping) else lambda field: getattr(span, field, None)

@@ -23,7 +23,7 @@ _INDEX = re.compile(r"-?[0-9]{1,9}")
 def shape_of_values(values: list[Any]) -> Shape:
     """The shape that covers all of these JSON values."""
     by_key: dict[str, list[Any]] = {}
-    items = []
+    items: list[Any] = []
     for value in values:
         if isinstance(value, dict):
             for key, inner in value.items():

@@ -1,0 +1,74 @@
+"""Lists that a program has printed into a cell, as pandas, numpy, R, Spark and PostgreSQL do.
+
+A cell is parsed whole, or not at all.
+"""
+
+import ast
+import csv
+import json
+import re
+import threading
+from contextlib import suppress
+
+from streamf1._files import limits
+from streamf1._files.labels import as_text
+
+OPENING = r"^[\w.]*[\[{(]"  # No other cell is a printed list.
+
+_QUOTED = re.compile(r"[\[{(](?:'[^'\\]*',?\s*)*+[\]})]")  # The usual form, for which literal_eval is too slow.
+# No list inside the list: [a, b], {a,b} and (a, b). A label may have a remark in parentheses.
+_FLAT = re.compile(r"[\[{](?:[^\[\]{}()]|(?<=[\w ])\([^\[\]{}(),]*\))*+[\]}]|\([^\[\]{}(),]*,[^\[\]{}()]*\)")
+_LITERAL = re.compile(r"""['":]|np\.|tensor\(""")
+_NUMBERS = re.compile(r"[\d\s.+-]+")
+# Brackets that are part of the first label, as in Ca(OH)2 and (:
+_IN_LABEL = re.compile(r"""[\w.]*[\[{(]([^\[\]{}(),'"]+[\]})]|\s*([^\w\s'"\[\]{}()+-]|$))""")
+# What numpy and R print, and literal_eval does not read: the names of types, and spaces in place of commas.
+_DIALECTS = re.compile(
+    r"""(?P<string>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|['"].*)|(?P<gap>(?<=[\]})'"])\s++(?=[\w\[{('"]))"""
+    r"|\b(?:np\.\w++|array|list|frozenset|tensor|c)(?=\()|,\s*+dtype=[^)]*",
+    re.DOTALL,
+)
+_PARSER = threading.Lock()  # Before Python 3.11.8, two threads in the ast module can raise SystemError.
+
+
+def literal(text: str) -> object:
+    """The value that JSON or Python would print as this text, or None."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if len(text) <= limits.PRINTED_CHARACTERS:
+        python = _DIALECTS.sub(lambda match: match["string"] or ("," if match["gap"] else ""), text)
+        with _PARSER, suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return ast.literal_eval(python)
+    return None
+
+
+def labels_in(text: str, separator: str | None) -> list[str] | None:
+    """The labels in a cell, or None if it opens as a printed list does, but is no list of labels."""
+    if _QUOTED.fullmatch(text):
+        return text.split("'")[1::2]
+    if text == "character(0)":  # R's empty vector.
+        return []
+    is_flat = _FLAT.fullmatch(text)
+    if not is_flat and (not re.match(OPENING, text) or _IN_LABEL.match(text)):
+        return text.split(separator)
+    value = literal(text) if not is_flat or _LITERAL.search(text) else None
+    if value is None:
+        return _unquoted(text[1:-1].strip(), separator) if is_flat else None
+    items = value if isinstance(value, list | tuple | set) else [value]
+    if not all(isinstance(item, str | bytes | int | float | None) for item in items):
+        return None
+    return [as_text(item).encode(errors="backslashreplace").decode() for item in items]
+
+
+def _unquoted(inside: str, separator: str | None) -> list[str] | None:
+    """The labels between the brackets, where only some may have double quotes."""
+    if _NUMBERS.fullmatch(inside):  # numpy prints [1. 2.]
+        items = [number if number == "..." else number.removesuffix(".") for number in inside.split()]
+    elif not (separator or "").strip():
+        items = re.split(r"[\s,]+", inside)
+    else:
+        try:
+            items = next(csv.reader([inside], skipinitialspace=True, strict=True), [])
+        except csv.Error:
+            return None
+    return None if inside.startswith("'") or "..." in items else items  # numpy cuts a long array with dots.
