@@ -1,7 +1,7 @@
 """Kernels that bin scores against any sorted thresholds, exactly, with about one comparison a score.
 
 A cheap function that never decreases maps each score to a slot: for a probability the leading bits of
-its odds, for a logit its value on a fine ruler. A guide says how many thresholds lie in earlier slots,
+its odds, for a logit its value in steps of 1/128. A guide says how many thresholds lie in earlier slots,
 and so are below the score. Only those in the score's own slot, seldom more than one, are left to compare.
 """
 
@@ -33,8 +33,8 @@ def _slot(score: Any, odds: bool) -> np.int32:
         bits = np.float32(np.float32(score) / np.float32(np.float32(1) - score)).view(np.int32)
         slot = np.int32(np.int32(bits >> 15) - np.int32(_FIRST_SLOT))
         return np.int32(0 if slot < 0 else SLOTS - 1 if slot >= SLOTS else slot)
-    ruled = np.float32(score) * np.float32(128) + np.float32(SLOTS // 2)
-    return np.int32(min(ruled if ruled > 0 else np.float32(0), np.float32(SLOTS - 1)))  # NaN goes to 0.
+    steps = np.float32(score) * np.float32(128) + np.float32(SLOTS // 2)
+    return np.int32(min(steps if steps > 0 else np.float32(0), np.float32(SLOTS - 1)))  # NaN goes to 0.
 
 
 @kernel

@@ -24,7 +24,8 @@ _SMALL_BLOCK = 2**20  # So many labels are cheap to bring together.
 _Into = TypeVar("_Into", bound=Accumulator)
 
 # Dask's names for the steps that move rows between partitions. After the first kind, rows are in the order
-# in which they arrived. After the second, their order depends on how the frame was read.
+# in which they arrived. After the second, their order depends on how the frame was read. Dask has no public way
+# to ask this, so its tests shuffle by each method, and fail if it renames those steps.
 _RACING_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 _SHUFFLES = (*_RACING_SHUFFLES, "taskshuffle-", "simpleshuffle-", "broadcastjoin-")
 _SORT = "set_partitions_pre"
@@ -185,10 +186,10 @@ def _count_arrays(arrays: dict[str, Any], empty: bytes, *, whole_rows: bool) -> 
 
 
 def _count_series(series: dict[str, Any], empty: bytes) -> list[Any]:
-    true, aligned, doubt = series["y_true"], [], None
+    true, aligned, warning = series["y_true"], [], None
     if all(values.known_divisions for values in series.values()):  # The index pairs them, unless it has repeats.
         shuffles = {name: _shuffles(values) for name, values in series.items()}
-        doubt = next((_shuffled_apart(name) for name, own in shuffles.items() if own != shuffles["y_true"]), None)
+        warning = next((_shuffled_apart(name) for name, own in shuffles.items() if own != shuffles["y_true"]), None)
     else:
         _check_row_order(series)
     for name, values in series.items():
@@ -199,7 +200,7 @@ def _count_series(series: dict[str, Any], empty: bytes) -> list[Any]:
         if true.npartitions != values.npartitions:
             raise _unpaired(name, "numbers of partitions")
         aligned.append(values)
-    options = {"meta": (None, object), "enforce_metadata": False, "doubt": doubt}
+    options = {"meta": (None, object), "enforce_metadata": False, "warning": warning}
     states = true.map_partitions(_count_partition, *aligned[1:], names=tuple(series), empty=empty, **options)
     # To save columns, Dask's optimiser may split a shuffle that the series share into one for each.
     tasks = states.to_delayed()
@@ -214,13 +215,13 @@ def _unpaired(name: str, what: str) -> ValueError:
     )
 
 
-def _count_partition(*parts: Any, names: tuple[str, ...], empty: bytes, doubt: str | None) -> Any:
+def _count_partition(*parts: Any, names: tuple[str, ...], empty: bytes, warning: str | None) -> Any:
     for name, part in zip(names, parts, strict=True):
         if not part.index.equals(parts[0].index):
             raise _unpaired(name, "indexes")
     block = _count(*parts, names=names, empty=empty)
-    if doubt and not parts[0].index.is_unique:
-        block = _block(block.item()._replace(warning=doubt), 1)
+    if warning and not parts[0].index.is_unique:
+        block = _block(block.item()._replace(warning=warning), 1)
     return require("pandas", "dask").Series(block, dtype=object)
 
 
