@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 from pathlib import Path
@@ -28,6 +29,12 @@ def _subprocesses():
         patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         patch.delenv("PYTEST_ADDOPTS", raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    """Until a process has loaded numba, numpy counts its batches and nothing is buffered."""
+    importlib.import_module("numba")
 
 
 @pytest.fixture(scope="session")

@@ -45,16 +45,17 @@ ANY_SCORE = Bounds(1 - 2**53, 2**53 - 1, whole=False)  # Integer scores beyond t
 class Update(NamedTuple):
     """One way to feed a kind, such as labels or scores.
 
-    `tally(extras, *arrays, *options)` checks a batch and returns its `Tally`. `bounds(*arrays, *options)` sees
-    a batch that `tally` has just accepted, and gives the `Bounds` of each array, or None. The store then buffers
-    later batches of the same form that are within them, and counts them joined along the first axis.
+    `tally(extras, *arrays, *options)` checks a batch and returns its `Tally`. `bounds(*arrays, *options)` gives
+    the `Bounds` of each array, or None. Once `tally` has accepted a batch, the store buffers later ones of the
+    same types that are within the bounds, and counts them joined along the first axis.
     """
 
     tally: Callable[..., Tally]
     bounds: Callable[..., Sequence[Bounds] | None] | None = None
     itemwise: bool = False  # Whether each item is a sample, so that arrays of one shape may be flattened.
-    # Optional, and only for speed: `tally` for arrays that the buffer has checked, and that came with no extras.
-    of_buffered: Callable[..., Tally] | None = None
+    # If the arrays are true and predicted labels: the tally of a table (true, predicted) and its number of rows.
+    # The store then counts in a running table, and drops the rows whose true label is the bounds' `also`.
+    of_pairs: Callable[[Table, int], Tally] | None = None
     # Whether `tally` would warn of these arrays, which have several axes. Such a batch is never buffered.
     needs_warning: Callable[..., bool] | None = None
 

@@ -1,17 +1,19 @@
 """The store: the only part of an accumulator that changes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from streamf1._core.buffer import MAX_GROWTH, MAX_ROWS, MIN_BATCHES, Buffer, Call, Signature, form_of
+from streamf1 import _kernels
+from streamf1._core.buffer import Buffer, RowBuffer, Signature, signature_of
 from streamf1._core.kind import Update
+from streamf1._core.running import ClassTotals, RunningTable
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._lock import SWAP_LOCK
-from streamf1._state.tally import LazySum, Schema, Tally
-from streamf1._types import ArrayLike
+from streamf1._state.tally import LazySum, Schema, Tally, agree
+from streamf1._types import Array, ArrayLike
 
 # From this many rows nothing is buffered, so that each batch is checked for overflow in its own call.
 NEAR_OVERFLOW = 2**62
@@ -34,7 +36,7 @@ class Updatable(ABC):
 
 
 class Store(Updatable):
-    """A pile of tallies, and a buffer of rows that are checked but not yet counted.
+    """A sum of tallies, and a buffer of rows that are checked but not yet in that sum.
 
     Work is done outside the lock, on values that never change. The result is swapped in only if no other
     thread has done the same work meanwhile. So no call waits, and an error or Ctrl-C leaves no half of one.
@@ -43,7 +45,6 @@ class Store(Updatable):
     def __init__(self, empty: Tally) -> None:
         self._empty, self._sum, self.warnings = empty, LazySum.of(empty), WarningLog()
         self._buffer: Buffer | None = None
-        self._counted = 0  # How many of the buffer's rows are on the pile already.
         self._is_stream = False  # Many accumulators get one batch only, and would never use a buffer.
         self.cache: object = None  # For the public class to keep what it has derived from a tally.
 
@@ -57,35 +58,49 @@ class Store(Updatable):
         keys: Keys = (),
     ) -> None:
         buffer = self._buffer
-        if buffer is not None:
-            if buffer.append(update, arrays, weights, mask, options, keys):
-                return
-            buffer = self._renew(buffer, buffer.form, 2 * buffer.room, {}) if buffer.has_overflowed else None
-            if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
-                return
+        if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
+            return
+        is_pairs = update.of_pairs is not None and weights is None and not keys
+        may_buffer = (is_pairs or self._is_stream) and self._sum.rows < NEAR_OVERFLOW and _kernels.are_loaded()
+        found = signature_of(update, arrays, weights, mask, options, keys) if may_buffer else None
+        if found and is_pairs and self._start_table(buffer, *found):
+            return
+        if found:  # Lists need not be converted again.
+            arrays = tuple(found[1][: len(arrays)])
         tally = update.tally(Extras(weights, mask, keys, self.warnings), *arrays, *options)
         self.add(tally)
-        if self._is_stream and 0 < tally.rows <= MAX_ROWS // MIN_BATCHES:
-            self._prepare_for(Call(update, arrays, weights, mask, options, keys), tally)
+        if found and self._is_stream and tally.rows:
+            self._start_row_buffer(buffer, found[0], arrays[0], tally.schema)
         self._is_stream = True
 
     def add(self, *tallies: Tally) -> None:
         """Add all the tallies, or raise and add none."""
         if self._buffer and self._sum.rows + sum(tally.rows for tally in tallies) >= NEAR_OVERFLOW:
-            self._buffer.close()
-            self._flush()
+            self._close(self._buffer)
         with SWAP_LOCK:
-            self._sum = pile = reduce(LazySum.plus, tallies, self._sum)
-        if pile.is_due():
-            self._settle(pile)
+            self._sum = new = reduce(LazySum.plus, tallies, self._sum)
+        if new.is_due():
+            self._settle(new)
 
     def read(self) -> Tally:
         """All the counts, added up."""
         self._flush()
         return self._settle(self._sum)
 
+    def class_totals(self, totals_of: Callable[[Tally], ClassTotals]) -> tuple[ClassTotals, int]:
+        """`totals_of(self.read())` and the number of rows, but without copying or closing a running table."""
+        with SWAP_LOCK:
+            buffer, earlier = self._buffer, self._sum
+        if type(buffer) is RunningTable and (found := buffer.totals_with(self._settle(earlier), totals_of)):
+            return found
+        tally = self.read()
+        return totals_of(tally), tally.rows
+
     def rows(self) -> int:
-        self._flush()
+        with SWAP_LOCK:
+            if isinstance(self._buffer, RunningTable):
+                return self._sum.rows + self._buffer.filled
+        self._flush()  # Only counting tells which buffered rows are dropped.
         return self._sum.rows
 
     def tallies(self) -> list[Tally]:
@@ -94,68 +109,76 @@ class Store(Updatable):
 
     def replace(self, tallies: Sequence[Tally]) -> None:
         """Replace all the counts, in one step."""
-        pile = reduce(LazySum.plus, tallies, LazySum.of(self._empty))
+        new = reduce(LazySum.plus, tallies, LazySum.of(self._empty))
         with SWAP_LOCK:
-            # A buffer outlives a reset unless its rows bring schema, such as numbers where strings may now come.
-            buffer = None if tallies or self._sum.schema else self._buffer
-            self._sum, self._buffer, self._counted = pile, buffer, buffer.filled if buffer else 0
+            # Keep the buffer after a reset, unless the labels were discovered: the next ones may be strings.
+            buffer = self._buffer
+            if buffer and buffer.is_reusable and not (tallies or self._sum.schema):
+                self._sum, buffer.counted = new, buffer.filled
+            else:
+                self._sum, self._buffer = new, None
         self.warnings.forget_columns()
 
     def copy(self) -> "Store":
-        """An independent store. Its pile is not added up first, so `sum` takes time linear in the shards."""
+        """An independent store. Its tallies are not added up first, so `sum` takes time linear in the shards."""
         self._flush()
         twin = Store(self._empty)
         twin._sum, twin.warnings = self._sum, self.warnings.copy()
         return twin
 
-    def _settle(self, pile: LazySum) -> Tally:
-        if pile.waiting is None:
-            return pile.total
-        total = pile.added_up()
+    def _settle(self, lazy: LazySum) -> Tally:
+        """Add up a sum that the store has held, and keep the result for later reads."""
+        if lazy.waiting is None:
+            return lazy.total
+        total = lazy.added_up()
         with SWAP_LOCK:
-            self._sum = self._sum.with_total(pile, total)
+            self._sum = self._sum.with_total(lazy, total)
         return total
 
     def _flush(self) -> None:
-        """Count the buffer's rows onto the pile."""
-        while True:
-            with SWAP_LOCK:
-                buffer, start = self._buffer, self._counted
-            if buffer is None or (stop := buffer.filled) == start:
+        """Count the buffer's rows into the sum."""
+        while buffer := self._buffer:
+            if not buffer.is_reusable:
+                buffer.close()
+            if (start := buffer.counted) == (stop := buffer.filled):
                 return
-            tally = buffer.count(start, stop)
+            tally, kept = buffer.count(start, stop), buffer if buffer.is_reusable else None
             with SWAP_LOCK:
-                if self._buffer is buffer and self._counted == start:
-                    pile = self._sum.plus(tally)
-                    self._sum, self._counted = pile, stop
+                if self._buffer is buffer and buffer.counted == start:
+                    self._sum, self._buffer, buffer.counted = self._sum.plus(tally), kept, stop
                     break
-        if pile.is_due():
-            self._settle(pile)
+        if (lazy := self._sum).is_due():
+            self._settle(lazy)
 
-    def _prepare_for(self, call: Call, tally: Tally) -> None:
-        """Make a buffer ready for more batches like this one. Buffers start small, and double when they fill."""
-        if (found := form_of(call)) is None:
-            return
-        (form, rows), old = found, self._buffer
-        if old is None or not (old.form.is_same(form) and old.has_room(rows)):
-            self._renew(old, form, 4 * MIN_BATCHES * rows, tally.schema)
-
-    def _renew(self, old: Buffer | None, form: Signature, room: int, schema: Schema) -> Buffer | None:
-        """Count the old buffer and put a new one in its place. It gives None if another thread was quicker.
-
-        `schema` are those of the batches to come, such as that their labels are numbers.
-        """
-        if self._sum.rows >= NEAR_OVERFLOW:
-            return None
-        if old is not None:
-            old.close()
+    def _close(self, buffer: Buffer | None) -> None:
+        """Count a buffer's rows into the sum, for the last time."""
+        if buffer is not None:
+            buffer.close()
             self._flush()
-        # Adding to a large total costs more, so more rows wait for it: about one for each of its cells.
-        most = min(max(form.max_rows, self._sum.total.size), MAX_GROWTH * form.max_rows)
-        buffer = Buffer(form, min(room, most))
+
+    def _start_table(self, old: Buffer | None, signature: Signature, arrays: list[Array]) -> bool:
+        """Count a batch in a new running table, and put that in the old buffer's place; or else count nothing."""
+        if not (found := RunningTable.after(old, signature, arrays, self._sum.rows)):
+            return False
+        (table, listed), mask = found, None if signature.absent[1] else arrays[2]
+        if not (table.append(signature.update, tuple(arrays[:2]), None, mask, signature.options, ()) and table.filled):
+            return False
+        if listed is None or not table.take_over(listed):
+            self._close(old)
+            listed = None
         with SWAP_LOCK:
-            # Another thread may have reset the pile and counted strings, which buffered numbers could not join.
-            if self._buffer is not old or not schema.items() <= self._sum.schema.items():
-                return None
-            self._buffer, self._counted = buffer, 0
-        return buffer
+            # Rows that it took over may since have been counted by another thread, or been reset.
+            if self._buffer is not old and (listed or self._buffer):
+                return False
+            self._sum, self._buffer = self._sum._replace(schema=agree(self._sum.schema, table.schema)), table
+        return True
+
+    def _start_row_buffer(self, old: Buffer | None, signature: Signature, first: Array, schema: Schema) -> None:
+        """Put a buffer for more batches like the last in the old one's place, unless another thread is quicker."""
+        if self._sum.rows >= NEAR_OVERFLOW or not (new := RowBuffer.after(old, signature, first, self._sum.total.size)):
+            return
+        self._close(old)
+        with SWAP_LOCK:
+            # Another thread may have reset the store and counted strings, which buffered numbers could not join.
+            if self._buffer in (old, None) and schema.items() <= self._sum.schema.items():
+                self._buffer = new

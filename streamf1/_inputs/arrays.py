@@ -1,6 +1,7 @@
 """Reading any container as a numpy array, without a copy where its memory allows."""
 
 import re
+import struct
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -38,6 +39,30 @@ def plain_array(values: Any) -> Array | None:
         return (values.detach() if values.requires_grad else values).numpy()  # type: ignore[no-any-return]
     except (AttributeError, RuntimeError, TypeError):
         return None
+
+
+def integer_list(values: Any) -> Array | None:
+    """A flat list of integers as an array, several times quicker than numpy reads it; None for all else."""
+    if type(values) is not list or not values or type(values[0]) is not int:
+        return None
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
+    except (struct.error, TypeError):
+        return None
+
+
+def plain_arrays(values: Sequence[Any], most_items: int) -> list[Array] | None:
+    """Arrays, CPU tensors and lists of integers as arrays; None if any is something else, a scalar or too large."""
+    arrays = []
+    for value in values:
+        if type(value) is list:
+            array = integer_list(value) if len(value) <= most_items else None
+        else:
+            array = plain_array(value)
+        if array is None or not array.ndim or array.size > most_items:
+            return None
+        arrays.append(array)
+    return arrays
 
 
 def read_array(name: str, values: ArrayLike) -> Read:

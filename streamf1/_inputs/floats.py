@@ -15,6 +15,7 @@ _INFINITY: dict[str, Any] = {
     "float64": np.int64(0x7FF << 52),
 }
 _PRECISION = {BFLOAT16: "bfloat16"} | {np.dtype(name): name for name in ("float16", "float32", "float64")}
+INFINITY_OF = {dtype: _INFINITY[name] for dtype, name in _PRECISION.items()}
 
 
 class Floats(NamedTuple):

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamf1 import _kernels
-from streamf1._inputs.arrays import KERNEL_INTEGERS, Shape, advice_for_rows, place, plain_array, read_array, widen
+from streamf1._inputs.arrays import (
+    KERNEL_INTEGERS,
+    Shape,
+    advice_for_rows,
+    integer_list,
+    place,
+    plain_array,
+    read_array,
+    widen,
+)
 from streamf1._inputs.device import is_tensor
 from streamf1._inputs.frames import library_of, read_column
 from streamf1._state.column import Column, objects
@@ -46,7 +55,7 @@ def read_labels(name: str, values: ArrayLike) -> Labels:
     flat = array.ravel()
     if flat.dtype in KERNEL_INTEGERS:
         column = Column(flat)
-    elif flat.dtype.kind in "US" and len(flat) >= MANY_STRINGS and flat.itemsize:
+    elif flat.dtype.kind in "US" and len(flat) >= MANY_STRINGS and flat.itemsize and _kernels.are_loaded():
         coded = _kernels.strings.encode(flat.view(np.uint8), len(flat))
         column = Column(coded[0], objects(flat[coded[1]].tolist())) if coded else _encode(name, flat.tolist())
     elif flat.dtype.kind in "OUST":
@@ -61,6 +70,8 @@ def read_labels(name: str, values: ArrayLike) -> Labels:
 def _read_list(name: str, values: list[Any] | tuple[Any, ...]) -> Labels:
     if values and isinstance(values[0], str):
         return Labels(_encode(name, values), (len(values),))
+    if (integers := integer_list(values)) is not None:
+        return Labels(Column(integers), integers.shape)
     array, hidden = read_array(name, values)
     # Anything but integers is read again: numpy turns [1, "a"] into text, and [2**60 + 1, 1.0] into floats.
     exact = array.dtype.kind in "biu" or (values and is_tensor(values[0]))

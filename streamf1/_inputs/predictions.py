@@ -7,9 +7,9 @@ import numpy as np
 
 from streamf1 import _kernels
 from streamf1._inputs import device
-from streamf1._inputs.arrays import Shape, any_along, place, plain_array, read_array, same_shape
+from streamf1._inputs.arrays import Shape, any_along, place, plain_array, read_array, same_shape, widen
 from streamf1._inputs.batch import Batch, Extras
-from streamf1._inputs.floats import Floats, read_scores, read_thresholds, rounded, rounded_values
+from streamf1._inputs.floats import INFINITY_OF, Floats, read_scores, read_thresholds, rounded, rounded_values
 from streamf1._inputs.frames import check_column_order
 from streamf1._inputs.labels import read_labels
 from streamf1._inputs.settings import whole_number
@@ -17,6 +17,7 @@ from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array, ArrayLike, Label
 
 SLAB_BYTES = 2**22
+SCORES_PER_ROW = 8  # numpy compares so many scores in the time that it takes to count a row.
 
 
 class Rule(NamedTuple):
@@ -67,26 +68,34 @@ def predict(
     return batch, classes
 
 
-def best_columns(y_true: ArrayLike, y_score: ArrayLike, rule: Rule, declared: Vocabulary | None) -> Array | None:
-    """The best column of each row of the usual logits: on the host, with the classes last and no NaN.
+def best_columns(
+    y_true: ArrayLike, y_score: ArrayLike, axis: Any, declared: Vocabulary | None
+) -> tuple[tuple[Array, Array], int] | None:
+    """The true labels with each row's best column, and the number of columns, for the usual logits.
 
-    It gives None for all other input, which `predict` then reads or refuses.
+    Those are on the host, with the classes last and no NaN. For all other input it gives None, and `predict`
+    reads or refuses it.
     """
-    threshold, axis, top_k = rule
-    if threshold is not None or type(top_k) is not int or top_k != 1:
+    if not _kernels.are_loaded():
         return None
     true, scores = plain_array(y_true), plain_array(y_score)
-    if true is None or scores is None or not true.size or true.shape != scores.shape[:-1]:
+    if true is None or scores is None or (infinity := INFINITY_OF.get(scores.dtype)) is None:
         return None
-    is_last = scores.ndim == 2 if axis is None else type(axis) is int and axis in (-1, true.ndim)
-    if not (is_last and true.ndim and scores.dtype.kind == "f" and scores.itemsize <= 8 and scores.flags.c_contiguous):
+    shape = scores.shape
+    is_last = len(shape) == 2 if axis is None else type(axis) is int and axis in (-1, true.ndim) and len(shape) > 1
+    if not (is_last and true.size and true.shape == shape[:-1] and _is_contiguous(scores)):
         return None
-    columns = scores.shape[-1]
-    if columns < 2 or (declared is not None and len(declared) != columns):
+    if (columns := shape[-1]) < 2 or (declared is not None and len(declared) != columns):
         return None
-    floats = read_scores(scores)
-    best = _kernels.scores.argmax(floats.bits.reshape(-1, columns, 1), floats.infinity)
-    return None if best.item(best.argmin()) < 0 else best.reshape(true.shape)
+    best = _kernels.scores.argmax_of_rows(scores.ravel().view(infinity.dtype), infinity, columns)
+    if best.item(best.argmin()) < 0:
+        return None
+    return (true, best if len(shape) == 2 else best.reshape(true.shape)), columns
+
+
+def _is_contiguous(array: Array) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned
 
 
 def _layout(true: Shape, scores: Shape, rule: Rule, declared: Vocabulary | None) -> tuple[int | None, Vocabulary]:
@@ -157,15 +166,22 @@ def _choose(scores: Any, axis: int | None, rule: Rule, true: Any) -> Any:
     """Each row's class as a position, or -1 for NaN, wherever the scores are."""
     if axis is None:
         return reach(scores, read_thresholds(rule.threshold))
-    if isinstance(scores, Floats):
-        return _argmax(scores.bits, scores.infinity, axis, true, rule.top_k)
-    return device.argmax(scores, axis, true, rule.top_k)
+    if not isinstance(scores, Floats):
+        return device.argmax(scores, axis, true, rule.top_k)
+    if true is None and not _kernels.are_worth_loading(scores.array.size // SCORES_PER_ROW):
+        values = widen(scores.array)
+        return np.where(np.isnan(values).any(axis), -1, values.argmax(axis))
+    return _argmax(scores.bits, scores.infinity, axis, true, rule.top_k)
 
 
 def reach(scores: Any, thresholds: Array) -> Any:
     """1 where a score reaches its threshold, 0 where it does not, and -1 where it is NaN."""
     if not isinstance(scores, Floats):
         return device.reach(scores, rounded_values(thresholds, device.precision(scores)))
+    if not _kernels.are_worth_loading(scores.array.size // SCORES_PER_ROW):
+        values = widen(scores.array).reshape(-1, len(thresholds))
+        reached = np.where(np.isnan(values), np.int8(-1), values >= rounded_values(thresholds, scores.precision))
+        return reached.reshape(scores.array.shape)
     bits = np.ascontiguousarray(scores.bits).reshape(-1, len(thresholds))
     reached = _kernels.scores.reach(bits, scores.infinity, rounded(thresholds, scores.precision).bits)
     return reached.reshape(scores.array.shape)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from streamf1._kernels.jit import kernel
-from streamf1._kernels.vector_rows import BLOCK, add_shares
+from streamf1._kernels.jit import kernel, step
+from streamf1._kernels.vector_rows import BLOCK, add_shares, copy_within
 from streamf1._kernels.vectors import prefetch, reinterpret, scratch
 from streamf1._types import Array
 
@@ -37,21 +37,37 @@ def plan(windows: tuple[range, ...], ignore: int | None, ignore_at: int, *dtypes
     passes = []
     for at, window in enumerate(windows):
         stride = math.prod(map(len, windows[at + 1 :]))
-        passes.append(_pass(at, dtypes[at], window.start, len(window), stride, OUTSIDE))
+        passes.append(line(at, dtypes[at], window.start, len(window), stride, OUTSIDE))
     if len(dtypes) > len(windows):
-        passes.append(_pass(len(windows), dtypes[-1], 1, 1, 0, DROPPED))
-    if ignore is not None:  # This window wraps round, and holds every integer but one.
-        passes.append(
-            _pass(ignore_at, dtypes[ignore_at], ignore + 1 if ignore < 2**63 - 1 else ~ignore, -1, 0, DROPPED)
-        )
+        passes.append(line(len(windows), dtypes[-1], 1, 1, 0, DROPPED))
+    if ignore is not None:
+        passes.append(ignoring_line(ignore_at, dtypes[ignore_at], ignore))
     return np.array(passes, np.int64)
 
 
-def _pass(at: int, dtype: np.dtype[Any], low: int, size: int, stride: int, penalty: int) -> tuple[int, ...]:
+def line(at: int, dtype: np.dtype[Any], low: int, size: int, stride: int, penalty: int) -> tuple[int, ...]:
+    """The line of a plan for a pass over array `at`, whose window is the `size` values from `low`."""
     code = {"b": 0, "u": dtype.itemsize, "i": -dtype.itemsize}[dtype.kind]
     if dtype.itemsize < 4:  # These are compared in 32 bits. A window this far away is out of their reach as well.
         low = min(max(low, -(2**30)), 2**30)
     return at, code, low, size, stride, penalty
+
+
+def ignoring_line(at: int, dtype: np.dtype[Any], ignore: int) -> tuple[int, ...]:
+    """A pass that drops the rows with one label. Its window wraps round, and holds every other integer."""
+    return line(at, dtype, ignore + 1 if ignore < 2**63 - 1 else ~ignore, -1, 0, DROPPED)
+
+
+@step
+def add_column(cells: Array, address: int, start: int, rows: int, passes: Array, at: int) -> None:
+    """Make pass `at` over up to BLOCK rows, from row `start` of the column at this address."""
+    code, last_block = passes[at, 1], scratch(BLOCK_BYTES, np.uint8)
+    width = max(abs(code), 1)
+    first = address + start * width
+    if rows < BLOCK:  # A vector must not read past the end of the column.
+        copy_within(last_block, 0, first, rows * width, 1, False, (0, 255, 0))
+        first = np.int64(last_block.ctypes.data)  # type: ignore[assignment]
+    add_shares(cells, first, code, passes[at, 2], passes[at, 3], passes[at, 4], passes[at, 5])
 
 
 @kernel
@@ -59,22 +75,15 @@ def _count(
     table: Array, lanes: int, low_bytes: Array, passes: Array, arrays: Sequence[Array], weights: Array, length: int
 ) -> int:
     counts, sums, spare = reinterpret(table, np.int64), reinterpret(table, np.float64), len(table) // lanes - 1
-    cells, last_block = scratch(BLOCK, np.uint32), scratch(BLOCK_BYTES, np.uint8)
+    cells = scratch(BLOCK, np.uint32)
     for start in range(0, length, BLOCK):
         rows = min(BLOCK, length - start)
         for i in range(BLOCK):
             cells[i] = 0
         for i in range(rows if len(weights) else 0):
             cells[i] = DROPPED * (weights[np.uint64(start + i)] == 0)
-        for line in range(len(passes)):
-            data, code = arrays[passes[line, 0]], passes[line, 1]
-            width = max(abs(code), 1)
-            first = start * width
-            if rows < BLOCK:  # A vector must not read past the end of the column.
-                for i in range(rows * width):
-                    last_block[i] = data[np.uint64(first + i)]
-                data, first = last_block, 0
-            add_shares(cells, data, first, code, passes[line, 2], passes[line, 3], passes[line, 4], passes[line, 5])
+        for at in range(len(passes)):
+            add_column(cells, np.int64(arrays[passes[at, 0]].ctypes.data), start, rows, passes, at)  # type: ignore[arg-type]
         outside = False
         for i in range(BLOCK):
             past = np.uint32(cells[i] - np.uint32(OUTSIDE))

@@ -16,15 +16,15 @@ from streamf1._kernels.objects import array_fields, length_at, python_tuple, tup
 from streamf1._kernels.vector_rows import copy_within
 from streamf1._types import Array
 
-# The first line of a plan. The kernel sets OVERFLOWED when it has refused a batch only for lack of room.
-FILLED, ROOM, MOST_ROWS, OVERFLOWED, ARRAY_TYPE = range(5)
+# The first line of a plan.
+FILLED, ROOM, MOST_ROWS, ARRAY_TYPE = range(4)
 # Each further line, one for each array. START is its place in the block, and WIDTH its items a row.
 DTYPE, AXES, WIDTH, START, KEPT_SIZE, CODE, LOW, HIGH, ALSO = range(9)
 
 
 def first_line(room: int, most_rows: int) -> list[int]:
     """The start of a plan for so many rows, which takes batches of up to `most_rows`."""
-    return [0, room, most_rows, 0, id(np.ndarray), 0, 0, 0, 0]
+    return [0, room, most_rows, id(np.ndarray), 0, 0, 0, 0, 0]
 
 
 def array_line(
@@ -45,10 +45,7 @@ def _append(block: Array, plan: Array, arrays: Any) -> bool:
             return False
         if at == 1:
             rows = length_at(shape, 0)
-        if length_at(shape, 0) != rows or rows > plan[0, MOST_ROWS]:
-            return False
-        if filled + rows > plan[0, ROOM]:
-            plan[0, OVERFLOWED] = 1
+        if length_at(shape, 0) != rows or rows > min(plan[0, MOST_ROWS], plan[0, ROOM] - filled):
             return False
         start, size = plan[at, START] + filled * plan[at, WIDTH] * plan[at, KEPT_SIZE], rows * plan[at, WIDTH]
         narrow, bounds = plan[at, KEPT_SIZE] == 1, (plan[at, LOW], plan[at, HIGH], plan[at, ALSO])

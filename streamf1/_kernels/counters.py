@@ -151,9 +151,9 @@ class Counter:
 
     def _widen(self, bounds: list[tuple[int, int]]) -> bool:
         if self._dense:
-            return self._open(tuple(map(_window, bounds, self._dense.extent.windows)))
+            return self._open(tuple(map(window_round, bounds, self._dense.extent.windows)))
         unhinted = [None] * len(bounds)
-        return any(self._open(tuple(map(_window, bounds, hints))) for hints in (self._hints, unhinted))
+        return any(self._open(tuple(map(window_round, bounds, hints))) for hints in (self._hints, unhinted))
 
     def _open(self, windows: Windows) -> bool:
         """Start a table over these windows, if the batch has enough rows to be worth its memory."""
@@ -180,7 +180,7 @@ def bounds_of(column: Array) -> tuple[int, int]:
     return int(column.item(column.argmin())), int(column.item(column.argmax()))
 
 
-def _window(bounds: tuple[int, int], old: range | None) -> range:
+def window_round(bounds: tuple[int, int], old: range | None) -> range:
     """A window that holds the old one and these bounds, with room to spare so that it seldom has to grow."""
     low, high = bounds
     if old is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamf1._kernels.emit import LANES
 from streamf1._kernels.jit import kernel, step
-from streamf1._kernels.threads import Pieces, in_pieces
+from streamf1._kernels.threads import PIECE_BYTES, Pieces, in_pieces
 from streamf1._kernels.vector_floats import first_largest, first_largest_of_each, order
 from streamf1._kernels.vectors import prefetch, scratch
 from streamf1._types import Array
@@ -102,6 +102,16 @@ def reach(bits: Array, infinity: int, thresholds: Array) -> Array:
             _compare(bits[start:stop].reshape(-1), infinity, thresholds, out[start:stop].reshape(-1))
 
     in_pieces(work, len(bits), bits.nbytes)
+    return out
+
+
+def argmax_of_rows(bits: Array, infinity: int, classes: int) -> Array:
+    """`argmax` for flat scores, `classes` to a row. A short batch skips the work of sharing it among threads."""
+    if bits.nbytes >= 2 * PIECE_BYTES:
+        return argmax(bits.reshape(-1, classes, 1), infinity)
+    rows = len(bits) // classes
+    out = np.empty(rows, np.int8 if classes <= 128 else np.int32)
+    along_rows(bits, infinity, classes, out, 0, rows)
     return out
 
 

@@ -15,10 +15,8 @@ BLOCK = 128
 
 
 @intrinsic
-def add_shares(
-    typing: Any, cells: Any, data: Any, start: Any, code: Any, low: Any, size: Any, stride: Any, penalty: Any
-) -> Any:
-    """For BLOCK integers from byte `start`: add `(value - low) * stride` to their cells, or else `penalty`.
+def add_shares(typing: Any, cells: Any, source: Any, code: Any, low: Any, size: Any, stride: Any, penalty: Any) -> Any:
+    """For BLOCK integers at the address `source`: add `(value - low) * stride` to their cells, or else `penalty`.
 
     The penalty is for a value outside the `size` values from `low`. `code` is the integers' size in bytes,
     negative if they are signed, or 0 for booleans. Those of one or two bytes are compared in 32 bits.
@@ -26,17 +24,17 @@ def add_shares(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         first_cell = emit.address_of(context, builder, cells, arguments[0], INT64(0))
-        first_byte = emit.address_of(context, builder, data, *arguments[1:3])
+        first_byte = builder.inttoptr(arguments[1], BYTE.as_pointer())
         vector = ir.VectorType(INT32, LANES)
-        stride, penalty = (emit.splat(builder, builder.trunc(number, INT32)) for number in arguments[6:])
+        stride, penalty = (emit.splat(builder, builder.trunc(number, INT32)) for number in arguments[5:])
         end = builder.append_basic_block()
-        switch = builder.switch(arguments[3], end)
+        switch = builder.switch(arguments[2], end)
         for case in (0, 1, -1, 2, -2, 4, -4, 8, -8):
             builder.position_at_end(block := builder.append_basic_block())
             switch.add_case(case, block)
             width = max(abs(case), 1)
             wide = ir.VectorType(INT32 if width < 4 else INT64, LANES)
-            low, size = (emit.splat(builder, builder.trunc(number, wide.element)) for number in arguments[4:6])
+            low, size = (emit.splat(builder, builder.trunc(number, wide.element)) for number in arguments[3:5])
             with cgutils.for_range_slice(builder, INT64(0), INT64(BLOCK), INT64(LANES)) as (row, _):
                 address = builder.gep(first_byte, [builder.mul(row, INT64(width))])
                 for line in range(0, LANES * width, 64):
@@ -52,7 +50,7 @@ def add_shares(
             builder.branch(end)
         builder.position_at_end(end)
 
-    return types.void(cells, data, *[types.int64] * 6), generate
+    return types.void(cells, *[types.int64] * 6), generate
 
 
 @intrinsic

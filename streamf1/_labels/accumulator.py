@@ -6,9 +6,11 @@ import numpy as np
 
 from streamf1._base import methods
 from streamf1._base.mergeable import Mergeable
+from streamf1._core.kind import Kind
+from streamf1._inputs.arrays import Shape
 from streamf1._inputs.frames import matrix_labels
 from streamf1._inputs.labels import read_count_matrix
-from streamf1._inputs.predictions import Rule, best_columns
+from streamf1._inputs.predictions import best_columns
 from streamf1._inputs.settings import whole_number
 from streamf1._intervals import independent
 from streamf1._intervals.differences import Comparison
@@ -19,12 +21,15 @@ from streamf1._labels.report import ConfusionReporter, largest_mistakes
 from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._report import Confusion
 from streamf1._scores.counts import divide
+from streamf1._scores.decisions import SingleLabel
 from streamf1._scores.table import Scope
+from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
 from streamf1._types import INT64_MAX, Array, ArrayLike, Label
 
-_WIDE = 32  # From so many classes, it is quicker to buffer each row's best column than all its scores.
+# From so many rows or classes, it is quicker to find each row's best column before the store sees the batch.
+_LONG, _WIDE = 2**13, 32
 
 
 class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
@@ -129,13 +134,16 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         sample_weight, mask : array-like, optional
             As in `update`.
         """
-        kind, rule = self._kind, (threshold, class_axis, top_k)
-        shape: tuple[int, ...] = getattr(y_score, "shape", ())
-        is_wide = len(shape) > 1 and shape[-1] >= _WIDE
-        if is_wide and (best := best_columns(y_true, y_score, Rule(*rule), kind.declared)) is not None:
-            self._store.update(kind.by_best_columns, (y_true, best), sample_weight, mask, (shape[-1],))
+        kind = self._kind
+        shape: Shape = getattr(y_score, "shape", ())
+        is_argmax = threshold is None and type(top_k) is int and top_k == 1
+        if is_argmax and class_axis is None and len(shape) == 2 and shape[0] < _LONG and 1 < shape[1] < _WIDE:
+            self._store.update(kind.by_logits, (y_true, y_score), sample_weight, mask)
+        elif is_argmax and (best := best_columns(y_true, y_score, class_axis, kind.declared)):
+            arrays, columns = best
+            self._store.update(kind.by_best_columns, arrays, sample_weight, mask, (columns,))
         else:
-            self._store.update(kind.by_scores, (y_true, y_score), sample_weight, mask, rule)
+            self._store.update(kind.by_scores, (y_true, y_score), sample_weight, mask, (threshold, class_axis, top_k))
         return self
 
     def add_counts(
@@ -241,7 +249,7 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         """
         if not isinstance(other, ConfusionAccumulator):
             raise TypeError(f"other is {quote(other)}, but compare_unpaired needs another ConfusionAccumulator.")
-        sides = [(side._kind, side._store.read()) for side in (self, other)]
+        sides: list[tuple[Kind, Tally]] = [(side._kind, side._store.read()) for side in (self, other)]
         return independent.compare_unpaired(sides, independent.full_name(name), Scope(labels, pos_label), level)
 
     def f1_interval(
@@ -287,3 +295,8 @@ class ConfusionAccumulator(Mergeable, kind=ConfusionKind):
         """
         scope = Scope(labels, pos_label)
         return independent.f1_interval(self._kind, self._store.read(), average, scope, level, method, seed)
+
+    def _totals(self) -> SingleLabel:
+        kind = self._kind
+        (seen, outcomes), rows = self._store.class_totals(kind.class_totals)
+        return SingleLabel(seen, outcomes, rows, kind.declared, kind.ignore)

@@ -1,18 +1,17 @@
 """How a batch of labels or scores becomes a confusion matrix."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from streamf1 import _kernels
-from streamf1._core.kind import ANY_INTEGER, ANY_SCORE, Axis, Bounds, Kind, Update, counts_rows, index_axis
+from streamf1._core.kind import ANY_SCORE, Axis, Bounds, Kind, Update, counts_rows, index_axis
 from streamf1._inputs.batch import Batch, Extras
 from streamf1._inputs.frames import count_booleans
 from streamf1._inputs.one_hot import find_indicators
-from streamf1._inputs.predictions import Rule, best_columns, predict
+from streamf1._inputs.predictions import Rule, predict
 from streamf1._inputs.settings import declaration, declared_labels, one_label, why_undeclared
 from streamf1._lock import lazy
 from streamf1._scores.decisions import SingleLabel
@@ -22,7 +21,7 @@ from streamf1._state.outcomes import DROPPED, FN, FP, TP, by_label, class_totals
 from streamf1._state.tables import Cells, Grid, Table, exact_sum
 from streamf1._state.tally import Tally
 from streamf1._state.vocabulary import Vocabulary
-from streamf1._types import Array, ArrayLike, Label
+from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
 
 _SCORES = scores_of(SingleLabel)
 
@@ -55,15 +54,25 @@ class ConfusionKind(Kind):
 
     @lazy
     def by_labels(self) -> Update:
-        return Update(self._count_labels, self.label_bounds, True, self._count_valid_labels, self.looks_like_indicators)
+        return Update(self._count_labels, self.label_bounds, True, self._tally_of, self.looks_like_indicators)
 
     @lazy
     def by_scores(self) -> Update:
-        return Update(self._count_scores, self._score_bounds, of_buffered=self._count_valid_scores)
+        return Update(self._count_scores, self._score_bounds)
 
     @lazy
     def by_best_columns(self) -> Update:
-        return Update(self._count_best_columns, self._best_column_bounds, itemwise=True)
+        return Update(self._count_best_columns, self._best_column_bounds, True, self._of_columns)
+
+    @lazy
+    def by_logits(self) -> Update:
+        """Scores of shape (rows, classes), whose best column is the prediction."""
+        return Update(self._count_logits, self._logit_bounds, of_pairs=self._of_columns)
+
+    @property
+    def _of_columns(self) -> Callable[[Table, int], Tally] | None:
+        """`Update.of_pairs` for predictions that are the numbers of columns, if those are the labels too."""
+        return self._tally_of if self.declared is None or self.declared.span == range(len(self.declared)) else None
 
     @lazy
     def by_counts(self) -> Update:
@@ -77,22 +86,6 @@ class ConfusionKind(Kind):
         batch.check_for_indicators(self.declared)
         return self._count(batch, self.declared)
 
-    def _count_valid_labels(self, true: Array, pred: Array) -> Tally:
-        """Count buffered labels, which are checked already. It speeds up loops that read after every batch."""
-        if self.declared is None:
-            span: range | None = range(max(true.item(true.argmax()), pred.item(pred.argmax()), 0) + 1)
-        else:
-            span = self.declared.span
-        ignore = self.ignore if isinstance(self.ignore, int) else None
-        pairs = _kernels.counters.count_rows((true, pred), None, None, ignore, 0, (span, span))
-        return self._tally_of(pairs, len(true) if ignore is None else int(pairs.counts.sum()))
-
-    def _count_valid_scores(self, true: Array, scores: Array, *rule: Any) -> Tally:
-        """As `_count_valid_labels`, for buffered scores."""
-        if (best := best_columns(true, scores, Rule(*rule), self.declared)) is None:
-            return self._count_scores(Extras(), true, scores, *rule)
-        return self._count_valid_labels(true, self.declared.at(best).codes if self.declared else best)
-
     def _tally_of(self, pairs: Table, rows: int) -> Tally:
         return self.tally((pairs if self.matrix else outcomes_of(pairs),), rows)
 
@@ -103,6 +96,9 @@ class ConfusionKind(Kind):
 
     def _count_scores(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike, *rule: Any) -> Tally:
         return self._count(*predict(extras, y_true, y_score, Rule(*rule), self.declared, self.ignore))
+
+    def _count_logits(self, extras: Extras, y_true: ArrayLike, y_score: ArrayLike) -> Tally:
+        return self._count_scores(extras, y_true, y_score, None, None, 1)
 
     def _count_best_columns(self, extras: Extras, y_true: ArrayLike, best: Array, columns: int) -> Tally:
         batch = Batch.of_labels(extras, {"y_true": y_true}, self.ignore)
@@ -126,12 +122,12 @@ class ConfusionKind(Kind):
     def label_bounds(self, *arrays: Array) -> list[Bounds] | None:
         """The integers that are valid as any label, if the classes are a run of integers or are discovered."""
         if self.declared is None:
-            return [ANY_INTEGER] * len(arrays)
+            return [Bounds(INT64_MIN, INT64_MAX, self.ignore)] * len(arrays)
         span = self.declared.span
         return [Bounds(span[0], span[-1], self.ignore)] * len(arrays) if span else None
 
     def looks_like_indicators(self, *sides: Array) -> bool:
-        return find_indicators(sides, self.declared and len(self.declared)) is not None
+        return find_indicators(sides, len(self.declared) if self.declared else None) is not None
 
     def _score_bounds(self, y_true: Array, y_score: Array, *rule: Any) -> list[Bounds] | None:
         threshold, class_axis, _ = rule
@@ -140,13 +136,20 @@ class ConfusionKind(Kind):
             return None
         return [Bounds(span[0], span[-1], self.ignore), ANY_SCORE]
 
+    def _logit_bounds(self, y_true: Array, y_score: Array) -> list[Bounds] | None:
+        has_all_classes = self.declared is None or len(self.declared) == y_score.shape[-1]
+        return self._score_bounds(y_true, y_score, None, None, 1) if has_all_classes else None
+
     def _best_column_bounds(self, y_true: Array, best: Array, columns: int) -> list[Bounds] | None:
         span = self.declared.span if self.declared else range(columns)
         return [Bounds(span[0], span[-1], self.ignore), Bounds(0, columns - 1)] if span else None
 
     def totals(self, tally: Tally) -> SingleLabel:
-        seen, outcomes = class_totals(tally.tables[0]) if self.matrix else by_label(tally.tables[0])
-        return SingleLabel(seen, outcomes, tally.rows, self.declared, self.ignore)
+        return SingleLabel(*self.class_totals(tally), tally.rows, self.declared, self.ignore)
+
+    def class_totals(self, tally: Tally) -> tuple[Vocabulary, Array]:
+        """The labels that occur, and an array (outcome, label) of their counts."""
+        return class_totals(tally.tables[0]) if self.matrix else by_label(tally.tables[0])
 
     def scores(self) -> Mapping[str, Score]:
         return _SCORES

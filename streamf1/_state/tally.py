@@ -14,7 +14,7 @@ import numpy as np
 from streamf1._state.tables import EMPTY, Table, add_up
 from streamf1._types import INT64_MAX
 
-# What rows have shown, and later rows must agree with: whether "labels" and "groups" are strings or numbers,
+# The types that the first rows fix for all later ones: whether "labels" and "groups" are strings or numbers,
 # and the "width" of multilabel matrices.
 Schema: TypeAlias = Mapping[str, str | int]
 
@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     tables: tuple[Table, ...]
     rows: int
     schema: Schema = MappingProxyType({})
-    ceiling: int = 0  # A bound on any sum of its counts, for a kind that counts far more than rows.
+    ceiling: int = 0  # An upper bound on its counts, for the overflow check, if a row can add more than 1.
 
     @property
     def width(self) -> int | None:
@@ -58,20 +58,20 @@ class Tally(NamedTuple):
 
 
 def agree(old: Schema, new: Schema) -> Schema:
-    """Both sets of schema as one. It raises if they conflict."""
+    """Two schemas as one. It raises if they conflict."""
     if not new or old == new:
         return old
-    for fact in old.keys() & new.keys():
-        if old[fact] == new[fact]:
+    for field in old.keys() & new.keys():
+        if old[field] == new[field]:
             continue
-        if fact == "width":
+        if field == "width":
             raise ValueError(
-                f"The new rows have {new[fact]} columns, but those counted so far have {old[fact]}. "
+                f"The new rows have {new[field]} columns, but those counted so far have {old[field]}. "
                 "Every batch needs one column for each of the num_labels labels."
             )
         raise TypeError(
-            f"The new {fact} are {new[fact]}, but those counted so far are {old[fact]}. "
-            f"Strings and numbers cannot be mixed: convert all {fact} to one or the other."
+            f"The new {field} are {new[field]}, but those counted so far are {old[field]}. "
+            f"Strings and numbers cannot be mixed: convert all {field} to one or the other."
         )
     return {**old, **new}
 
@@ -118,14 +118,14 @@ class LazySum(NamedTuple):
         return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.schema, self.ceiling)
 
     def with_total(self, earlier: "LazySum", total: Tally) -> "LazySum":
-        """Swap in `total`, the sum of the `earlier` pile, and keep newer tallies. After a reset it does nothing."""
+        """Swap in `total`, the sum of the `earlier` state, and keep newer tallies. After a reset it does nothing."""
         if self is earlier:
             return LazySum.of(total)
         newer, link = [], self.waiting
         while link and link is not earlier.waiting:
             tally, link = link
             newer.append(tally)
-        return reduce(LazySum.plus, reversed(newer), LazySum.of(total)) if link else self
+        return reduce(LazySum.plus, reversed(newer), LazySum.of(total)._replace(schema=self.schema)) if link else self
 
 
 def check_rows(rows: int) -> int:
@@ -142,8 +142,8 @@ class Sum:
         self._sum = LazySum.of(Tally((EMPTY,), 0))
 
     def add(self, table: Table) -> None:
-        pile = self._sum.plus(Tally((table,), 1))
-        self._sum = LazySum.of(pile.added_up()) if pile.is_due() else pile
+        new = self._sum.plus(Tally((table,), 1))
+        self._sum = LazySum.of(new.added_up()) if new.is_due() else new
 
     def table(self) -> Table:
         return self._sum.added_up().tables[0] if self._sum.waiting else self._sum.total.tables[0]

@@ -1,4 +1,4 @@
-"""Short batches that wait in the store's buffer are checked and counted as any others."""
+"""Batches that go to the store's buffer or running table are checked and counted as any others."""
 
 import tracemalloc
 
@@ -7,6 +7,8 @@ import pytest
 from sklearn.metrics import confusion_matrix, f1_score
 
 from streamf1 import ConfusionAccumulator, GroupedAccumulator, MultilabelAccumulator, ThresholdAccumulator
+
+pytestmark = pytest.mark.usefixtures("kernels")
 
 RNG = np.random.default_rng(0)
 LABELS, BITS, LOGITS = np.arange(12) % 3, np.arange(36).reshape(12, 3) % 2, RNG.standard_normal((12, 3))
@@ -38,7 +40,6 @@ def test_a_bad_value_raises_at_once_and_changes_nothing(make, call, arrays, opti
     acc = make()
     for _ in range(5):
         getattr(acc, call)(*arrays, **options)
-    assert acc._store._buffer.filled == 3 * 12
     for at, value in faults:
         with pytest.raises(ValueError, match="y_"):
             getattr(acc, call)(*[with_last(a, value) if i == at else a for i, a in enumerate(arrays)], **options)
