@@ -13,7 +13,8 @@ import streamf1
 from streamf1._cli.commands import cli
 
 SNAPSHOT = Path(__file__).with_name("public.txt")
-MODULES = ["plot", *(f"integrations.{name}" for name in ("torch", "lightning", "transformers", "dask", "spark"))]
+INTEGRATIONS = "torch", "lightning", "transformers", "dask", "spark", "boosting"
+MODULES = ["plot", "metrics", *(f"integrations.{name}" for name in INTEGRATIONS)]
 PROTOCOLS = {"__init__", "__call__", "__add__", "__radd__", "__eq__", "__getitem__", "__iter__", "__len__"}
 # What a report keeps for its own layout. Programs read its `to_dict()`.
 DRAWN_FROM = {*streamf1.Report.__dataclass_fields__, "pos_label", "multilabel", "histograms"} - {"groups"}
