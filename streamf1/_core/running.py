@@ -66,7 +66,7 @@ class RunningTable(Buffer):
         window = _window_for(signature, arrays, old._window if old else None, most_classes)
         if window is None or rows > _kernels.running.most_rows(len(window)):
             return None
-        if old._window if old else None == window and old.has_room(rows):  # It has refused this batch, and so would another.
+        if old and old._window == window and old.has_room(rows):  # It has refused this batch, and so would another.
             return None
         if old is None or old._is_dense:
             old, listed = None, 0

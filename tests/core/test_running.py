@@ -248,3 +248,19 @@ def test_numpy_and_the_kernels_give_the_same_counts_and_errors(settings, monkeyp
     for name in _kernels.__all__:
         monkeypatch.setattr(_kernels, name, None)
     assert [outcome(*call) for call in calls] == compiled
+
+
+@pytest.mark.parametrize("declared", [True, False], ids=["declared", "discovered"])
+@pytest.mark.parametrize("classes", [2, 100, 1000])
+def test_a_long_stream_takes_a_few_python_calls_a_batch(classes, declared):
+    """Work is counted in calls, which a busy machine cannot blur as it does time. A new table takes about 100."""
+    batches, calls = np.random.default_rng(0).integers(0, classes, (2000, 2, 200)), Counter()
+    ConfusionAccumulator(2).update(*batches[0] % 2)  # This loads the kernel.
+    acc, before = ConfusionAccumulator(classes if declared else None), sys.getprofile()
+    sys.setprofile(lambda frame, event, _: calls.update([event]))
+    try:
+        for true, pred in batches:
+            acc.update(true, pred)
+    finally:
+        sys.setprofile(before)
+    assert calls["call"] < 5 * len(batches)
