@@ -2,6 +2,9 @@
 
 from streamf1 import _startup  # noqa: F401, I001  It must come first.
 from streamf1 import _moved  # noqa: F401
+from streamf1._answers.comparison import compare
+from streamf1._answers.evaluation import evaluate
+from streamf1._answers.leaderboard import Leaderboard
 from streamf1._base.accumulator import Accumulator, from_bytes, load
 from streamf1._dice.accumulator import DiceAccumulator
 from streamf1._files import score_files
@@ -33,6 +36,7 @@ __all__ = [
     "GroupedAccumulator",
     "InputWarning",
     "Interval",
+    "Leaderboard",
     "MultilabelAccumulator",
     "OperatingPoint",
     "PairedAccumulator",
@@ -43,6 +47,8 @@ __all__ = [
     "ThresholdAccumulator",
     "ThresholdCounts",
     "__version__",
+    "compare",
+    "evaluate",
     "from_bytes",
     "load",
     "score_files",

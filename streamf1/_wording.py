@@ -43,6 +43,11 @@ def option_name(name: str) -> str:
     return as_flag(name) if on_command_line.get() else name
 
 
+def unpaired_advice() -> str:
+    """What to do about models whose rows differ."""
+    return f"If the rows differ, as on two days, give {flag('unpaired', True)}."
+
+
 def as_flag(name: str, is_on: bool = True) -> str:
     """The flag for a keyword, or the one that turns it off."""
     words = name.replace("_", "-")

@@ -103,5 +103,10 @@ def test_every_public_name_is_in_the_manual():
     classes = [value for value in vars(streamf1).values() if isinstance(value, type) and not issubclass(value, tuple)]
     own = [base for kind in classes for base in kind.__mro__ if base.__module__.startswith("streamf1")]
     names = {name for base in own for name in vars(base) if not name.startswith("_")}
-    names -= {*streamf1.Report.__dataclass_fields__, "histograms"}
+    names -= {
+        *streamf1.Report.__dataclass_fields__,
+        *streamf1.Leaderboard.__dataclass_fields__,
+        "histograms",
+        "multilabel",
+    }
     assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []

@@ -1,14 +1,15 @@
 """The commands."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from streamf1._cli import counts, terminal, view
+import streamf1
+from streamf1._answers.checks import STATE_OPTIONS, check_names, first_state
+from streamf1._cli import terminal
 from streamf1._cli.flags import (
     Command,
-    gate_flag,
+    gate_flags,
     goal_flags,
     option,
     output_flags,
@@ -16,14 +17,12 @@ from streamf1._cli.flags import (
     report_flags,
     save_flag,
     share,
-    take_goal,
 )
-from streamf1._cli.gates import Gate, is_unlimited, low_scores, score_name
-from streamf1._cli.leaderboard import Leaderboard
 from streamf1._cli.output import Outputs
 from streamf1._cli.targets import STATE, Target, check_targets
 from streamf1._files.states import merge_states
-from streamf1._version import __version__
+from streamf1._report.gates import check_each_group, score_name
+from streamf1._urls import shown
 
 
 def _examples(*lines: str) -> str:
@@ -47,7 +46,7 @@ class _InOrder(click.Group):
         "report week.f1 --fail-under macro=0.8",
     ),
 )
-@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.version_option(streamf1.__version__, message="%(prog)s %(version)s")
 def cli() -> None:
     """Exact F1 scores for prediction files of any size.
 
@@ -70,14 +69,14 @@ def cli() -> None:
 @reading_flags(hidden=("scale",))
 @report_flags
 @save_flag
-def score(**flags: Any) -> None:
+def score(paths: tuple[str, ...], **flags: Any) -> None:
     """Score files of predictions.
 
-    Each FILE is CSV, TSV, JSON Lines, JSON, Parquet, Arrow or CoNLL, a folder of those, or - for standard input.
-    Text may be compressed as .gz, .zst or .bz2.
+    Each FILE is CSV, TSV, JSON Lines, JSON, Parquet, Arrow, .xlsx or CoNLL, a folder of those, a URL, or - for
+    standard input. Text may be compressed as .gz, .zst or .bz2.
     """
     with terminal.session() as logged:
-        _report(flags, logged)
+        _evaluate(paths, flags, logged)
 
 
 _NOT_FOR_SCORES = "pred", "threshold", "matrix", "spans", "scheme", "strict", "labels", "labels_from_truth"
@@ -96,7 +95,7 @@ _NOT_FOR_SCORES = "pred", "threshold", "matrix", "spans", "scheme", "strict", "l
 @reading_flags(hidden=_NOT_FOR_SCORES)
 @report_flags
 @save_flag
-def thresholds(**flags: Any) -> None:
+def thresholds(paths: tuple[str, ...], **flags: Any) -> None:
     """Choose a threshold, and give ROC-AUC and average precision.
 
     Each FILE has true labels and scores, in any format that score reads. --score and --scale are needed.
@@ -106,7 +105,7 @@ def thresholds(**flags: Any) -> None:
             raise ValueError(
                 "Say what the scores are: --scale probability if they lie from 0 to 1, or else --scale logit."
             )
-        _report(flags, logged)
+        _evaluate(paths, flags, logged)
 
 
 @cli.command(
@@ -115,39 +114,32 @@ def thresholds(**flags: Any) -> None:
         "compare answers.csv --pred old --pred new --fail-if-worse --margin 0.01",
         "compare model-*.jsonl --true-file gold.csv --id id --labels-from-truth",
         "compare old.conll new.conll --spans --output comparison.md",
+        "compare monday.csv tuesday.csv --unpaired",
         "compare old.f1 new.f1 --metric recall_macro",
     ),
 )
 @click.argument("paths", nargs=-1, metavar="FILE...")
-@option("Comparing", "--metric", type=score_name, metavar="NAME", help="By default f1_macro, or f1_micro for spans.")
+@option("Comparing", "--metric", metavar="NAME", help="By default f1_macro, or f1_micro for spans.")
+@option("Comparing", "--unpaired", is_flag=True, help="The files have different rows, such as two days.")
 @reading_flags(repeatable=("pred", "score"), hidden=("pred_file", "matrix"))
 @option("Gates", "--fail-if-worse", is_flag=True, help="Exit with 1 if a model's whole interval is below 0.")
 @option("Gates", "--margin", type=share, metavar="D", help="Fail only if that interval is below -D.")
-@gate_flag
+@gate_flags
 @output_flags
-def compare(
-    metric: str | None, fail_if_worse: bool, margin: float | None, gates: tuple[Gate, ...], **flags: Any
-) -> None:
+def compare(paths: tuple[str, ...], fail_if_worse: bool, margin: float | None, **flags: Any) -> None:
     """Rank models, and say which differences are real.
 
-    All are scored on the same rows. Repeat --pred or --score for each model's column, or give a FILE for
-    each model: its predictions, or a state that score saved with --cluster-by. The first model is the
-    baseline. The others are tested against it, and must pass the gates.
+    All are scored on the same rows, unless --unpaired is given. Repeat --pred or --score for each model's column,
+    or give a FILE for each model: its predictions, or a state that score saved with --cluster-by. The first model
+    is the baseline. The others are tested against it, and must pass the gates.
     """
     with terminal.session() as logged:
         if margin is not None and not fail_if_worse:
             raise ValueError("--margin needs --fail-if-worse.")
-        if metric is not None and is_unlimited(metric):
-            raise ValueError(f"--metric: a higher {metric} is no better, so it cannot rank models. Try best_f1.")
-        outputs = Outputs.take(flags)
-        models = counts.count_models(flags, metric, [gate.name for gate in gates])
-        seen = view.View(models[0].counts, flags)
-        board = Leaderboard.of(models, seen, metric)
-        failures = list(board.regressions(margin or 0.0)) if fail_if_worse else []
-        failures += [
-            f"{model.name}: {cause}" for model in models[1:] for cause in low_scores(gates, seen, model.counts)
-        ]
-        outputs.deliver(board, logged, failures)
+        outputs, gates = Outputs.take(paths, flags), _take_gates(flags, are_states=first_state(paths) is not None)
+        with terminal.progress_bar() as progress:
+            board = streamf1.compare(*paths, **flags, progress=progress)
+        outputs.deliver(board, logged, board.failures((margin or 0.0) if fail_if_worse else None, **gates))
 
 
 @cli.command(cls=Command, epilog=_examples("merge shard-*.f1 --output all.f1"))
@@ -158,8 +150,8 @@ def merge(states: tuple[str, ...], target: str) -> None:
     with terminal.session():
         check_targets(Target("--output", target, STATE))
         total = merge_states(states, output=target)
-        total.save(Path(target))
-        terminal.log.info("Saved the counts of %s rows to %s.", f"{total.n_samples:,}", target)
+        total.save(target)
+        terminal.log.info("Saved the counts of %s rows to %s.", f"{total.n_samples:,}", shown(target))
 
 
 @cli.command(
@@ -171,22 +163,32 @@ def merge(states: tuple[str, ...], target: str) -> None:
     ),
 )
 @click.argument("states", nargs=-1, required=True, metavar="STATE...")
-@reading_flags(*view.FLAGS, hidden=("ignore_case",))
+@reading_flags(*STATE_OPTIONS, hidden=("ignore_case",))
 @goal_flags
 @report_flags
 def report(states: tuple[str, ...], **flags: Any) -> None:
     """Report on saved counts of any kind, added up."""
     with terminal.session() as logged:
-        _report({"paths": states, **flags}, logged, are_states=True)
+        _evaluate(states, flags, logged, are_states=True)
 
 
-def _report(flags: dict[str, Any], logged: list[str], *, are_states: bool = False) -> None:
-    """All that score, thresholds and report do: get one model's counts, and answer from them."""
-    gates, interval, goal, outputs = flags.pop("gates"), flags.pop("interval"), take_goal(flags), Outputs.take(flags)
-    names = [gate.name for gate in gates]
-    accumulator = merge_states(flags["paths"]) if are_states else counts.count(flags, interval, names)
-    if outputs.save is not None:  # First of all, because counting may have taken hours.
-        accumulator.save(outputs.save)
-    seen = view.View(accumulator, flags)
-    answer = seen.report(accumulator, interval=interval, **goal)
-    outputs.deliver(answer, logged, list(low_scores(gates, seen, accumulator)))
+def _evaluate(paths: tuple[str, ...], flags: dict[str, Any], logged: list[str], *, are_states: bool = False) -> None:
+    """All that score, thresholds and report do."""
+    outputs = Outputs.take(paths, flags)
+    if not are_states and (state := first_state(paths)):
+        raise ValueError(f"{shown(state)}: this holds saved counts, not predictions. Read it with streamf1 report.")
+    gates = _take_gates(flags, are_states)
+    with terminal.progress_bar() as progress:
+        answer = streamf1.evaluate(merge_states(paths) if are_states else paths, **flags, progress=progress)
+    with terminal.warnings_of_groups(logged):
+        failures = answer.failures(**gates)
+    outputs.deliver(answer, logged, failures)
+
+
+def _take_gates(flags: dict[str, Any], are_states: bool) -> dict[str, Any]:
+    """Remove the keywords of `failures`. A mistake in them is refused before the files are read."""
+    under, each_group = flags.pop("gates"), flags.pop("each_group")
+    check_each_group(each_group, bool(under), has_groups=bool(are_states or flags["group_by"] or flags["time"]))
+    if not are_states:
+        check_names([score_name(name) for name, _ in under], are_binned=flags["scale"] is not None)
+    return {"under": under, "each_group": each_group}

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import click
 
+from streamf1._answers.checks import is_unlimited
 from streamf1._cli import terminal
-from streamf1._cli.gates import Gate, number_or_nan
 from streamf1._files.options import FLAGS, Options
+from streamf1._scores.table import SIGNED, UNLIMITED
 from streamf1._text import quote
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -91,26 +92,34 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
+def _number_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
 def share(text: str) -> float:
     """A value from 0 to 1."""
-    if not 0 <= number_or_nan(text) <= 1:
+    if not 0 <= _number_or_nan(text) <= 1:
         raise click.BadParameter(f"{quote(text)}. Give a number from 0 to 1: 90% is 0.9.")
     return float(text)
 
 
 def _costs(text: str) -> tuple[float, ...]:
-    costs = tuple(map(number_or_nan, text.split(",")))
+    costs = tuple(map(_number_or_nan, text.split(",")))
     if len(costs) != 2 or not all(0 <= cost < math.inf for cost in costs) or not any(costs):
         raise click.BadParameter(f"{quote(text)}. Give the cost of a false alarm and of a miss, as in 1,20.")
     return costs
 
 
-def take_goal(flags: dict[str, Any]) -> dict[str, Any]:
-    """Remove the flags that choose a threshold, and give the one that is set, if any."""
-    goal = {name: value for name in ("precision", "recall", "costs") if (value := flags.pop(name, None)) is not None}
-    if len(goal) > 1:
-        raise ValueError("Give only one of --precision, --recall and --costs.")
-    return goal
+def _gate(text: str) -> tuple[str, float]:
+    """A score's name, and the least value that it may have."""
+    typed, _, value = text.rpartition("=")
+    low, high = UNLIMITED if is_unlimited(typed.strip().lower()) else SIGNED
+    if not typed or not low <= _number_or_nan(value) <= high:
+        raise click.BadParameter(f"{quote(text)}. Give a score's name and a value up to 1, as in macro=0.8.")
+    return typed.strip(), float(value)
 
 
 _GOAL = "Choosing a threshold"
@@ -119,21 +128,18 @@ goal_flags = _all_of(
     option(_GOAL, "--recall", type=share, metavar="R", help="The most precision at this recall or more."),
     option(_GOAL, "--costs", type=_costs, metavar="FP,FN", help="The least cost of false alarms and misses."),
 )
-gate_flag = option(
-    "Gates",
-    "--fail-under",
-    "gates",
-    type=Gate.parse,
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="Exit with 1 if a score is lower or undefined, as in f1_macro=0.8 or f1/spam=0.5. May be repeated.",
+_GATE = "Exit with 1 if a score is lower or undefined, as in f1_macro=0.8 or f1/spam=0.5. May be repeated."
+gate_flags = _all_of(
+    option("Gates", "--fail-under", "gates", type=_gate, multiple=True, metavar="NAME=VALUE", help=_GATE),
+    option("Gates", "--each-group", is_flag=True, help="--fail-under also holds for each group that has the score."),
 )
 output_flags = _all_of(
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
     click.option("-o", "--output", metavar="FILE", help="Also write the report, as .html, .md or .json."),
+    click.option("--rows", type=int, default=20, metavar="N", help="Print up to N classes or groups, and not 20."),
 )
 report_flags = _all_of(
-    gate_flag,
+    gate_flags,
     click.option("--interval", is_flag=True, help="Add 95% confidence intervals."),
     output_flags,
     click.option("--plot", metavar="IMAGE", help="Draw the result in a .png, .svg or .pdf file."),

@@ -11,15 +11,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from streamf1 import Report
+from streamf1 import Leaderboard, Report
 from streamf1._atomic import write_atomically
 from streamf1._cli import terminal
-from streamf1._cli.leaderboard import Leaderboard
-from streamf1._cli.targets import IMAGE, REPORT, STATE, Target, check_targets
+from streamf1._cli.targets import IMAGE, REPORT, STATE, Target, check_targets, suffix_of
 from streamf1._extras import require
 from streamf1._report import Section
 from streamf1._report.text import as_plain_text
 from streamf1._text import display_width, shorten
+from streamf1._urls import shown
 from streamf1._warnings import collected
 
 
@@ -29,28 +29,24 @@ class Outputs(NamedTuple):
     as_json: bool
     output: str | None
     plot: str | None
-    save: str | None
     title: str  # Of a page.
 
     @classmethod
-    def take(cls, flags: dict[str, Any]) -> Self:
+    def take(cls, paths: Sequence[str], flags: dict[str, Any]) -> Self:
         """Remove the flags for output, and check them. It fails before the work, not after it."""
-        as_json, output, plot, save = (flags.pop(name, None) for name in ("as_json", "output", "plot", "save"))
-        scored = [path for path in (*flags["paths"], flags.get("pred_file")) if path]
+        as_json, output, plot = (flags.pop(name, None) for name in ("as_json", "output", "plot"))
+        scored, save = [path for path in (*paths, flags.get("pred_file")) if path], flags.get("save")
         targets = Target("--save", save, STATE), Target("--plot", plot, IMAGE), Target("--output", output, REPORT)
         check_targets(*targets, inputs=[*scored, flags.get("true_file"), flags["names"]])
         if plot is not None:
             require("matplotlib", "plot")
-        names = ", ".join(Path(path).name for path in scored if path != "-")
-        return cls(as_json, output, plot, save, f"streamf1 report: {shorten(names, 100)}".removesuffix(": "))
+        names = ", ".join(Path(shown(path)).name for path in scored if path != "-")
+        return cls(as_json, output, plot, f"streamf1 report: {shorten(names, 100)}".removesuffix(": "))
 
     def deliver(self, answer: Report | Leaderboard, logged: Sequence[str], failures: Sequence[str]) -> None:
         """Write and print the answer, and exit with 1 if a gate has failed. `logged` has the warnings so far."""
-        with collected() as of_groups:  # A group's report is made only when it is shown.
+        with terminal.warnings_of_groups(logged):
             printed = _as_json(answer.to_dict()) if self.as_json else _tables(answer.sections())
-        for doubt in dict.fromkeys(of_groups):
-            if doubt not in logged:
-                terminal.log.warning("In one group or more: %s", doubt)
         with collected():  # Those warnings need not come again.
             self._write(answer, logged, failures)
         _print(printed)
@@ -63,10 +59,10 @@ class Outputs(NamedTuple):
         if self.output is not None:
             # Whoever is sent the file has not seen the terminal.
             notes = *(f"Failed: {failure}" for failure in failures), *logged
-            text = self._document(answer, notes, Path(self.output).suffix.lower())
+            text = self._document(answer, notes, suffix_of(self.output))
             write_atomically(self.output, text.encode(errors="backslashreplace"))
         if self.plot is not None and isinstance(answer, Report):
-            write_atomically(self.plot, _image(answer, Path(self.plot).suffix[1:].lower()))
+            write_atomically(self.plot, _image(answer, suffix_of(self.plot)[1:]))
 
     def _document(self, answer: Report | Leaderboard, notes: Sequence[str], suffix: str) -> str:
         if suffix == ".json":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamf1._core.saved import MAGIC
+from streamf1._urls import first_bytes, is_url, shown
 
 
 class Content(NamedTuple):
@@ -35,17 +36,17 @@ class Target(NamedTuple):
 def check_targets(*targets: Target, inputs: Iterable[str | None] = ()) -> None:
     """Refuse, before any work is done, a target that cannot be written or whose contents would be lost."""
     taken = {os.path.realpath(path) for path in inputs if path}
-    for flag, name, content in targets:
-        if name is None:
+    for flag, path, content in targets:
+        if path is None:
             continue
-        path = Path(name)
-        if content.suffixes and path.suffix.lower() not in content.suffixes:
+        name = shown(path)
+        if content.suffixes and suffix_of(path) not in content.suffixes:
             raise ValueError(f"{name}: the name given to {flag} must end in one of {', '.join(content.suffixes)}.")
-        if path.is_dir() or not path.parent.is_dir():
+        if not is_url(path) and (Path(path).is_dir() or not Path(path).parent.is_dir()):
             raise ValueError(f"{name}: cannot write there. Name a file in a folder that exists.")
         if os.path.realpath(path) in taken:
             raise ValueError(f"{name}: this command reads or writes that file already. Choose another name.")
-        if path.is_file() and not _is_replaceable(path, content):
+        if (opening := first_bytes(path, 1024)) and not re.match(content.opening, opening, re.DOTALL):
             raise ValueError(
                 f"{name}: {flag} would replace this file, which is not {content.name}. "
                 f"Put a new name after {flag}, or remove the file."
@@ -53,7 +54,6 @@ def check_targets(*targets: Target, inputs: Iterable[str | None] = ()) -> None:
         taken.add(os.path.realpath(path))
 
 
-def _is_replaceable(path: Path, content: Content) -> bool:
-    with path.open("rb") as file:
-        opening = file.read(1024)
-    return not opening or re.match(content.opening, opening, re.DOTALL) is not None
+def suffix_of(path: str) -> str:
+    """The end of a file's name, which in a URL may be followed by a query."""
+    return Path(shown(path)).suffix.lower()

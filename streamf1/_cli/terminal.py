@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import click
@@ -14,6 +14,7 @@ import click
 from streamf1 import InputWarning, _startup
 from streamf1._extras import require
 from streamf1._text import printable
+from streamf1._warnings import collected
 from streamf1._wording import on_command_line
 
 log = logging.getLogger("streamf1")
@@ -76,6 +77,16 @@ def session() -> Iterator[list[str]]:
         on_command_line.reset(spelling)
         log.removeHandler(notes)
         log.setLevel(level)
+
+
+@contextmanager
+def warnings_of_groups(logged: Sequence[str]) -> Iterator[None]:
+    """A group's report is made only when it is needed. Each warning that then comes is shown once, unless `logged`."""
+    with collected() as messages:
+        yield
+    for message in dict.fromkeys(messages):
+        if message not in logged and (worded := f"In one group or more: {message}") not in logged:
+            log.warning("%s", worded)
 
 
 @contextmanager

@@ -4,17 +4,17 @@ import json
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import streamf1
 from streamf1._files.columns import listing
 from streamf1._files.labels import NO_ANSWER, find_label, spelling, strip
 from streamf1._files.options import PathLike, flag, split_names
 from streamf1._files.sources import FileError, log
 from streamf1._files.unwrapping import innermost, labels_of
+from streamf1._labels.paired import PairedAccumulator
 from streamf1._text import printable
 from streamf1._types import Label
+from streamf1._urls import located, shown
 
 _NAMES_BYTES = 256 * 2**20
 
@@ -25,15 +25,13 @@ def chosen_labels(
     """The `labels=` for a report, in the type that the accumulator's labels have. None means all."""
     if labels is None and not from_truth:
         return None
-    if labels is not None and from_truth:
-        raise ValueError(f"Give {flag('labels')} or {flag('labels_from_truth', True)}, not both.")
     accumulator = innermost(accumulator)
     known = set(labels_of(accumulator))
-    if isinstance(accumulator, streamf1.PairedAccumulator):
+    if isinstance(accumulator, PairedAccumulator):
         accumulator = accumulator.a
     if not hasattr(accumulator, "labels"):
         raise ValueError(f"A {type(accumulator).__name__} has no classes for {flag('labels')} to choose from.")
-    true = [entry["label"] for entry in accumulator.report().to_dict()["classes"] if entry["support"]]
+    true = [label for label, rows in true_rows(accumulator).items() if rows]
     if labels is None:
         return true
     texts = [labels] if isinstance(labels, str) and labels in known else split_names(labels)
@@ -51,39 +49,54 @@ def chosen_labels(
     return chosen
 
 
-def read_names(path: PathLike | None, labels: Collection[Label]) -> dict[Label, str]:
-    """The `names=` for a report: the display name of each label that the file names."""
+def true_rows(plain: Any) -> dict[Label, float]:
+    """Each class's number of true rows, or their weight. It is empty for a kind that has no classes."""
+    classes = plain.report().classes
+    return dict(zip(classes.label.tolist(), classes.support.tolist(), strict=True))
+
+
+def read_names(
+    path: PathLike | Mapping[Any, str] | None, labels: Collection[Label], classes: Mapping[Any, str] | None = None
+) -> dict[Label, str]:
+    """The `names=` for a report: the display name of each label that the file names.
+
+    Where labels are only the positions of `classes`, the file may name those classes instead.
+    """
     names = names_in(path)
-    shown = display_names(names, labels)
-    if names and labels and not shown and not set(names.values()) & {f"B-{label}" for label in labels}:
+    if classes and (by_class := display_names(names, classes.values())):
+        return {position: by_class.get(own, own) for position, own in classes.items()}
+    used, source = display_names(names, labels), flag("names") if isinstance(path, Mapping) else shown(path)
+    if names and labels and not used and not set(names.values()) & {f"B-{label}" for label in labels}:
         found, wanted = listing(list(names), 3), listing(list(labels), 3)
-        log.warning("%s names %s, but the labels are %s, so it is not used.", printable(path), found, wanted)
+        log.warning("%s names %s, but the labels are %s, so it is not used.", source, found, wanted)
     elif "0" in names and set(map(spelling, labels)) == {str(at + 1) for at in range(len(names))}:
-        doubt = "%s names the labels from 0, but these run from 1 to %d, so each name may be one off. Give JSON: %s."
-        log.warning(doubt, printable(path), len(names), '{"1": "cat", "2": "dog"}')
-    return shown
+        message = "%s names the labels from 0, but these run from 1 to %d, so each name may be one off. Give JSON: %s."
+        log.warning(message, source, len(names), '{"1": "cat", "2": "dog"}')
+    return used
 
 
 def display_names(names: Mapping[str, str], labels: Collection[Label]) -> dict[Label, str]:
     """The name of each label that has one. Labels that would share a name are told apart: crane (134)."""
-    shown = {label: names[text] for label in labels if (text := spelling(label)) in names and label != NO_ANSWER}
-    uses = Counter(shown.get(label, str(label)) for label in labels)
-    return {label: name if uses[name] == 1 else f"{name} ({label})" for label, name in shown.items()}
+    used = {label: names[text] for label in labels if (text := spelling(label)) in names and label != NO_ANSWER}
+    uses = Counter(used.get(label, str(label)) for label in labels)
+    return {label: name if uses[name] == 1 else f"{name} ({label})" for label, name in used.items()}
 
 
-def names_in(path: PathLike | None) -> dict[str, str]:
-    """The name for each spelling, from JSON, or from lines that name the labels 0, 1, 2 and so on."""
+def names_in(path: PathLike | Mapping[Any, str] | None) -> dict[str, str]:
+    """The name for each spelling, from a mapping, JSON, or lines that name the labels 0, 1, 2 and so on."""
     if path is None:
         return {}
+    if isinstance(path, Mapping):
+        return {spelling(label): str(name) for label, name in path.items()}
     if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"{flag('names')} takes a file. For a dict, pass names= to report, or call renamed.")
-    with Path(path).open("rb") as file:
+        raise TypeError(f"{flag('names')} takes a file, or a mapping from labels to names: dict(enumerate(names)).")
+    with (location := located(path)).open("rb") as file:
         data = file.read(_NAMES_BYTES + 1)
     try:
         if len(data) > _NAMES_BYTES:
             raise ValueError(f"it is larger than the limit of {_NAMES_BYTES >> 20} MiB")
         text = data.decode("utf-8-sig")
-        is_json = Path(path).suffix.lower() == ".json" or text.lstrip().startswith(("{", '["', "[\n"))
+        is_json = location.name.lower().endswith(".json") or text.lstrip().startswith(("{", '["', "[\n"))
         found = json.loads(text) if is_json else text.rstrip().splitlines()
         if isinstance(found, dict):
             found = found.get("id2label", found)  # A model's config.json has it among other things.
@@ -92,5 +105,5 @@ def names_in(path: PathLike | None) -> dict[str, str]:
             raise ValueError("it does not map labels to text")
     except (ValueError, RecursionError) as error:
         fix = 'Give UTF-8 text with one name a line, or JSON such as {"0": "cat", "1": "dog"}.'
-        raise FileError(f"{printable(path)}: this is no file of names ({printable(error)}). {fix}") from error
+        raise FileError(f"{shown(path)}: this is no file of names ({printable(error)}). {fix}") from error
     return {spelling(label): strip(name) for label, name in pairs.items() if strip(name)}

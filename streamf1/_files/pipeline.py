@@ -2,26 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
 
 from streamf1._files import diagnostics
 from streamf1._files.count import ByRow, Counts
 from streamf1._files.encode import Encoder
 from streamf1._files.finalize import finalize
+from streamf1._files.model import Model
 from streamf1._files.options import Options, PathLike
 from streamf1._files.readers import Reading
 from streamf1._files.sources import source_name
 from streamf1._wording import flag
-
-
-class Model(NamedTuple):
-    """One model's counts."""
-
-    name: str
-    counts: Any  # Where models are compared, a ClusteredAccumulator, unless the rows are independent labels.
-    paired: Any  # For independent labels, a PairedAccumulator of the first model and this one; else None.
-    names: Mapping[Any, str] | None = None  # For a report, where the accumulator knows its labels only by position.
-    n_unmatched: int | None = None  # With `extract`, how many answers had no match.
 
 
 def count_files(

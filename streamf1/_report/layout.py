@@ -56,7 +56,7 @@ def _warnings(report: Contents) -> Iterator[str]:
         )
     if own.n_unmatched:
         yield f"The pattern has no match in {counted(own.n_unmatched, 'answer', 'answers')}. Each counts as wrong."
-    if own.n_invalid:
+    if own.n_invalid and own.n_invalid != own.n_unmatched:
         amount = f"{amount_text(own.n_invalid)}{' by weight' * report.weighted}"
         yield f"{own.invalid_share:.1%} of the predictions ({amount}) are missing or not among the labels chosen."
     classes = own.classes

@@ -17,6 +17,7 @@ from streamf1._scores.table import SHARE, UNLIMITED
 from streamf1._state.tally import LazySum, Tally
 from streamf1._types import FloatArray, Label
 from streamf1._warnings import warn
+from streamf1._wording import OptionError
 from streamf1._wrappers.wrapper import TalliesByKey
 
 FEW_BUCKETS = 20
@@ -118,10 +119,11 @@ def check_same_rows(a: Buckets, b: Buckets) -> None:
     if a.rows == b.rows:
         return
     bucket = min(key for key in a.rows | b.rows if a.rows.get(key) != b.rows.get(key))
-    raise ValueError(
+    raise OptionError(
         f"compare needs both models counted on the same rows with the same clusters=, but bucket {bucket} has "
         f"{a.rows.get(bucket, 0):,} rows here and {b.rows.get(bucket, 0):,} in the other "
-        f"({a.total.rows:,} and {b.total.rows:,} in all). For different rows, use compare_unpaired."
+        f"({a.total.rows:,} and {b.total.rows:,} in all). For different rows, use compare_unpaired.",
+        "unpaired",
     )
 
 

@@ -259,7 +259,7 @@ def test_names(content, write):
 
 def test_names_that_do_not_fit(write, caplog):
     with pytest.raises(TypeError, match="takes a file"):
-        score_files(write("label,pred\n0,0\n"), names={0: "cat"})
+        score_files(write("label,pred\n0,0\n"), names=["cat"])
     with pytest.raises(ValueError, match=r"names\.json: this is no file of names"):
         read_names(write('{"cat": 0}', "names.json"), [0])
     assert read_names(write("cat\n", "names.txt"), ["a"]) == {}

@@ -14,11 +14,7 @@ from streamf1._files.options import Options
 from streamf1._files.roles import CLUSTER, COUNT, ID, TIME, WEIGHT, Role
 from streamf1._files.sources import FileError
 from streamf1._text import quote
-from streamf1._wording import flag
-
-
-def unpaired_advice() -> str:
-    return f"If the rows differ, as on two days, give {flag('unpaired', True)}."
+from streamf1._wording import flag, unpaired_advice
 
 
 def check_truth(first: Chunk, other: Chunk, role: Role) -> None:
