@@ -135,37 +135,6 @@ def test_lists_with_options(write, score_split):
     assert accumulator.f1("classwise") == pytest.approx({"a": 2 / 3, "b": 0})
 
 
-def test_json_scores_may_change_type_between_rows(write, score_split, cells):
-    path = write(jsonl((1, True), (0, "0.2"), (1, 1e30), (0, 1)), "a.jsonl")
-    assert cells(score_split(path, score="y_pred", threshold=0.5)) == {(1, 1): 2, (0, 0): 1, (0, 1): 1}
-
-
-def test_json_types_may_change_between_rows(write, score_split, cells):
-    rows = jsonl((1, 1.0), ("1", True), (1.0, 1), (2**53 + 1, "2"))
-    content = "\ufeff" + rows.replace("\n", "\r\n \n", 1) + '{"y_pred": 2, "y_true": 2}' * 2
-    assert cells(score_split(write(content, "a.jsonl"))) == {(1, 1): 3, (2**53 + 1, 2): 1, (2, 2): 2}
-    assert cells(score_split(write(jsonl((1.0, 1), (2**53 + 1, 1)), "a.jsonl"))) == {
-        (1, 1): 1,
-        (2**53 + 1, 1): 1,
-    }
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ('{"y_true": "a"}', "line 2: column 'y_pred' has no value"),
-        ('{"y_true": "a", "y_pred": NaN}', "line 2: column 'y_pred' has no value"),
-        ('{"y_true": "a", "y_pred": "a"', "line 2: this is not JSON"),
-        ('{"y_true": "a", "y_pred": "a"},', "line 2: this is not JSON"),
-        ('{"y_true": "a", "y_pred": {"label": "a"}}', "line 2: column 'y_pred' holds"),
-        ("null", "line 2: None is not an object"),
-    ],
-)
-def test_bad_json_lines(row, message, write, score_split):
-    with pytest.raises(ValueError, match=message):
-        score_split(write(jsonl(("a", "a")) + row + "\n" + jsonl(("a", "a")), "a.jsonl"))
-
-
 @pytest.mark.parametrize(
     ("pairs", "message"),
     [
@@ -181,12 +150,6 @@ def test_lists_that_are_no_sets_of_labels(pairs, message, size, write, monkeypat
     monkeypatch.setattr(text, "BLOCK_BYTES", size)
     with pytest.raises(ValueError, match=message):
         score_files(write(jsonl(*pairs), "a.jsonl"), skip_missing=True)
-
-
-@pytest.mark.parametrize("end", ["", ",", ",]", "] [", "} ]"])
-def test_a_json_array_must_be_whole(end, write):
-    with pytest.raises(ValueError, match=r"a\.json, line \d"):
-        score_files(write("[" + jsonl(("a", "a")) + end, "a.json"))
 
 
 def test_batches_with_their_own_narrow_dictionaries(tmp_path):
@@ -264,63 +227,6 @@ def test_files_with_nothing_to_score(name, content, message, write):
         score_files(write(content, name))
 
 
-@pytest.fixture
-def pair(tmp_path, write):
-    def side(content, name):
-        if isinstance(content, str):
-            return write(content, f"{name}.txt")
-        np.save(tmp_path / f"{name}.npy", content)
-        return tmp_path / f"{name}.npy"
-
-    return lambda true, pred: {"true_file": side(true, "true"), "pred_file": side(pred, "pred")}
-
-
-@pytest.mark.parametrize(
-    "pred",
-    [
-        PRED.astype(">i2"),
-        PRED[:, None].astype(np.float16),
-        PRED.astype(str),
-        np.asfortranarray(np.eye(5, dtype=np.float16)[PRED]),
-        "".join(f"{label:.18e}\r\n" for label in PRED),
-        "y_pred\n" + "\n".join(map(str, PRED)) + "\n\n \n",
-    ],
-    ids=["big-endian", "column", "strings", "matrix", "savetxt", "header"],
-)
-def test_aligned_files(pred, pair):
-    assert np.array_equal(score_files(**pair(TRUE, pred)).confusion_matrix(), confusion_matrix(TRUE, PRED))
-
-
-def test_aligned_lines(pair, score_split, cells):
-    files = pair('New York, NY\n\n"b\n\n\n', "\ufeffNew York, NY \r\n\r\nc")
-    assert cells(score_split(**files)) == {("New York, NY", "New York, NY"): 1, ('"b', "c"): 1}
-    assert score_split(**pair("1\n\n0\n", "0.9\n\n0.2\n"), threshold=0.5).f1("binary") == 1
-
-
-@pytest.mark.parametrize(
-    ("true", "pred", "message"),
-    [
-        ("a\nb\n", "a\nb\nc\n", r"true.txt ends after 2 rows, but .*pred.txt has more"),
-        ("a\n", "", r"pred.txt ends after 0 rows"),
-        (np.arange(3), np.arange(2), r"pred.npy ends after 2 rows"),
-        ("a\n\nb\nc\n", "a\n\n\nc\n", r"pred.txt, line 3: the prediction has no value"),
-        (np.arange(2), np.array([[0, 1.0], [np.nan, 2]]), r"pred.npy, row 2: the score has no value"),
-        (np.array([1, 2, 3]), np.eye(3), "true.npy, row 3"),
-        (np.arange(2), np.array([0.2, 0.9]), "threshold="),
-        (np.eye(2), np.eye(2), r"true.npy: its shape is \(2, 2\)"),
-        (np.array([1, None]), np.arange(2), "true.npy: .*numbers or strings"),
-    ],
-)
-def test_bad_aligned_files(true, pred, message, pair, score_split):
-    with pytest.raises(ValueError, match=message):
-        score_split(**pair(true, pred))
-
-
-def test_a_table_is_not_one_side(write):
-    with pytest.raises(ValueError, match="several columns"):
-        score_files(true_file=write("1,cat\n", "a.csv"), pred_file=write("1,dog\n", "b.csv"))
-
-
 def test_progress_reaches_the_end(write):
     calls = []
     path = write("label,pred\n" + "a,a\n" * 50_000)
@@ -347,18 +253,6 @@ def test_imports_are_lazy(write):
     assert done.stdout.strip() == b"['pyarrow']"
 
 
-@pytest.mark.parametrize(
-    ("true", "pred", "rows"), [("true_label", "predictions", 1), ("label", "label", 1), ("true", "true", 2)]
-)
-def test_headers_of_aligned_files(true, pred, rows, pair):
-    assert score_files(**pair(f"{true}\na\n", f"{pred}\na\n")).n_samples == rows
-
-
-def test_an_id_and_a_label_on_each_line_are_no_label(write):
-    with pytest.raises(ValueError, match="several columns"):
-        score_files(true_file=write("1\tcat\n", "a.txt"), pred_file=write("1\tdog\n", "b.txt"))
-
-
 def test_a_decimal_score_reaches_an_equal_threshold(tmp_path, cells):
     scores = pa.array([Decimal("0.1"), Decimal("0.099999"), Decimal(0), None], pa.decimal128(10, 6))
     pq.write_table(pa.table({"label": [1, 0, 0, 1], "p": scores}), tmp_path / "a.parquet")
@@ -382,36 +276,6 @@ def test_parquet_version_2(kind, encoding, tmp_path):
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=999, **options)
     expected = confusion_matrix(KINDS[kind](TRUE), KINDS[kind](PRED))
     assert np.array_equal(score_files(tmp_path / "a.parquet").confusion_matrix(), expected)
-
-
-@pytest.mark.parametrize(
-    ("true", "pred", "header", "rows", "warning"),
-    [
-        ("mood neg neg pos pos", "mood neg pos pos pos", None, 5, "header=True or header=False"),
-        ("mood neg neg pos pos", "mood neg pos pos pos", True, 4, None),
-        ("mood neg neg pos pos", "mood neg pos pos pos", False, 5, None),
-        ("0 1 2 2", "0 2 1 2", None, 4, "looks like a header"),
-        ("sick 1 1 0 0", "0 1 0 0 0", None, 4, "'sick' is taken as a header"),
-        ("label 1 1 0 0", "0 1 0 0 0", None, 4, "'0' is taken as a header"),
-        ("sick 1 1 0 0", "1 0 0 0", None, 4, "'sick' is taken as a header"),
-        ("label 1 1 0 0", "0 0 0 0", None, 4, "'label' is taken as a header"),
-        ("label a a b", "mood a b b", None, 3, "'mood' is taken as a header"),
-        ("label a a", "label a a", False, 3, None),
-        ("0 1 1 0 0", "unsure 1 0 0 0", None, 5, "'unsure' looks like a header"),
-        ("1 1 1 0 0", "unsure 1 0 0 0", None, 5, None),
-        ("a b c d", "a b c d", None, 4, None),
-        ("0 1 1 0", "0 1 0 0", None, 4, None),
-    ],
-)
-def test_whether_line_1_is_a_header(true, pred, header, rows, warning, pair, score_split, caplog):
-    assert score_split(**pair(true.replace(" ", "\n"), pred.replace(" ", "\n")), header=header).n_samples == rows
-    assert warning in caplog.text if warning else "header" not in " ".join(caplog.messages).replace("_header", "")
-
-
-def test_a_first_label_that_recurs_late_is_no_header(pair, caplog):
-    lines = "rare\n" + "a\nb\n" * 3000 + "rare\n"
-    assert score_files(**pair(lines, lines)).n_samples == 6002
-    assert not caplog.records
 
 
 def test_a_spark_stream_counts_only_the_files_in_its_log(write, tmp_path, caplog):

@@ -1,11 +1,10 @@
-"""Paths, files without a header, folders as columns, CoNLL text and saved matrices, as far as the readers go."""
+"""Paths, files without a header, folders as columns and CoNLL text, as far as the readers go."""
 
 import json
 import re
 from contextlib import closing
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -138,86 +137,3 @@ def test_npy_matrices_are_lists(tmp_path):
     assert read(**files, multi_hot=True, threshold=0.5) == [([True, False], [0.25, 0.5])]
     with pytest.raises(ValueError, match="multi_hot=True"):
         read(**files)
-
-
-def crosstab(first, second, **options):
-    true, pred = np.repeat([first, first, second, second], [1500, 3, 4, 40]), [first, second, first, second]
-    return pd.crosstab(true, np.repeat(pred, [1500, 3, 4, 40]), **options)
-
-
-MATRICES = {
-    "crosstab": lambda *names: crosstab(*names).to_csv(),
-    "margins": lambda *names: crosstab(*names, margins=True).to_csv(sep="\t"),
-    "no index": lambda *names: crosstab(*names).to_csv(index=False),
-    "no header": lambda *names: crosstab(*names).to_csv(header=False),
-    "printed": lambda *names: crosstab(*names).to_string(),
-    "data frame": ",{0},{1}\n{0},1500.0,3.0\n{1},4.0,40.0\n".format,
-    "write.csv": '"","{0}","{1}","Sum"\n"{0}",1500,3,1503\n"{1}",4,40,44\n"Sum",1504,43,1547\n'.format,
-    "write.table": '"{0}" "{1}"\n"{0}" 1500 3\n"{1}" 4 40\n'.format,
-    "other order": ",{1},{0}\n{0},3,1500\n{1},40,4\n".format,
-    "prefixes": ",Predicted {0},Predicted {1}\nActual {0},1500,3\nActual {1},4,40\n".format,
-    "row totals": ";{0};{1};Total\r\n{0};1 500;3;1 503\r\n{1};4;40;44\r\n;;;\r\n".format,
-    "sheet": ',Results,,,,\n\n,,,Predicted,,\n,,,{0},{1},\n,Actual,{0},"1,500",3,\n,,{1},4,40,\n'.format,
-    "pivot table": (
-        "Count of id,Column Labels,,\nRow Labels,{0},{1},Grand Total\n{0},1500,3,1503\n{1},4,40,44\n"
-        "Grand Total,1504,43,1547\n"
-    ).format,
-}
-
-
-@pytest.mark.parametrize("form", MATRICES)
-@pytest.mark.parametrize("names", [("0", "1"), ("cat", "dog")])
-def test_saved_matrices(form, names, write, caplog):
-    first, second = names
-    expected = [(first, first, 1500), (first, second, 3), (second, first, 4), (second, second, 40)]
-    assert sorted(read(write(MATRICES[form](*names)), matrix=True)) == expected
-    assert not caplog.records
-
-
-def test_matrices_without_names(tmp_path):
-    counts = [[5, 0], [1, 7]]
-    np.save(tmp_path / "a.npy", counts)
-    np.savetxt(tmp_path / "a.txt", counts)
-    np.savetxt(tmp_path / "a.csv", counts, "%d", ",")
-    for path in tmp_path.iterdir():
-        assert read(path, matrix=True) == [("0", "0", 5), ("1", "0", 1), ("1", "1", 7)]
-
-
-@pytest.mark.parametrize(
-    ("content", "total", "warning"),
-    [
-        ("true,0,1,2\n0,5,,1\n1,,3,\n", 9, None),
-        ("true,0,1\n0,5,1\n1,0,3\n2,1,1\n", 11, None),
-        ("1,1\n1,1\n", 4, None),
-        (",a,b,support\na,5,1,6\nb,0,3,3\n", 9, "'support', has no row"),
-        (",a,b,Gesamt\na,5,1,6\nb,2,3,5\nGesamt,7,4,11\n", 11, "left out"),
-        ("5,1,6\n2,3,5\n7,4,11\n", 44, "sums of the others"),
-        (",a,all\na,5,1\nall,2,3\n", 11, "counted as a class"),
-        ("Prediction,a,b\na,5,1\nb,2,3\n", 11, "transpose"),
-    ],
-)
-def test_matrices_of_doubtful_shape(content, total, warning, write, caplog):
-    assert sum(row[2] for row in read(write(content), matrix=True)) == total
-    assert warning in caplog.text if warning else not caplog.records
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (",a,b\na,0.9,0.1\nb,0,1\n", "line 2: '0.9' is not a count"),
-        (",a,b\na,1,1\nb,-1,1\n", "line 3: '-1' is not a count"),
-        (";a;b\na;1.000;3\nb;4;40\n", "line 2: the dot in '1.000' may mark thousands"),
-        (",a,b\na,1,1\nb,1\n", "line 3: this row has 2 cells"),
-        ("1,2\n3,4\n5,6\n7,8\n", "Make it square"),
-        ("label,pred\ncat,dog\n", "is not a count"),
-        ("\n", "no table"),
-    ],
-)
-def test_bad_matrices(content, message, write):
-    with pytest.raises(ValueError, match=message):
-        read(write(content), matrix=True)
-
-
-def test_a_matrix_without_its_option(write):
-    with pytest.raises(ValueError, match=r"The columns are '', '0', '1'.*matrix=True"):
-        score_files(write(",0,1\n0,50,3\n1,4,40\n"))

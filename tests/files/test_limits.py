@@ -39,7 +39,7 @@ CASES = {
     "json row": ("a.jsonl.gz", lambda: gzip.compress(b'{"a": "') + MEGABYTE * 4000, "line 1: .*16 MiB"),
     "json array": ("a.json.gz", lambda: gzip.compress(b'[{"a": "') + MEGABYTE * 4000, "256 MiB.*JSON Lines"),
     "sentence": ("a.conll.gz", lambda: gzip.compress(b"a O O\n" * 2**18) * 4000, "line 1: .*16 MiB.*empty line"),
-    "matrix": ("a.csv.gz", lambda: MEGABYTE * 4000, "256 MiB.*--count"),
+    "matrix": ("a.csv.gz", lambda: MEGABYTE * 4000, "64 MiB.*--count"),
     "nesting": ("a.jsonl", lambda: b'{"a": ' + b"[" * 10**6, "line 1: .*100 levels"),
     "label": ("a.csv", lambda: b"label,pred\na," + b"x" * 10**6, "line 2: .*10,000 characters"),
     "labels": ("a.csv", lambda: numbered(b"#,#,1\n", 1_100_000), "1,000,000 distinct labels"),

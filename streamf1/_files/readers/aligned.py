@@ -1,7 +1,7 @@
 """Files side by side that each hold one value a row: .npy, or text with one value a line."""
 
+import logging
 import re
-from collections import Counter
 from collections.abc import Generator, Iterator
 from copy import copy
 from functools import partial
@@ -11,57 +11,52 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamf1._files import columns
-from streamf1._files.chunk import Chunk, Task, as_numpy
+from streamf1._files.chunk import Chunk, Task, as_mask, as_numpy
 from streamf1._files.labels import MISSING_WORDS, as_integer, is_fraction, spelling
-from streamf1._files.options import Options, flag
+from streamf1._files.options import Options
 from streamf1._files.readers import formats, npy
 from streamf1._files.readers.side_by_side import Part, in_step, merged, rows_of
-from streamf1._files.readers.text import Text, split_lines
-from streamf1._files.roles import (
-    PRED,
-    SCORE,
-    TRUE,
-    TRUTH,
-    Role,
-)
+from streamf1._files.readers.text import Block, Text, split_lines
+from streamf1._files.roles import PRED, SCORE, TRUE, TRUTH, Role
 from streamf1._files.sources import Source, log
 from streamf1._text import quote
 from streamf1._types import Array
+from streamf1._wording import flag
 
 _TITLES = {TRUE: "the true label", PRED: "the prediction", SCORE: "the score"}
-_SAMPLE_LINES = 1000  # Whether line 1 looks like a header is judged by this many.
-_RARE_SHARE = 0.01
+_ID_AND_LABEL = re.compile(r"([^,;| ]*\d[^,;| ]*)[,;| ](.+)")
+_SAMPLE_LINES = 1000
+_PIPE_LINES = 10**6  # A pipe cannot be read twice, so only its start is searched for the value of line 1.
+_ALSO_CLASSES = ("gold", "target", "truth", "actual")  # Usual names of a column, which a class may have too.
 
 
 def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], None, None]:
-    prediction = SCORE if options.wants_scores else PRED
     streams: list[Iterator[Chunk]] = []
     texts: list[_Lines] = []
-    lengths: list[int] = []  # Of the .npy files.
+    array_lengths: list[int] = []
     for part in parts:
-        source, role = part.sources[0], TRUE if part.sides == TRUTH else prediction
+        source = part.sources[0]
+        role = TRUE if part.sides == TRUTH else SCORE if options.wants_scores else PRED
         if len(part.sources) > 1:
             raise source.error(f"this is one of several files in a folder. To join tables, give {flag('id')}.")
-        if (named := formats.format_of(source, options)) == "npy":
-            streams.append(_array_chunks(source, npy.role_of(source, role, options), options))
-            lengths += npy.open_array(source).shape[:1]
+        if formats.format_of(source, options) == "npy":
+            streams.append(npy.chunks(source, role, _TITLES, options))
+            array_lengths += npy.open_array(source).shape[:1]
         else:
-            texts.append(_Lines(source, role, named, options))
+            texts.append(_Lines(source, role, options))
             streams.append(texts[-1].chunks())
-    doubted = _take_headers(texts, lengths, options)
-    for text in doubted:
-        text.first_is_unique = True
+    if texts and options.header is None:
+        for text in _find_headers(texts, array_lengths):
+            level = logging.INFO if text.has_sure_header else logging.WARNING
+            note = "%s: %s is taken as a header. If it is a value, give %s."
+            log.log(level, note, text.source.line(1), quote(text.first), flag("header", False))
+            text.text.skip(1)
+    elif options.header:
+        for text in texts:
+            text.text.skip(1)
     combine = _without_blanks if options.split is None else merged  # There, a blank line is a row with no labels.
     for chunks in in_step(parts, streams, lambda chunk: bool(_blanks(chunk).all())):
         yield parts[0].sources[0], partial(combine, parts, chunks)
-    if doubted and all(text.first_is_unique for text in doubted):
-        log.warning(
-            "%s: %s looks like a header, as it occurs only there, but is counted. Settle it with %s or %s.",
-            doubted[0].source.line(1),
-            quote(doubted[0].sample[0]),
-            flag("header", True),
-            flag("header", False),
-        )
 
 
 def _without_blanks(parts: list[Part], chunks: list[Chunk]) -> Chunk:
@@ -78,140 +73,164 @@ def _blanks(chunk: Chunk) -> Array:
     return np.asarray(as_numpy(pc.binary_length(values.dictionary)) == 0).take(as_numpy(values.indices))
 
 
-def _array_chunks(source: Source, role: Role, options: Options) -> Iterator[Chunk]:
-    def place(start: int, row: int, role: Role) -> str:
-        return source.row(start + row)
-
-    start = 0
-    for values in npy.read(source, options):
-        yield Chunk({role: values}, _TITLES, partial(place, start))
-        start += len(values)
-
-
 class _Lines:
     """A text file with one value a line."""
 
-    def __init__(self, source: Source, role: Role, named: str, options: Options) -> None:
-        self.source, self.role = source, role
-        self.first_is_unique = False  # It is followed only once the sample has raised a doubt.
-        self._is_csv = named in formats.DELIMITED
-        self._options = options
-        join = f"To join two tables by a column, give {flag('id')}."
-        if named in formats.TABLES:
-            raise source.error(f"this is a table, not .npy or text with one value a line. {join}")
-        self._text = Text(source, options.encoding)
-        self.sample = self._values(b"".join(self._text.head(_SAMPLE_LINES))).to_pylist() or [""]
-        # Outside CSV, a comma may well be part of a label.
-        marks = set(options.delimiter or (",;\t" if self._is_csv else "\t")) - {options.split}
-        if not marks.isdisjoint(self.sample[0]) or self.sample[0].startswith('{"'):
-            raise source.error(f"{quote(self.sample[0])} is several columns, not one value. {join}", 1)
-        if role == TRUE and not (options.split or options.multi_hot or options.spans) and _has_ids(self.sample):
-            doubt = "%s: the lines look like an id and a label, but each whole line is counted as one label. %s"
-            log.warning(doubt, source.name, join)
+    def __init__(self, source: Source, role: Role, options: Options) -> None:
+        self.source, self.role, self._options = source, role, options
+        self._format = formats.format_of(source, options)
+        self._is_quoted = self._format in formats.DELIMITED and options.quotes
+        marks = options.delimiter or (",;\t" if self._format in formats.DELIMITED else "\t")
+        self._marks = set(marks) - {options.split}
+        self._is_free_text = role == PRED and options.has_closed_labels
+        self._checks_tabs = "\t" in self._marks and not self._is_free_text
+        if self._format in formats.TABLES:
+            raise source.error(f"this is a table, not .npy or text with one value a line. {_join_advice()}")
+        self.text = Text(source, options.encoding)
+        head = Block(source, b"".join(self.text.head(_SAMPLE_LINES)), 1)
+        sample: list[str] = self._values(head.data).to_pylist() or [""]
+        self.first, self.later = sample[0], sample[1:]
+        self._check_start(head)
 
     @property
-    def has_usual_header(self) -> bool:
-        return columns.is_usual_name(self.sample[0], self.role)
+    def has_usual_name(self) -> bool:
+        return columns.is_usual_name(self.first, self.role)
 
     @property
     def has_word_above_numbers(self) -> bool:
-        first, *others = (spelling(value).lower() for value in self.sample)
-        is_word = bool(first) and not _is_number(first) and first not in MISSING_WORDS
-        numbers = [text for text in others if text and text not in MISSING_WORDS]
-        return is_word and len(numbers) > 1 and all(map(_is_number, numbers))
+        values = list(filter(_is_present, self.later))
+        is_word = _is_present(self.first) and not _is_number(self.first)
+        return is_word and len(values) > 1 and all(map(_is_number, values))
 
     @property
-    def has_zero_above_no_integers(self) -> bool:
-        first, *others = self.sample
-        return first == "0" and len(others) > 1 and not any(map(str.isdecimal, others))
-
-    def count_lines(self) -> int | None:
-        """How many lines there are, up to the last that is not blank. A pipe cannot be read twice."""
-        if self.source.size is None:
-            return None
-        count = 0
-        for block in Text(copy(self.source), self._options.encoding).blocks():
-            if filled := block.data.rstrip():
-                count = block.first_line + filled.count(b"\n")
-        return count
-
-    def take_header(self) -> None:
-        self._text.take(len(b"".join(self._text.head(1))))
+    def has_sure_header(self) -> bool:
+        return self.has_usual_name and (self.first.lower() not in _ALSO_CLASSES or self.has_word_above_numbers)
 
     def chunks(self) -> Iterator[Chunk]:
-        def place(start: int, row: int, role: Role) -> str:
-            return self.source.line(start + row)
+        for block in self.text.blocks():
+            if self._checks_tabs and b"\t" in block.data:
+                self._refuse_columns(block, self._lines_with("\t", block.data))
+            yield Chunk({self.role: self._values(block.data)}, _TITLES, block.place)
 
-        for block in self._text.blocks():
-            values = self._values(block.data)
-            if self.first_is_unique:
-                later = values[1:] if block.first_line == 1 else values
-                self.first_is_unique = self.sample[0] not in later.unique().to_pylist()
-            yield Chunk({self.role: values}, _TITLES, partial(place, block.first_line))
+    def search(self, wanted: set[str]) -> tuple[set[str], int | None]:
+        """Which of these values occur below line 1, and the number of lines, which a pipe does not tell."""
+        is_pipe = self.source.size is None
+        if is_pipe:
+            blocks = iter([Block(self.source, b"".join(self.text.head(_PIPE_LINES)), 1)])
+        else:
+            blocks = Text(copy(self.source), self._options.encoding).blocks()
+        found, length, split = set(), 0, self._options.split
+        for block in blocks:
+            values = self._values(block.data.partition(b"\n")[2] if block.first_line == 1 else block.data).dictionary
+            values = pc.utf8_trim_whitespace(pc.split_pattern(values, split).flatten()) if split else values
+            found |= wanted.intersection(values.to_pylist())
+            if rows := block.data.rstrip():
+                length = block.first_line + rows.count(b"\n")
+        return found, None if is_pipe else length
 
     def _values(self, data: bytes) -> pa.Array:
         coded = split_lines(data).dictionary_encode()
         values = pc.utf8_trim_whitespace(coded.dictionary)
-        if self._is_csv and self._options.quotes:
-            values = pc.replace_substring_regex(values, r'^"(.*)"$', r"\1")
+        if self._is_quoted and b'"' in data:
+            inside = pc.replace_substring(pc.utf8_slice_codeunits(values, 1, -1), '""', '"')
+            values = pc.if_else(pc.match_substring_regex(values, '^".*"$'), inside, values)
         return pa.DictionaryArray.from_arrays(coded.indices, values)
 
+    def _check_start(self, head: Block) -> None:
+        """A delimiter on line 1 divides columns. So does a comma on most lines, unless it is in prose or a number."""
+        options = self._options
+        if self.first.startswith('{"'):
+            raise self.source.error(f"this is JSON, with several columns on a line. {_join_advice()}", 1)
+        if self._marks:
+            self._refuse_columns(head, self._lines_with("|".join(map(re.escape, self._marks)), head.data)[:1])
+        if self.role == SCORE or self._is_free_text or options.split or options.multi_hot or options.spans:
+            return
+        if "," in self._marks and 2 * (found := self._lines_with(r"\D,\S|,[^\d\s]", head.data)).sum() >= len(found):
+            self._refuse_columns(head, found)
+        if self.role == TRUE:
+            self._warn_of_columns()
 
-def _is_number(text: str) -> bool:
-    return as_integer(text) is not None or is_fraction(text)
+    def _lines_with(self, pattern: str, data: bytes) -> Array:
+        """Which lines match, less those that are one quoted cell."""
+        lines = pc.utf8_trim_whitespace(split_lines(data))
+        bare = pc.replace_substring_regex(lines, '^"([^"]|"")*"$', "") if self._is_quoted else lines
+        return as_mask(pc.match_substring_regex(bare, pattern))
+
+    def _refuse_columns(self, block: Block, found: Array) -> None:
+        if found.any():
+            row = int(found.argmax())
+            cause = f"{quote(split_lines(block.data)[row].as_py().strip())} is several columns, not one value."
+            advice = f"{_join_advice()} For CoNLL text without comments, give {flag('format', 'conll')}."
+            raise self.source.error(f"{cause} {advice}", block.first_line + row)
+
+    def _warn_of_columns(self) -> None:
+        """Warn if the lines are a token and its tag, or if most are a new id and a label that recurs."""
+        lines = list(filter(None, self.later))
+        rows = [found.groups() for found in map(_ID_AND_LABEL.fullmatch, lines) if found]
+        ids, labels = {row[0] for row in rows}, {row[1] for row in rows}
+        warning = "%s: the lines look like %s, but each whole line is counted as one label. %s"
+        if self._format == "conll" and any(" " in line for line in lines):
+            advice = f"To score the tags, give {flag('format', 'conll')}; for entities, {flag('spans', True)}."
+            log.warning(warning, self.source.name, "a token and a tag", advice)
+        elif len(rows) == len(ids) > max(len(labels), len(lines) / 2):
+            log.warning(warning, self.source.name, "an id and a label", _join_advice())
 
 
-def _has_ids(lines: list[str]) -> bool:
-    """Whether every line has a first cell that no other line has, and then more cells, which recur."""
-    rows = [re.split("[,;| ]", line, maxsplit=1) for line in lines if line]
-    if any(len(cells) < 2 for cells in rows):
-        return False
-    return len({first for first, _ in rows}) == len(rows) > max(2, len({rest for _, rest in rows}))
+def _join_advice() -> str:
+    return f"To join two tables by a column, give {flag('id')}."
 
 
-def _take_headers(texts: list[_Lines], array_lengths: list[int], options: Options) -> list[_Lines]:
-    """Drop the first lines that are headers. Returns the files whose first lines are kept, but may be headers."""
-    if options.header is not None:
-        for text in texts if options.header else ():
-            text.take_header()
+def _is_present(value: str) -> bool:
+    return bool(value) and value.lower() not in MISSING_WORDS
+
+
+def _is_number(value: str) -> bool:
+    return as_integer(spelling(value)) is not None or is_fraction(value)
+
+
+def _find_headers(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]:
+    """The files whose line 1 is a header: a usual name or a word above numbers, which occurs nowhere else."""
+    firsts = {text.first for text in texts}
+    if len(firsts) == len(texts) > 1 and all(text.has_sure_header for text in texts):
+        return texts  # As with y_true and y_pred, which is no reason to read the files twice.
+    suspects = [text for text in texts if text.has_usual_name or text.has_word_above_numbers]
+    if not suspects:
+        _warn_of_unnamed_column(texts)
         return []
-    headed = _headed(texts, array_lengths)
+    found, lengths = zip(*(text.search(firsts) for text in texts), strict=True)
+    recurring = set().union(*found)
+    headed = [text for text in suspects if text.first not in recurring]
+    if None in lengths:
+        return headed if headed == texts else [text for text in headed if text.has_usual_name]
+    if max(*lengths, *array_lengths) > (shortest := min(*lengths, *array_lengths)):
+        longer = [text for text, length in zip(texts, lengths, strict=True) if length > shortest]
+        return [text for text in suspects if text in headed or (text.has_usual_name and text in longer)]
+
+    # The files have one length, so all have a header or none has.
+    def may_be_name(text: _Lines) -> bool:
+        is_new_word = text.first not in recurring and not _is_number(text.first)
+        return is_new_word or text.has_usual_name or text.first == "0"  # pandas writes 0 for no name.
+
+    # A word above predicted numbers proves little: it may be the model's way to abstain.
+    is_shown = any(text.has_usual_name or text.role == TRUE for text in headed)
+    if is_shown and not array_lengths and all(map(may_be_name, texts)):
+        return texts
     for text in headed:
-        text.take_header()
-        note = "%s: %s is taken as a header. If it is a value, give %s."
-        log.warning(note, text.source.line(1), quote(text.sample[0]), flag("header", False))
-    return [] if headed or array_lengths else _doubted(texts)
+        if text.has_sure_header:
+            cause = f"{quote(text.first)} looks like a header, but the other file is as long and has none."
+            advice = f"If both have one, give {flag('header', True)}. If it is a value, give {flag('header', False)}."
+            raise text.source.error(f"{cause} {advice}", 1)
+    if headed:
+        _warn_of_unnamed_column(texts)
+    return []
 
 
-def _headed(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]:
-    """The files whose first line can only be a header."""
-    named = [text for text in texts if text.has_usual_header]
-    headed = [text for text in texts if text in named or text.has_word_above_numbers]
-    if not headed or (headed == texts and not array_lengths):
-        return headed
-    # If the files are of one length, all have a header or none has. Otherwise only these have.
-    lengths = {text.count_lines() for text in texts}.union(array_lengths)
-    if len(lengths) > 1 and None not in lengths:
-        return headed
-    if None in lengths or array_lengths:
-        return named
-    later = {value for text in texts for value in text.sample[1:]}
-    firsts = {text.sample[0] for text in texts if text not in headed} - {"0"}  # pandas writes 0 for no name.
-    others_fit = firsts.isdisjoint(later) and not any(map(_is_number, firsts))
-    return texts if others_fit and (named or texts[0] in headed) else named
-
-
-def _doubted(texts: list[_Lines]) -> list[_Lines]:
-    """The files whose first line is unlike the rest: by its look, or because nearly all other labels recur."""
-    if all(text.sample[0] == "0" or text.has_word_above_numbers for text in texts):  # pandas writes 0 for no name.
-        odd = [text for text in texts if text.has_word_above_numbers or text.has_zero_above_no_integers]
-        if odd:
-            return odd
-    texts = [text for text in texts if text.role != SCORE]
-    firsts = {text.sample[0] for text in texts}
-    rows = [set(values) - {""} for values in zip(*(text.sample[1:] for text in texts), strict=False)]
-    counts = Counter(value for row in rows for value in row)
-    rare = sum(count == 1 for count in counts.values())
-    if "" in firsts or not counts or not firsts.isdisjoint(counts):
-        return []
-    return texts if rare <= _RARE_SHARE * len(rows) else []
+def _warn_of_unnamed_column(texts: list[_Lines]) -> None:
+    """pandas writes 0 above a column that has no name. It shows beside a word, or above no other whole number."""
+    if all(text.first == "0" or text.has_word_above_numbers for text in texts):
+        for text in texts:
+            has_integers = len(text.later) < 2 or any(value.lstrip("-").isdecimal() for value in text.later)
+            if text.first != "0" or not has_integers:
+                fix = f"Settle it with {flag('header', True)} or {flag('header', False)}."
+                log.warning("%s: %s is counted, but may be a header. %s", text.source.line(1), quote(text.first), fix)
+                return

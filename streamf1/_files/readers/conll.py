@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -9,15 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from streamf1._files.chunk import Chunk, Task
-from streamf1._files.options import flag
+from streamf1._files.options import Options
 from streamf1._files.readers.request import Choice, Request
 from streamf1._files.readers.text import Block, Text, last_line_end, positions, slices
-from streamf1._files.roles import (
-    PREDICTIONS,
-    TRUTH,
-)
+from streamf1._files.roles import PREDICTIONS, TRUTH
+from streamf1._files.sources import Source
 from streamf1._text import quote
 from streamf1._types import Array
+from streamf1._wording import flag
 
 _DOCUMENT = b"-DOCSTART-"
 _DOCUMENT_LINE = re.compile(rb"-DOCSTART-(?<![^\n]-DOCSTART-)[^\n]*")
@@ -28,14 +28,19 @@ _SAMPLE_LINES = 100
 def read(text: Text, request: Request) -> Iterator[Task]:
     options = request.options
     if options.header:
-        text.take(len(b"".join(text.head(1))))
+        text.skip(1)
     counts = _cells(_without_documents(b"".join(text.head(_SAMPLE_LINES))), options.delimiter)[1]
     width = int(np.bincount(counts[counts > 0], minlength=2)[1:].argmax()) + 1
     choice = _choose(request, width)
-    text.end_with(b"\n")
     cut = _last_sentence_end if options.spans else last_line_end
-    for block in text.blocks(cut, "Put an empty line after each sentence."):
+    for block in text.blocks(cut, "Put an empty line after each sentence.", ending=b"\n"):
         yield partial(_parse, block, width, choice, request)
+
+
+def has_tabs(source: Source, options: Options) -> bool:
+    """Whether a tab divides any of the first lines. A pipe cannot be read twice, and is taken to have none."""
+    lines = Text(copy(source), options.encoding).head(_SAMPLE_LINES) if source.size else []
+    return any(b"\t" in line.strip() for line in lines)
 
 
 def _choose(request: Request, width: int) -> Choice:
@@ -87,4 +92,4 @@ def _parse(block: Block, width: int, choice: Choice, request: Request) -> Chunk:
     for role, at in choice.positions.items():
         tags = pieces.take(np.arange(2 * at, len(edges), 2 * width)).dictionary_encode()
         arrays[role] = pa.ListArray.from_arrays(np.append(starts, len(lines)), tags) if options.spans else tags
-    return choice.chunk(arrays, lambda row, _: choice.source.line(block.first_line + int(lines[starts[row]])))
+    return choice.chunk(arrays, lambda row, role: block.place(int(lines[starts[row]]), role))

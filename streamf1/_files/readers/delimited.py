@@ -2,8 +2,8 @@
 
 import re
 import sys
+import threading
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 
@@ -14,18 +14,14 @@ import pyarrow.csv
 from streamf1._files.chunk import Chunk, Task
 from streamf1._files.columns import name_key
 from streamf1._files.labels import strip
-from streamf1._files.options import flag
 from streamf1._files.readers.dialect import DELIMITERS, spark_advice
 from streamf1._files.readers.header import Header, is_total, is_word, read_header
 from streamf1._files.readers.request import Request
-from streamf1._files.readers.text import Block, Text, parse_distinct_lines, positions
-from streamf1._files.roles import (
-    ID,
-    SIDES,
-    Role,
-)
+from streamf1._files.readers.text import Block, Text, count_lines, parse_distinct_lines, positions
+from streamf1._files.roles import ID, SIDES, Role
 from streamf1._files.sources import log
 from streamf1._text import quote
+from streamf1._wording import flag
 
 _BLANK = b" \n" + DELIMITERS.encode()
 _FILLED = re.compile(b"[^%s]" % _BLANK)
@@ -34,9 +30,15 @@ _FILLED = re.compile(b"[^%s]" % _BLANK)
 def read(text: Text, request: Request) -> Iterator[Task]:
     header = read_header(text, request)
     parser = _Parser(header, request)
-    last = None
-    for block in text.blocks(header.dialect.last_row_end, header.dialect.unclosed):
-        yield partial(parser.parse, block)
+    last, has_stray_quotes = None, False
+
+    def cut(data: bytes) -> int:
+        nonlocal has_stray_quotes
+        end, has_stray_quotes = header.dialect.last_row_end(data)
+        return end
+
+    for block in text.blocks(cut, header.dialect.unclosed):
+        yield partial(parser.parse, block, has_stray_quotes)
         last = block if _FILLED.search(block.data) else last
     if last and 0 not in header.choice.positions.values():
         _warn_of_totals(last, header)
@@ -64,22 +66,27 @@ class _Parser:
         self._chosen = header.choice.positions
         self._may_merge_rows = request.may_merge_rows
         self._counts_empty_rows = request.options.split is not None  # Such a row has no labels on either side.
-        self._warnings = iter([True])  # Only the first thread to ask gets it.
+        self._one_warning = threading.Lock()  # The first thread to warn takes it, and keeps it.
         self._keys = list(map(name_key, header.names))
         self._sides = [role for role in self._chosen if role.family in SIDES] or list(self._chosen)
         # These names give a second header away. Numbers do not: a row under the header 0,1 may well be 0,1.
         telling = [at for role, at in self._chosen.items() if role in self._sides or role == ID]
         self._telling = [at for at in telling if is_word(self._keys[at])]
 
-    def parse(self, block: Block) -> Chunk:
-        block = replace(block, data=self._dialect.standard(block.data))
-        fast = partial(self._parse_plain, block)
-        if self._may_merge_rows and (merged := parse_distinct_lines(block, fast, self._source)):
+    def parse(self, block: Block, has_stray_quotes: bool) -> Chunk:
+        block = block._replace(data=self._dialect.standard(block.data))
+        if self._may_merge_rows and (merged := parse_distinct_lines(block, self._parse_distinct)):
             return merged
-        chunk = fast(block.data) or self._parse_any(block)
-        if chunk.length < block.lines and b'"' in block.data:
+        # Arrow reads stray quotes as the csv module does, unless spaces come before them.
+        is_padded = has_stray_quotes and self._dialect.pads_quotes(block.data)
+        chunk = (None if is_padded else self._parse_plain(block)) or self._parse_any(block)
+        if b'"' in block.data and chunk.length < count_lines(block.data):
             self._warn_of_swallowed_rows(block, chunk)
         return chunk
+
+    def _parse_distinct(self, block: Block) -> Chunk | None:
+        quotes = self._dialect.regular_quotes(block.data, len(block.data))
+        return None if quotes is None or len(quotes) % 2 else self._parse_plain(block)
 
     def _chunk(self, block: Block, arrays: dict[Role, pa.Array]) -> Chunk:
         def place(row: int, role: Role) -> str:
@@ -87,14 +94,9 @@ class _Parser:
 
         return self._header.choice.chunk(arrays, place)
 
-    def _parse_plain(self, block: Block, data: bytes) -> Chunk | None:
-        """The rows, unless some may need what only `_data_rows` does."""
-        quotes = self._dialect.regular_quotes(data, len(data))
-        # Stray quotes in a whole block were checked as it was cut. Arrow reads them as the csv module does.
-        if quotes is None and (data is not block.data or self._dialect.pads_quotes(data)):
-            return None
-        if quotes is not None and len(quotes) % 2:
-            return None
+    def _parse_plain(self, block: Block) -> Chunk | None:
+        """The rows as Arrow parses them, unless some may be empty, a second header or of another width."""
+        data = block.data
         labels = {str(at) for role, at in self._chosen.items() if role.holds_labels}
         types = dict.fromkeys(map(str, self._chosen.values()), pa.string())
         types |= dict.fromkeys(labels, pa.dictionary(pa.int32(), pa.string()))
@@ -205,7 +207,7 @@ class _Parser:
             if stop - start > 1:
                 rows = [line.split(mark) for line in lines[start:stop] if line.strip()]
                 if all(len(cells) == width for cells in rows) and sum(map(is_row, rows)) > 1:
-                    if next(self._warnings, False):
+                    if self._one_warning.acquire(blocking=False):
                         log.warning(
                             "%s: quotes make one row of %d lines that each look like a row. If they are, give %s.",
                             self._source.line(block.first_line + start),

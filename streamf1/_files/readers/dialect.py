@@ -6,15 +6,16 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamf1._files import limits
-from streamf1._files.options import Options, flag
+from streamf1._files.options import Options
 from streamf1._files.readers.text import last_line_end, positions
 from streamf1._lock import lazy
 from streamf1._types import Array
+from streamf1._wording import flag
 
 DELIMITERS = ",\t;|"
 _ESCAPED_ESCAPE = b"\xff\xff"  # UTF-8 never has this byte.
@@ -30,6 +31,12 @@ def _own_csv_module() -> Any:
 
 
 _csv = _own_csv_module()
+
+
+class Row(NamedTuple):
+    start: int  # The index of its first line, and of the line that follows it.
+    stop: int
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -63,8 +70,7 @@ class Dialect:
         parts[1::2] = [inside.replace(_ESCAPED_ESCAPE, escape) for inside in parts[1::2]]
         return b'"'.join(parts).replace(_ESCAPED_ESCAPE, 2 * escape)
 
-    def rows(self, data: bytes) -> Iterator[tuple[int, int, list[str]]]:
-        """The cells of each row, after the indexes of its first line and of the line that follows it."""
+    def rows(self, data: bytes) -> Iterator[Row]:
         reader = _csv.reader(
             map(bytes.decode, io.BytesIO(data)),
             delimiter=self.delimiter,
@@ -73,21 +79,21 @@ class Dialect:
         )
         start = 0
         for cells in reader:
-            yield start, reader.line_num, cells
+            yield Row(start, reader.line_num, cells)
             start = reader.line_num
 
-    def last_row_end(self, data: bytes) -> int:
-        """Where the last whole row ends, in a file's own text that begins with a row."""
+    def last_row_end(self, data: bytes) -> tuple[int, bool]:
+        """Where the last whole row ends in a file's own text, and whether any quote may stand inside a cell."""
         data = self._doubled(data)
         end = last_line_end(data)
         quotes = self.regular_quotes(data, end)
         if quotes is None:
             rows = self._whole_rows.match(data, 0, end)
-            return rows.end() if rows else 0
+            return rows.end() if rows else 0, True
         if len(quotes) % 2:  # That line break is inside a cell.
             breaks = positions(data, "\n")
-            return int(breaks[np.searchsorted(quotes, breaks) % 2 == 0].max(initial=-1)) + 1
-        return end
+            end = int(breaks[np.searchsorted(quotes, breaks) % 2 == 0].max(initial=-1)) + 1
+        return end, False
 
     def regular_quotes(self, data: bytes, end: int) -> Array | None:
         """The positions of the quotes before `end`, if they only open and close cells, by turns."""

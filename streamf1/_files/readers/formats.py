@@ -49,7 +49,10 @@ def is_conll(source: Source, options: Options) -> bool:
     named = format_of(source, options)
     if options.spans and options.split is None:
         return named == "conll" or named not in _FORMATS
-    return options.format == "conll" or (named == "conll" and options.delimiter is None)
+    if options.format is not None or named != "conll" or options.delimiter is not None:
+        return options.format == "conll"
+    # Paired by position, the lines are labels unless tabs divide them.
+    return not options.is_aligned or conll.has_tabs(source, options)
 
 
 def read(request: Request) -> Iterator[Task]:
@@ -86,4 +89,5 @@ def _opens_with_header(text: Text, request: Request) -> bool:
     options = request.options
     if options.spans or options.header is False or (options.true or "").isdecimal():
         return False
-    return request.fit(re.split("[\t,;|]", b"".join(text.head(1)).decode())) == 1
+    names = re.findall("[^\t,;|\n]+", b"".join(text.head(1)).decode())
+    return len(names) > 1 and request.fit(names) == 1

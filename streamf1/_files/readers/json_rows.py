@@ -2,28 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
 from streamf1._files import limits
 from streamf1._files.chunk import Chunk, Task
-from streamf1._files.labels import as_text
-from streamf1._files.readers.paths import Steps, column_at, shape_of_values, value_at
-from streamf1._files.readers.request import Choice, Request
-from streamf1._files.readers.text import Block, Text, parse_distinct_lines, positions
-from streamf1._files.roles import (
-    Role,
-)
+from streamf1._files.readers import json_values
+from streamf1._files.readers.paths import inner_paths, shape_of_values, value_at
+from streamf1._files.readers.request import Request
+from streamf1._files.readers.text import Block, Text, count_lines, parse_distinct_lines
+from streamf1._files.roles import PRED, SIDES, TRUE, Role
 from streamf1._files.sources import FileError, Source
-from streamf1._text import quote
+from streamf1._text import printable, quote
+from streamf1._wording import flag
 
 OPENING = re.compile(rb'\s*(\[\s*)?\{\s*("|\}|$)')
 
@@ -31,11 +28,12 @@ Row: TypeAlias = dict[str, Any]
 
 _KEY_ROWS = 100  # Spark leaves out a key whose value is null, so one row may not show them all.
 _ARRAY_ROWS = 2**14
+_FEW_BYTES = 2**17  # The json module reads so many in less time than DuckDB takes to start.
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[\s\ufeff]*")
 _SEPARATOR = re.compile(r"\s*[\[,]\s*")
 _TOO_DEEP = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it."
-_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_LAYOUT_ADVICE = "Write one whole object a line, or one array of objects."
 
 
 def read(text: Text, request: Request) -> Iterator[Task]:
@@ -43,20 +41,56 @@ def read(text: Text, request: Request) -> Iterator[Task]:
 
 
 def _read_lines(text: Text, request: Request) -> Iterator[Task]:
-    blocks, ahead = text.blocks(), []
-    first: list[Row] = []
-    while len(first) < _KEY_ROWS and (block := next(blocks, None)):
-        first += [row for _, row in islice(_line_rows(block, text.source), _KEY_ROWS - len(first))]
-        ahead += [block] if first else []
-    parser = _Parser(_choose(first, request), request.may_merge_rows)
-    del first
-    for block in chain((ahead.pop(0) for _ in range(len(ahead))), blocks):
+    blocks = text.blocks(advice=_LAYOUT_ADVICE)
+    ahead: deque[Block] = deque()  # The blocks that were read to choose the columns.
+
+    def look_ahead() -> Iterator[Block]:
+        yield from list(ahead)
+        size = 0
+        while size < limits.WHOLE_FILE_BYTES and (block := next(blocks, None)):
+            ahead.append(block)
+            size += len(block.data)
+            yield block
+
+    def rows_with(keys: list[str]) -> Iterator[Row]:
+        spellings = [(f'{key}"'.encode(errors="replace"), json.dumps(key)[1:].encode()) for key in keys]
+        for block in look_ahead():
+            if all(plain in block.data or escaped in block.data for plain, escaped in spellings):
+                yield from (row for _, row in _line_rows(block))
+
+    try:
+        parser = _Parser(rows_with, request)
+    except FileError:
+        _refuse_one_object(look_ahead(), text.source)
+        raise
+    for block in chain((ahead.popleft() for _ in range(len(ahead))), blocks):
         yield partial(parser.parse, block)
+
+
+def _refuse_one_object(blocks: Iterator[Block], source: Source) -> None:
+    """Raise if the whole file is one object, written over several lines or holding a list of rows."""
+    try:
+        first = next(blocks).data
+        if re.match(rb"\s*\S[^\n]*\}\s*\n\s*\S", first):  # One object ends its line, and another follows.
+            return
+        whole = json.loads(first + b"".join(block.data for block in blocks))
+    except (ValueError, RecursionError, StopIteration):
+        return
+    if not isinstance(whole, dict) or _fault(whole):
+        return
+    for name, steps in ({key: (key,) for key in whole} | inner_paths(shape_of_values([whole]), ())).items():
+        if isinstance(rows := value_at(whole, steps), list) and rows and isinstance(rows[0], dict):
+            path = ".".join(f'"{step}"' if not str(step).isidentifier() else str(step) for step in steps)
+            query = f"SELECT unnest({path}, max_depth := 2) FROM '{source.name}'"
+            fix = f"Save that list alone or, in place of the file, give {flag('sql')} this query: {printable(query)}"
+            raise source.error(f"this is one JSON object, with a list of rows under the key {quote(name)}. {fix}")
+    if count_lines(first.strip()):
+        raise source.error(f"this is one JSON object over several lines, not rows. {_LAYOUT_ADVICE}")
 
 
 def _read_array(text: Text, request: Request) -> Iterator[Task]:
     source = text.source
-    whole = text.whole("the JSON array", "Write JSON Lines, which has none.").decode()
+    whole = text.whole("the JSON array", limits.WHOLE_FILE_BYTES, "Write JSON Lines, which has none.").decode()
     try:
         rows = json.loads(whole)
     except (ValueError, RecursionError) as error:
@@ -71,22 +105,17 @@ def _read_array(text: Text, request: Request) -> Iterator[Task]:
 
     def chunk(start: int) -> Chunk:
         source.share_read = max(source.share_read, min(1, (start + _ARRAY_ROWS) / len(rows)))
-        return _chunk(choice, rows[start : start + _ARRAY_ROWS], lambda row: line_of(start + row))
+        return parser.chunk(rows[start : start + _ARRAY_ROWS], lambda row: line_of(start + row))
 
     for index, row in enumerate(rows):
         if cause := _fault(row):
             raise source.error(cause, line_of(index))
     if rows:
-        choice = _choose(rows[:_KEY_ROWS], request)
+        parser = _Parser(lambda keys: iter(rows), request)
         yield from (partial(chunk, start) for start in range(0, len(rows), _ARRAY_ROWS))
 
 
-def _choose(rows: list[Row], request: Request) -> Choice:
-    shape = shape_of_values(rows)
-    return request.choose(list(shape) if isinstance(shape, dict) else [], shape)
-
-
-def _line_rows(block: Block, source: Source) -> Iterator[tuple[int, Row]]:
+def _line_rows(block: Block) -> Iterator[tuple[int, Row]]:
     """Each object with its line. `cat` leaves two on a line where a file had no final line break."""
     for line, data in enumerate(block.data.splitlines(), block.first_line):
         text, at = data.decode(), 0
@@ -94,9 +123,9 @@ def _line_rows(block: Block, source: Source) -> Iterator[tuple[int, Row]]:
             try:
                 row, at = _DECODER.raw_decode(text, at)
             except (ValueError, RecursionError) as error:
-                raise _not_json(error, source, line) from None
-            if cause := _fault(row):
-                raise source.error(cause, line)
+                raise _not_json(error, block.source, line) from None
+            if (len(text) > 2 * limits.JSON_DEPTH or type(row) is not dict) and (cause := _fault(row)):
+                raise block.source.error(cause, line)
             yield line, row
 
 
@@ -107,8 +136,7 @@ def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
 def _not_json(error: Exception, source: Source, first_line: int) -> FileError:
     if isinstance(error, json.JSONDecodeError):
         cause = f"this is not JSON ({error.msg.removesuffix(' at')}: {quote(error.doc[error.pos : error.pos + 20])})."
-        fix = "Write one whole object a line, or one array of objects."
-        return source.error(f"{cause} {fix}", first_line + error.lineno - 1)
+        return source.error(f"{cause} {_LAYOUT_ADVICE}", first_line + error.lineno - 1)
     is_deep = isinstance(error, RecursionError)
     return source.error(_TOO_DEEP if is_deep else "a number has too many digits. Write it as a string.", first_line)
 
@@ -117,121 +145,77 @@ def _fault(row: object) -> str | None:
     """Why a decoded value cannot be a row, if it cannot."""
     if not isinstance(row, dict):
         return f'{quote(row)} is not an object. Write rows as {{"y_true": ..., "y_pred": ...}}.'
-    level: list[Any] = [row]
-    for _ in range(limits.JSON_DEPTH):
-        values = chain.from_iterable(outer.values() if isinstance(outer, dict) else outer for outer in level)
-        if not (level := [value for value in values if type(value) in (dict, list)]):
-            return None
-    return _TOO_DEEP
+    return _TOO_DEEP if json_values.is_too_deep(row) else None
 
 
-@dataclass(frozen=True)
+def _offered(rows: list[Row], names: list[str]) -> list[str]:
+    """The keys of these rows, the paths into their objects, and those of the names that are paths into their lists."""
+    shape = shape_of_values(rows)
+    return [*shape, *inner_paths(shape, names)] if isinstance(shape, dict) else []
+
+
 class _Parser:
-    """Turns the blocks of one JSON Lines file into chunks: with Arrow if it can, and else with the json module."""
+    """Chooses the columns of one file, and turns its rows into chunks on any thread.
 
-    choice: Choice
-    may_merge_rows: bool
+    `rows_with` gives the file's rows from the start. It may pass over those that lack one of the keys it is given.
+    """
+
+    def __init__(self, rows_with: Callable[[list[str]], Iterator[Row]], request: Request) -> None:
+        sample, given = list(islice(rows_with([]), _KEY_ROWS)), request.given()
+        for name in given:  # A column that the user has named may first appear later.
+            offered = _offered(sample, given)
+            if name not in offered and request.fit(offered) < 1:
+                later = rows_with([key for key in name.split(".") if not key.lstrip("-").isdecimal()][-1:])
+                sample += islice((row for row in later if name in row or name in _offered([row], [name])), 1)
+        shape = shape_of_values(sample)
+        self._choice = request.choose(list(shape) if isinstance(shape, dict) else [], shape)
+        self._may_merge_rows = request.may_merge_rows
+        self._as_text = {role for role in self._choice.steps if self._takes_any_value(role, sample, request)}
+
+    def _takes_any_value(self, role: Role, sample: list[Row], request: Request) -> bool:
+        """Whether a list or an object in this column is handed on as its JSON text.
+
+        So it is for spans, and for answers where the classes are given and most rows hold a single label.
+        """
+        options, steps = request.options, self._choice.steps
+        if options.spans and role.family in SIDES:
+            lists = [value for row in sample if isinstance(value := value_at(row, steps[role]), list) and value]
+            return all(isinstance(value[0], list | dict) for value in lists)
+        if role.family != PRED or not options.has_closed_labels or options.split or options.multi_hot:
+            return False
+        values = [value for row in sample if (value := value_at(row, steps.get(TRUE, steps[role]))) is not None]
+        return 2 * sum(isinstance(value, list) for value in values) <= len(values)
 
     def parse(self, block: Block) -> Chunk:
-        fast = partial(self._parse_plain, block)
-        if self.may_merge_rows and (merged := parse_distinct_lines(block, fast, self.choice.source)):
-            return merged
-        return fast(block.data) or self._parse_any(block)
+        merged = parse_distinct_lines(block, self._parse_distinct) if self._may_merge_rows else None
+        return merged or self._parse_lines(block)
 
-    def _parse_any(self, block: Block) -> Chunk:
-        keys = {str(steps[0]) for steps in self.choice.steps.values()}
-        lines, rows = [], []
-        for line, row in _line_rows(block, self.choice.source):
-            lines.append(line)
-            rows.append({key: row[key] for key in keys & row.keys()})
-        return _chunk(self.choice, rows, lines.__getitem__)
-
-    def _parse_plain(self, block: Block, data: bytes) -> Chunk | None:
-        """The rows, if each line is one object, not too deep, with the types that the first has."""
-        source, paths = self.choice.source, list(self.choice.steps.values())
-        view, ends = np.frombuffer(data, np.uint8), positions(data, "\n")
-        if view[0] != ord("{") or (view[ends[:-1] + 1] != ord("{")).any() or _may_be_deep(data, ends):
-            return None
-        first = next(_line_rows(Block(data[: ends[0]], block.first_line, 1), source))[1]
-        # A column of scores may well begin with a 0.
-        for kind in dict.fromkeys(_arrow_type(first, paths, number) for number in (pa.int64(), pa.float64())):
-            try:
-                table = pyarrow.json.read_json(
-                    pa.py_buffer(data),
-                    pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                    pyarrow.json.ParseOptions(explicit_schema=pa.schema(kind), unexpected_field_behavior="ignore"),
-                )
-                table.validate(full=True)
-            except (pa.ArrowException, UnicodeError):
-                continue
-            steps = self.choice.steps
-            arrays = {role: column_at(table[path[0]].combine_chunks(), path[1:]) for role, path in steps.items()}
-            if len(table) == len(ends) and not any(map(_may_be_rounded, arrays.values())):
-                return self.choice.chunk(arrays, lambda row, _: source.line(block.first_line + row))
+    def _parse_distinct(self, block: Block) -> Chunk | None:
+        """The rows, if no line is blank. An error is left for the whole block, where its line is known."""
+        with suppress(FileError):
+            if all(line.startswith(b"{") for line in block.data.splitlines()):
+                return self._parse_lines(block)
         return None
 
+    def _parse_lines(self, block: Block) -> Chunk:
+        if len(block.data) > _FEW_BYTES and (
+            arrays := json_values.extract(block.data, self._choice.steps, self._as_text)
+        ):
+            return self._choice.chunk(arrays, block.place)
+        keys = {str(steps[0]) for steps in self._choice.steps.values()}
+        lines, rows = [], []
+        for line, row in _line_rows(block):
+            lines.append(line)
+            rows.append({key: row[key] for key in keys & row.keys()})
+        return self.chunk(rows, lines.__getitem__)
 
-def _may_be_deep(data: bytes, ends: np.ndarray) -> bool:
-    """Whether some line may nest past the limit. Few lines have that many brackets, and only those are decoded."""
-    if np.diff(ends, prepend=-1).max() <= 2 * limits.JSON_DEPTH:
-        return False
-    openings = np.flatnonzero((np.frombuffer(data, np.uint8) | 0x20) == ord("{"))  # [ and { differ by this bit.
-    starts = np.concatenate([[0], ends])
-    crowded = np.flatnonzero(np.diff(np.searchsorted(openings, starts)) > limits.JSON_DEPTH)
-    try:
-        return any(_fault(json.loads(data[starts[line] : ends[line]])) for line in crowded)
-    except (ValueError, RecursionError):
-        return True
-
-
-def _arrow_type(value: Any, paths: list[Steps], integer: pa.DataType) -> pa.DataType:
-    """The type that reaches the ends of the paths in values like this one, and nothing else."""
-    if all(paths) and isinstance(paths[0][0], str):
-        rests: dict[str | int, list[Steps]] = {}
-        for path in paths:
-            rests.setdefault(path[0], []).append(path[1:])
-        return pa.struct({str(key): _arrow_type(value_at(value, (key,)), rests[key], integer) for key in rests})
-    if all(paths):
-        return pa.list_(_arrow_type(value_at(value, paths[0][:1]), [path[1:] for path in paths], integer))
-    types = _TYPES | {int: integer}
-    if isinstance(value, list):
-        return pa.list_(types.get(type(value[0]) if value else str, pa.string()))
-    return types.get(type(value), pa.string())
-
-
-def _may_be_rounded(array: pa.Array) -> bool:
-    """Whether Arrow may have rounded a large integer, which it reads as a float among floats."""
-    values = array.flatten() if pa.types.is_list(array.type) else array
-    return pa.types.is_floating(values.type) and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53
-
-
-def _chunk(choice: Choice, rows: list[Row], line_of: Callable[[int], int]) -> Chunk:
-    def place(row: int, role: Role) -> str:
-        return choice.source.line(line_of(row))
-
-    blank = Chunk({}, choice.titles, place)
-    arrays = {role: _array([value_at(row, steps) for row in rows], role, blank) for role, steps in choice.steps.items()}
-    return choice.chunk(arrays, place)
-
-
-def _array(values: Sequence[object], role: Role, chunk: Chunk) -> pa.Array:
-    """Values of any mix of types, as text or as lists of text."""
-    if {list, dict}.isdisjoint(map(type, values)):
-        return pa.array(map(_utf8, values), pa.string())
-    has_lists = list in map(type, values)
-    for row, value in enumerate(values):
-        if isinstance(value, dict) or (isinstance(value, list) and not {list, dict}.isdisjoint(map(type, value))):
-            key = next(iter(value), "key") if isinstance(value, dict) else "0"
-            fix = f"Name a value inside it with a path: add {quote(f'.{key}')} to the column's name."
-            if isinstance(value, dict) and key == "0":
-                fix = "From pandas, write with orient='records'."
-            raise chunk.error(row, role, f"holds {quote(value)}. {fix}")
-        if has_lists and not isinstance(value, list | None):
-            raise chunk.error(row, role, f"holds {quote(value)}, but other rows hold lists. Put it in a list.")
-    lists = [list(map(_utf8, value)) if isinstance(value, list) else None for value in values]
-    return pa.array(lists, pa.list_(pa.string()))
-
-
-def _utf8(value: object) -> bytes | None:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return None if value is None else as_text(value).encode(errors="backslashreplace")
+    def chunk(self, rows: list[Row], line_of: Callable[[int], int]) -> Chunk:
+        choice = self._choice
+        arrays: dict[Role, pa.Array] = {}
+        chunk = Chunk(arrays, choice.titles, lambda row, _: choice.source.line(line_of(row)))
+        for role, steps in choice.steps.items():
+            try:
+                arrays[role] = json_values.to_arrow([value_at(row, steps) for row in rows], role in self._as_text)
+            except json_values.NestedValueError as error:
+                raise chunk.error(error.row, role, error.cause) from None
+        return choice.chunk(arrays, chunk.place)
