@@ -8,7 +8,7 @@ from typing import Any
 from streamf1._base.accumulator import Accumulator
 from streamf1._core.saved import MAGIC
 from streamf1._files.options import FLAGS, Options, is_frame
-from streamf1._scores.table import SCORES, UNLIMITED
+from streamf1._scores.table import SCORES, SIGNED
 from streamf1._text import quote
 from streamf1._thresholds.histograms import RANKING_SCORES
 from streamf1._urls import expanded, first_bytes, is_url
@@ -60,6 +60,6 @@ def check_names(names: Iterable[str], *, are_binned: bool) -> None:
             raise ValueError(f"No score is named {quote(name)}. Try {', '.join(similar)} or f1/LABEL.")
 
 
-def is_unlimited(name: str) -> bool:
-    """Whether the score is a threshold, which may be any number and is no better for being higher."""
-    return name in _ALL_SCORES and _ALL_SCORES[name].limits == UNLIMITED
+def limits_of(name: str) -> tuple[float, float]:
+    """The range of a score. Only a threshold, which is no better for being higher, is `UNLIMITED`."""
+    return _ALL_SCORES[name].limits if name in _ALL_SCORES else SIGNED

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamf1._answers.checks import as_sources, check_names, checked_options, first_state, is_unlimited
+from streamf1._answers.checks import as_sources, check_names, checked_options, first_state, limits_of
 from streamf1._answers.leaderboard import Entry, Leaderboard
 from streamf1._answers.view import LEVEL, View
 from streamf1._extras import require
@@ -21,6 +21,7 @@ from streamf1._intervals.independent import has_formula
 from streamf1._labels.accumulator import ConfusionAccumulator
 from streamf1._report.gates import score_name
 from streamf1._report.layout import rows_to_show
+from streamf1._scores.table import UNLIMITED
 from streamf1._text import quote
 from streamf1._urls import expanded, shown
 from streamf1._wording import OptionError, flag, on_command_line, option_name, unpaired_advice
@@ -57,7 +58,7 @@ def compare(
     """
     given, rows = as_sources(sources[0] if len(sources) == 1 else sources), rows_to_show(rows)
     metric = None if metric is None else score_name(metric)
-    if metric is not None and is_unlimited(metric):
+    if metric is not None and limits_of(metric) == UNLIMITED:
         cause = f"a higher {metric} is no better, so it cannot rank models"
         raise ValueError(f"{option_name('metric')}: {cause}. Try best_f1.")
     are_states = first_state(given) is not None

@@ -51,7 +51,7 @@ def evaluate(
     >>> report.failures(under={"f1_macro": 0.8})
     ['f1_macro is 0.5, which is under 0.8.']
     """
-    sources = [] if source is None else as_sources(source)
+    sources = as_sources(options.pop("paths", ()) if source is None else source)
     goal, rows = _checked_goal(precision=precision, recall=recall, costs=costs), rows_to_show(rows)
     are_states = first_state(sources) is not None
     asked = checked_options(sources, options, are_states=are_states)

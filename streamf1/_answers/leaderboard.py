@@ -16,7 +16,7 @@ from streamf1._report.gates import Gates, Scorer, low_scores, rounded_below
 from streamf1._report.report import Printable
 from streamf1._report.section import amount_text, counted, left_out, score_text, without_nan
 from streamf1._report.segments import TIME
-from streamf1._text import label_text, quote
+from streamf1._text import label_text, printable, quote
 
 BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
 
@@ -78,11 +78,10 @@ class Leaderboard(Printable):
         """
         if margin is not None and not (isinstance(margin, numbers.Real) and 0 <= float(margin) <= 1):
             raise ValueError(f"margin is {quote(margin)}. Give a number from 0 to 1. For least scores, give under=.")
-        gates = under if isinstance(under, Mapping) else list(under or ())
         found = [] if margin is None else list(self._regressions(margin))
         for entry in self.entries[1:]:
-            found += [f"{entry.name}: {cause}" for cause in low_scores(entry.scorer, gates, each_group)]
-        return found
+            found += [f"{entry.name}: {cause}" for cause in low_scores(entry.scorer, under, each_group)]
+        return list(map(printable, found))
 
     def _regressions(self, margin: float) -> Iterator[str]:
         baseline = self.entries[0]

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import click
 
-from streamf1._answers.checks import is_unlimited
+from streamf1._answers.checks import limits_of
 from streamf1._cli import terminal
 from streamf1._files.options import FLAGS, Options
-from streamf1._scores.table import SIGNED, UNLIMITED
+from streamf1._report.gates import is_limit, score_name
 from streamf1._text import quote
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -116,8 +116,7 @@ def _costs(text: str) -> tuple[float, ...]:
 def _gate(text: str) -> tuple[str, float]:
     """A score's name, and the least value that it may have."""
     typed, _, value = text.rpartition("=")
-    low, high = UNLIMITED if is_unlimited(typed.strip().lower()) else SIGNED
-    if not typed or not low <= _number_or_nan(value) <= high:
+    if not typed or not is_limit(_number_or_nan(value), limits_of(score_name(typed))):
         raise click.BadParameter(f"{quote(text)}. Give a score's name and a value up to 1, as in macro=0.8.")
     return typed.strip(), float(value)
 

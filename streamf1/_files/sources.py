@@ -15,8 +15,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote
 
-import pyarrow as pa
-
 from streamf1._files.options import Rows, is_frame
 from streamf1._text import and_more, printable, quote
 from streamf1._urls import Url, located, shown
@@ -109,8 +107,10 @@ class Source:
             with self.path.open("rb") as file:
                 yield _Pipe(file) if self.size is None and not self.is_remote else file
 
-    def open_seekable(self) -> pa.NativeFile:
+    def open_seekable(self) -> Any:
         """Its bytes, to be read in any order. From a URL, only those that are read are fetched."""
+        import pyarrow as pa  # Not at the top: saved counts are read without it.
+
         if isinstance(self.path, Url) and self.size and not self.compression and (file := self.path.open_ranges()):
             return pa.PythonFile(file, "r")
         return pa.OSFile(self.seekable_path())

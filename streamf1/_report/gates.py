@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from streamf1._scores.table import SCORES, SIGNED, UNLIMITED, Scope, Score, find_score
@@ -10,7 +11,7 @@ from streamf1._text import label_text, quote
 from streamf1._types import Label
 from streamf1._wording import OptionError, flag, option_name
 
-Gates: TypeAlias = Mapping[str, float] | Iterable[tuple[str, float]]  # The least value of each score, by name.
+Gates: TypeAlias = Mapping[str, float] | Sequence[tuple[str, float]]  # The least value of each score, by name.
 
 
 def score_name(typed: str) -> str:
@@ -38,6 +39,8 @@ class Scorer(NamedTuple):
         if name.startswith("f1/"):
             name = f"f1/{self.find_label(name.removeprefix('f1/'))}"
         kind = self.counts._kind
+        while hasattr(kind, "inner"):  # A wrapper has the scores of its prototype.
+            kind = kind.inner
         return find_score(kind.scores(), name, self.counts._totals(), kind.name)
 
     def read(self, score: Score) -> float:
@@ -66,14 +69,17 @@ class Scorer(NamedTuple):
 def low_scores(
     scorer: Scorer, under: Gates | None, each_group: bool, reports: Mapping[Label, Any] | None = None
 ) -> Iterator[str]:
-    """Why the counts do not pass, for each gate that they fail. `reports` are the groups' own, for their intervals."""
+    """Why the counts do not pass, for each gate that they fail. With their `reports`, groups fail by interval."""
+    if not isinstance(under, Mapping | list | tuple | None):
+        raise TypeError(f'under is {quote(under)}. Give the least value of each score, as in {{"f1_macro": 0.8}}.')
     gates = list(under.items() if isinstance(under, Mapping) else under or ())
     groups = scorer.groups() if each_group else {}
     check_each_group(each_group, bool(gates), groups is not None)
     for typed, least in gates:
         try:
             score = scorer.find(score_name(typed))
-            check_gate(typed, least, score.limits)
+            if not is_limit(least, score.limits):
+                raise ValueError(f"{quote(typed)} is given {quote(least)}. Give a value up to 1: 80% is 0.8.")
             value = scorer.read(score)
         except ValueError as error:
             raise ValueError(f"{option_name('under')}: {error}") from None
@@ -81,22 +87,25 @@ def low_scores(
             yield f"{typed} is undefined ({scorer.why_undefined(score)}), so it does not reach {least}."
         elif value < least:
             yield f"{typed} is {rounded_below(value, least)}, which is under {least}."
+        if not groups:
+            continue
 
-        values = {group: own.read(score) for group, own in (groups or {}).items()}
+        values = {group: own.read(score) for group, own in groups.items()}
+        if reports:  # A score that has no interval is refused now, and not first on the day when a group is low.
+            _interval(next(iter(reports.values())), score)
         for group in sorted((group for group in values if values[group] < least), key=values.__getitem__):
             subject = f"{typed} is {rounded_below(values[group], least)} in the group {label_text(group, limit=100)}"
-            if reports is None or reports[group].intervals is None:
+            if not reports:
                 yield f"{subject}, which is under {least}."
             elif (ends := _interval(reports[group], score))[1] < least:
                 interval = f"{ends[0]:.4g} to {rounded_below(ends[1], least)}"
                 yield f"{subject}, and its whole interval, {interval}, is under {least}."
 
 
-def check_gate(typed: str, least: object, limits: tuple[float, float]) -> None:
-    """Refuse a value that every score would pass, or none, such as NaN or a percentage."""
+def is_limit(least: object, limits: tuple[float, float]) -> bool:
+    """Whether a gate could both pass and fail at this value, unlike at NaN or at a percentage."""
     low, high = UNLIMITED if limits == UNLIMITED else SIGNED
-    if not (isinstance(least, numbers.Real) and low <= float(least) <= high):
-        raise ValueError(f"{quote(typed)} is given {quote(least)}. Give a value up to 1: 80% is 0.8.")
+    return isinstance(least, numbers.Real) and low <= float(least) <= high
 
 
 def check_each_group(each_group: bool, has_gates: bool, has_groups: bool) -> None:
@@ -108,18 +117,17 @@ def check_each_group(each_group: bool, has_gates: bool, has_groups: bool) -> Non
 
 
 def _interval(report: Any, score: Score) -> tuple[float, float]:
-    """A group's interval for any score, which its report has only for the usual ones."""
-    if score.name in report.intervals:
+    """A group's interval for any score. Its report has only the usual ones, and none if it lies inside clusters."""
+    if score.name in (report.intervals or ()):
         return report.intervals[score.name]  # type: ignore[no-any-return]
-    labels, pos_label, level = report.scope.labels, report.scope.pos_label, report.scope.level
-    try:
-        _, low, high = report.scorer.counts.interval(score.name, level=level, labels=labels, pos_label=pos_label)
-    except (ValueError, AttributeError):
-        raise ValueError(
-            f"{flag('each_group', True)}: these counts give {score.name} no interval. Count with {flag('cluster_by')} "
-            f"and the column of ids, or leave {flag('interval', True)} out."
-        ) from None
-    return low, high
+    if report.intervals is not None:
+        scope = {name: getattr(report.scope, name) for name in ("level", "labels", "pos_label")}
+        with suppress(ValueError, AttributeError):
+            return report.scorer.counts.interval(score.name, **scope)[1:]  # type: ignore[no-any-return]
+    raise ValueError(
+        f"{flag('each_group', True)}: these groups give {score.name} no interval. Count with {flag('cluster_by')} "
+        f"and the column of ids, or leave {flag('interval', True)} out."
+    )
 
 
 def rounded_below(value: float, limit: float) -> float:

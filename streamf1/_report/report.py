@@ -12,6 +12,7 @@ from streamf1._report.markdown import as_markdown
 from streamf1._report.section import Section, records, without_nan
 from streamf1._report.text import as_plain_text
 from streamf1._scores.table import Scope
+from streamf1._text import printable
 from streamf1._types import Label
 
 __all__ = ["ClassScores", "Printable", "Report"]  # Old pickles look for ClassScores here.
@@ -65,7 +66,8 @@ class Report(Contents, Printable):
         >>> ConfusionAccumulator().update([0, 1], [0, 0]).report().failures(under={"accuracy": 0.8})
         ['accuracy is 0.5, which is under 0.8.']
         """
-        return list(low_scores(self.scorer, under, each_group, self.groups))
+        reports = None if self.intervals is None else self.groups
+        return list(map(printable, low_scores(self.scorer, under, each_group, reports)))
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report as strict JSON values: NaN and infinity are None."""

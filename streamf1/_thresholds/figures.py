@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamf1._report.contents import Contents
 from streamf1._report.figures.canvas import (
     BLUE,
     GREEN,
@@ -26,7 +27,6 @@ from streamf1._types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-from streamf1._report.contents import Contents
 
 _POINTS = {"best": ("best F1", "o", ORANGE), "chosen": ("chosen", "D", GREEN)}
 
@@ -69,11 +69,12 @@ def _curves(report: Contents, canvas: Canvas, area: str, place: Any, style: str)
             name = label_text(report.addition.totals.listed[label], report.scope.names, 24)
             names.append(f"{name}: {score_text(own[area]['estimate'], 2)}")
         for key, (title, marker, colour) in _POINTS.items():
-            if key in own and math.isfinite(threshold := own[key]["threshold"]):
+            if key in own and not math.isnan(threshold := own[key]["threshold"]):
                 at = 1 + np.searchsorted(report.addition.totals.edges, threshold)
                 fill = colour if len(results) == 1 else line.get_color()
                 spot = np.nan_to_num([x[at], y[at]])  # Where nothing is flagged, the report gives a precision of 0.
                 (dot,) = ax.plot(*spot, marker, color=fill, markeredgecolor="white", markersize=8, zorder=4)
+                dot.set_clip_on(False)
                 if len(results) == 1:
                     lines.append(dot)
                     where = "flag nothing" if threshold == math.inf else f"at {threshold:.15g}"

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamf1._report.contents import Contents, by_name, title_of
 from streamf1._report.figures.canvas import (
     BLUE,
     LINE,
@@ -25,7 +26,6 @@ from streamf1._types import Array, FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-from streamf1._report.contents import Contents, by_name, title_of
 
 MANY_CLASSES = 100  # Of more, the worst few say little, so the plot shows how all are spread.
 

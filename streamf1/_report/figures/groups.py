@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamf1._report.contents import Contents, by_name, group_intervals
 from streamf1._report.figures.canvas import BLUE, MAX_CURVES, ORANGE, Canvas, add_legend, short_amount
 from streamf1._report.section import score_text
 from streamf1._report.segments import Segments
@@ -11,7 +12,6 @@ from streamf1._text import label_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-from streamf1._report.contents import Contents, by_name, group_intervals
 
 MAX_BANDS = 500  # Each interval takes a report of its group.
 
