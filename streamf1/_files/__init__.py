@@ -60,7 +60,7 @@ def score_files(options: Options) -> Any:
     Accumulator
         A `ConfusionAccumulator`, or the kind that the layout needs: multilabel, spans or, with `scale`, thresholds.
         It is clustered with `cluster_by`, and grouped with `group_by` or `time`. With `names`, its labels are the
-        display names. With `labels`, it keeps every label, so pass them to `report` or `compute` too.
+        display names. It does not keep `labels` or `pos_label`: pass them to each score, or use `evaluate`.
 
     Raises
     ------
@@ -70,7 +70,6 @@ def score_files(options: Options) -> Any:
         If a file cannot be opened.
     """
     require("pyarrow", "files")
-    from streamf1._files.display import names_in
     from streamf1._files.pipeline import count_files
 
-    return count_files(options, names=names_in(options.names)).counts
+    return count_files(options, is_bare=True).counts

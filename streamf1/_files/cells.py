@@ -51,7 +51,8 @@ def lists(chunk: Chunk, role: Role, separator: str | None) -> Coded:
     items = _split(cells, separator)
     if (row := _first(items.is_null().take(array.indices) if is_coded else items.is_null())) is not None:
         cause = f"is {quote(array[row].as_py())}, which opens as a list, but is not a whole list of labels."
-        raise chunk.error(row, role, f"{cause} Write it like ['a', 'b'].")
+        fix = f"For spans, give {flag('spans', True)}." if holds_spans(chunk, role) else "Write it like ['a', 'b']."
+        raise chunk.error(row, role, f"{cause} {fix}")
     found = _coded(items.flatten(), chunk, role)._replace(lengths=list_lengths(items))
     # An empty cell has no labels, and a separator at either end of a cell adds none.
     is_label = np.array([bool(strip(as_text(value))) for value in found.values], bool)[found.codes]

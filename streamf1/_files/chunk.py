@@ -8,9 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamf1._files.roles import (
-    Role,
-)
+from streamf1._files.roles import Role
 from streamf1._files.sources import FileError
 from streamf1._text import quote
 from streamf1._types import Array

@@ -16,8 +16,8 @@ from streamf1._types import Label
 from streamf1._wrappers.grouped import GroupedAccumulator
 
 
-def finalize(counts: Counts) -> list[Any]:
-    """The accumulators, with labels and groups in place of their numbers."""
+def finalize(counts: Counts, is_bare: bool) -> list[Any]:
+    """The accumulators, with labels and groups in place of their numbers. `is_bare` is as in `count_files`."""
     _decide_missing_words(counts)
     if counts.skipped:
         log.warning("Skipped %s of %s rows for a missing value.", f"{counts.skipped:,}", f"{counts.rows_read:,}")
@@ -31,7 +31,9 @@ def finalize(counts: Counts) -> list[Any]:
     labels = _typed(_spellings(counts, counts.layout) if counts.layout.has_classes else {})
     if shown := display_names(counts.names, set(labels.values())):
         labels = {number: shown.get(label, str(label)) for number, label in labels.items()}
-    return [accumulator.renamed(labels, groups) for accumulator in accumulators]
+    counts.totals.accumulators = [accumulator.renamed(labels, groups) for accumulator in accumulators]
+    diagnostics.review_scores(counts, is_bare)
+    return counts.totals.accumulators
 
 
 def _decide_missing_words(counts: Counts) -> None:

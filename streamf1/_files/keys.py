@@ -10,12 +10,7 @@ from streamf1._files import cells
 from streamf1._files.chunk import Chunk, as_mask, as_numpy
 from streamf1._files.ids import canonical_ids
 from streamf1._files.labels import MISSING_WORDS, as_text, spelling, strip
-from streamf1._files.roles import (
-    CLUSTER,
-    GROUP,
-    TIME,
-    Role,
-)
+from streamf1._files.roles import CLUSTER, GROUP, TIME, Role
 from streamf1._files.rows import Coded
 from streamf1._text import quote
 from streamf1._types import Array

@@ -16,9 +16,9 @@ from streamf1._files.columns import listing
 from streamf1._files.display import display_names, names_in
 from streamf1._files.labels import Spellings, Verdict, as_integer, spelling, typed
 from streamf1._files.options import Options
-from streamf1._files.roles import PRED, SCORE, TRUE, Role
+from streamf1._files.roles import PRED, SCORE, TRUE, Role, by_side
 from streamf1._files.rows import Coded, Numeric, Rows, Side
-from streamf1._files.sources import log
+from streamf1._files.sources import FileError, log
 from streamf1._labels.accumulator import ConfusionAccumulator
 from streamf1._multilabel.accumulator import MultilabelAccumulator
 from streamf1._spans.accumulator import SpanAccumulator
@@ -65,19 +65,20 @@ class Layout:
         return self.spellings.number(1 if self.options.pos_label is None else self.options.pos_label)
 
     def _refuse_unscored(self, rows: Rows, classes: Sequence[object]) -> None:
-        """With a score for each class, every true label needs one. A word such as NA is judged at the end."""
-        true = rows.coded()[TRUE].codes
-        if (bad := ~np.isin(true, [*map(self.spellings.number, classes), *self.spellings.missing_words])).any():
+        """With a score for each class, every true label needs one. Among integers, NA is judged at the end."""
+        true, allowed = rows.coded()[TRUE].codes, list(map(self.spellings.number, classes))
+        if self.spellings.missing_words and all(as_integer(str(name)) is not None for name in classes):
+            allowed += self.spellings.missing_words
+        if (bad := ~np.isin(true, allowed)).any():
             label = quote(self.spellings.texts[true[rows.earliest(bad)]])
             cause = f"is {label}, which the scores cannot predict: their classes are {listing(classes)}."
-            raise rows.error(bad, TRUE, f"{cause} Give a score for every class, named as the true labels are.")
+            fix = f"Give a score for every class, named as the true labels are, or drop it with {flag('ignore_label')}."
+            raise rows.error(bad, TRUE, f"{cause} {fix}")
 
     def _checked_scores(self, rows: Rows, role: Role, scores: Array) -> Array:
         if self.options.scale == "probability" and (bad := (scores < 0) | (scores > 1)).any():
             cause = f"has {scores[bad][0]:g}, which is not a probability. For scores without bounds, give"
-            raise rows.error(
-                np.asarray(bad.reshape(rows.size, -1).any(axis=1)), role, f"{cause} {flag('scale', 'logit')}."
-            )
+            raise _cell_error(rows, role, bad, f"{cause} {flag('scale', 'logit')}.")
         return scores if scores.dtype.kind == "f" else scores.astype(np.float64)
 
     def _binned(self, labels: int | None) -> Any:
@@ -210,9 +211,9 @@ class Indicators(Layout):
             self._width, self.class_names = first.values.shape[1], sorted(first.names, key=_natural_order)
         prepared = []
         for role, side in matrices.items():
-            values = self._in_order(rows, role, side, first.names)
             are_scores = role.family != TRUE and self.options.scale is not None
-            prepared.append((self._checked_scores if are_scores else self._checked_indicators)(rows, role, values))
+            values = (self._checked_scores if are_scores else self._checked_indicators)(rows, role, side.values)
+            prepared.append(self._in_order(rows, role, Numeric(values, side.names), first.names))
         return prepared
 
     def _in_order(self, rows: Rows, role: Role, side: Numeric, first_names: tuple[str, ...]) -> Array:
@@ -242,15 +243,15 @@ class Indicators(Layout):
         if bad.any():
             fix = f"If these are scores, give {flag('score')} and {flag('threshold')}."
             if is_true and values[bad][0] == ignored:
-                fix = f"With {flag('scale')}, only a row whose labels are all {ignored} is left out. Score each alone."
+                fix = f"With {flag('scale')}, only a row that is all {ignored} is left out. Score each label alone."
             elif is_true:
                 fix = f"To leave out such cells, give {flag('ignore_label')}."
-            raise rows.error(bad.any(axis=1), role, f"has {values[bad][0]:g} among its labels, not 0 or 1. {fix}")
+            raise _cell_error(rows, role, bad, f"has {values[bad][0]:g} among its labels, not 0 or 1. {fix}")
         return values.astype(np.int64) if keeps_ignored else np.asarray(values == 1)
 
     def prototype(self, names: Mapping[str, str]) -> Any:
         if self.options.scale is not None:
-            if self.class_names:
+            if self.class_names:  # A saved state knows them only by position.
                 log.info("Labels 0 to %d are, in order: %s.", self._width - 1, listing(self.class_names, 100))
             return self._binned(self._width)
         labels: list[Label] = list(typed(self.class_names).values()) or list(range(self._width))
@@ -422,6 +423,13 @@ def _reaches(chunk: Chunk, role: Role, scores: Array, options: Options) -> Array
         raise chunk.error(0, role, f"holds scores for several labels, so {_needs_threshold()}")
     with np.errstate(over="ignore"):
         return np.asarray(scores >= (scores.dtype.type if scores.dtype.kind == "f" else np.float64)(options.threshold))
+
+
+def _cell_error(rows: Rows, role: Role, bad: Array, cause: str) -> FileError:
+    """An error that names the first flagged cell of a side, which may have a column for each label."""
+    bad, columns = bad.reshape(rows.size, -1), next(side for side in by_side(rows.chunk.columns) if role in side)
+    flags = np.asarray(bad.any(axis=1))
+    return rows.error(flags, columns[bad[flags][0].argmax()] if len(columns) > 1 else role, cause)
 
 
 def _needs_threshold() -> str:

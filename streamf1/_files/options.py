@@ -60,9 +60,7 @@ class Options:
     multi_hot: Annotated[bool, Flag(LAYOUTS, None, "Multilabel: a cell is a vector of 0 and 1, or of scores.")] = False
     matrix: Annotated[bool, Flag(LAYOUTS, None, "The file is a confusion matrix, with true labels as rows.")] = False
     transposed: Annotated[bool, Flag(LAYOUTS, None, "The matrix has predictions as rows, as R's caret prints.")] = False
-    spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or of spans, or from CoNLL text.")] = (
-        False
-    )
+    spans: Annotated[bool, Flag(LAYOUTS, None, "Entity F1, from lists of tags or spans, or CoNLL text.")] = False
     scheme: Annotated[str | None, Flag(LAYOUTS, "NAME", "IOB1, IOB2 (the default), IOE1, IOE2, IOBES or BILOU.")] = None
     strict: Annotated[bool, Flag(LAYOUTS, None, "Drop the entities that break the scheme's rules.")] = False
 

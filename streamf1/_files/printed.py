@@ -52,19 +52,26 @@ def labels_in(text: str, separator: str | None) -> list[str] | None:
     if not is_flat and (not re.match(OPENING, text) or _IN_LABEL.match(text)):
         return text.split(separator)
     value = literal(text) if not is_flat or _LITERAL.search(text) else None
+    if value is None and is_flat:
+        return _unquoted(text[1:-1].strip(), separator)
     if value is None:
-        return _unquoted(text[1:-1].strip(), separator) if is_flat else None
+        return parts if all(map(_is_whole_label, parts := text.split(separator))) else None
     items = value if isinstance(value, list | tuple | set) else [value]
     if not all(isinstance(item, str | bytes | int | float | None) for item in items):
         return None
     return [as_text(item).encode(errors="backslashreplace").decode() for item in items]
 
 
+def _is_whole_label(text: str) -> bool:
+    """Whether this is a label with brackets of its own, as K4[Fe(CN)6] is, and no piece of a list."""
+    return sum(map(text.count, "([{")) == sum(map(text.count, ")]}")) and not re.search(r"""[\[{(]\s*['"]""", text)
+
+
 def _unquoted(inside: str, separator: str | None) -> list[str] | None:
     """The labels between the brackets, where only some may have double quotes."""
     if _NUMBERS.fullmatch(inside):  # numpy prints [1. 2.]
         items = [number if number == "..." else number.removesuffix(".") for number in inside.split()]
-    elif not (separator or "").strip():
+    elif not (separator or "").strip() and '"' not in inside:
         items = re.split(r"[\s,]+", inside)
     else:
         try:

@@ -69,7 +69,7 @@ def test_labels_that_differ_by_case(table, score_split, cells):
         (["0.3,0", "0.8,1", "1.0,1", "0.0,0"], "holds fractions"),
     ],
 )
-def test_doubts_are_stated(rows, warning, table, caplog):
+def test_warnings_are_logged(rows, warning, table, caplog):
     assert score_files(table(*rows)).n_samples == len(rows)
     assert warning in caplog.text
 

@@ -230,7 +230,7 @@ def test_na_and_absent_lists_are_missing_answers(write, cells, caplog):
     }
     lists = score_files(write('{"label": ["a"]}\n{"label": ["a"], "pred": ["a"]}', "a.jsonl"), labels_from_truth=True)
     assert lists.f1("classwise") == {"(missing)": 0, "a": pytest.approx(2 / 3)}
-    assert caplog.messages == []
+    assert all("streamf1.evaluate" in message for message in caplog.messages)
 
 
 def test_chosen_labels_take_the_type_of_the_counts(caplog):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamf1 import score_files
+from streamf1 import evaluate, score_files
 from streamf1._files.readers import text
 
 FEW = ["a,a", "a,b", "b,b", "b,a"]
@@ -80,6 +80,7 @@ def test_a_long_tail_is_no_surprise(seed, warnings):
         ['"tench, Tinca tinca",goldfish', 'goldfish,"tench, Tinca tinca"'],
         ["Sci/Tech,World", "World,Sci/Tech", "C++,C", "C,C++"],
         ["1.1,1.10", "1.10,1.1"],
+        ["1.0,1", "1.5,1", "2.0,1"],
     ],
 )
 def test_ordinary_labels_are_quiet(lines, warnings):
@@ -130,7 +131,7 @@ def test_a_column_of_counts(name, warnings):
     assert warnings(*lines, header=header, count=name) == warnings(*lines, header=header, weight=name) == []
 
 
-@pytest.mark.parametrize("name", ["n", "word_count"])
+@pytest.mark.parametrize("name", ["n", "word_count", "count", "frequency"])
 def test_a_number_beside_ungrouped_rows_is_no_count(name, warnings):
     assert warnings(*(f"{line},7" for line in MANY), header=f"label,pred,{name}") == []
 
@@ -153,6 +154,91 @@ def test_another_column_that_fits(header, other, option, warnings):
 def test_one_number_in_two_spellings(pred, warnings):
     (message,) = warnings(f"0.1,{pred}", "0.7,0.7")
     assert "look alike" in message
+
+
+@pytest.mark.parametrize("odd", ["error,1", "1,error", "#DIV/0!,#DIV/0!"])
+def test_a_stray_word_among_integers(odd, warnings):
+    (message,) = warnings("0,0", "1,2", odd, odd, "2,1", "0,1")
+    assert "Most labels are integers" in message
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "warns"),
+    [
+        (["a,a", "b,sorry"], {"labels": "a,b"}, True),
+        (["a,a", "b,sorry"], {"labels_from_truth": True}, True),
+        (["a,a", "b,sorry"], {"extract": "a|b"}, True),
+        (FEW, {"labels": ["a"]}, True),
+        (FEW, {"pos_label": "a"}, True),
+        (["0,0", "1,0"], {"pos_label": 0}, True),
+        (["2,0.9", "1,0.6"], {"pos_label": 2, "score": "y_pred", "threshold": 0.5}, True),
+        (FEW, {"labels": "b,A", "ignore_case": True}, False),
+        (FEW, {"labels_from_truth": True}, False),
+        (["TRUE,TRUE", "FALSE,TRUE"], {"pos_label": 1, "labels": [0, 1]}, False),
+        (["a,0.9", "b,0.6"], {"pos_label": "a", "score": "y_pred", "threshold": 0.5}, False),
+        (["0,0.9", "1,0.6"], {"pos_label": 0, "score": "y_pred", "scale": "probability"}, False),
+    ],
+)
+def test_options_that_only_a_report_keeps(lines, options, warns, warnings, tmp_path, caplog):
+    assert ["streamf1.evaluate" in message for message in warnings(*lines, **options)] == [True] * warns
+    caplog.clear()
+    evaluate(tmp_path / "rows.csv", **options)
+    assert caplog.messages == []
+
+
+NAMED = {"true": "y_true", "pred": "y_pred"}
+
+
+@pytest.mark.parametrize("prefix", ["", "class "])
+@pytest.mark.parametrize("answers", [1, 3])
+def test_named_classes_of_one_row_each_are_scored(prefix, answers, write, caplog):
+    path = write("y_true,y_pred\n" + "".join(f"{prefix}{at},{prefix}{at % answers}\n" for at in range(200)))
+    assert (score_files(path, **NAMED).accuracy(), caplog.messages) == (answers / 200, [])
+
+
+def test_named_free_text_is_scored_with_a_warning(warnings):
+    (message,) = warnings("a,a", *(f"{'ab'[at % 2]},It may be {at}" for at in range(60)), **NAMED)
+    assert "labels_from_truth=True" in message
+
+
+def test_named_fractions_are_refused_only_as_scores(warnings):
+    assert "but not '1.5', '2.5'" in warnings("1,1.5", "2,2.5", "3,2.5", "1,1", "3,1.5", "2,1.5", **NAMED)[0]
+    with pytest.raises(ValueError, match=r"holds scores.*threshold=0\.5"):
+        warnings("1,0.9", "0,0.2", "1,0.7", "0,0.0", **NAMED)
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "options", "cure"),
+    [
+        ("id,gold 1,a 2,b", "id,gold,answer 1,a,b 2,b,b", {}, "pred"),
+        ("id,gold 1,a 2,b", "answer,Gold,id b,b,2 b,a,1", {}, "pred"),
+        ("id,label 1,0 2,1", "id,label,answer 1,0,0.8 2,1,0.9", {"threshold": 0.5}, "score"),
+        ("id,label 1,0 2,1", "id,label,answer 1,0,0.8 2,1,0.8", {"scale": "probability"}, "score"),
+        ("id,label 1,[0;1] 2,[1;0]", "id,label,answer 1,[0;1],[0;1] 2,[1;0],[0;1]", {"multi_hot": True}, "pred"),
+        (
+            "id,label 1,[0;1] 2,[1;0]",
+            "id,label,answer 1,[0;1],[1;1] 2,[1;0],[1;1]",
+            {"multi_hot": True, "scale": "logit"},
+            "score",
+        ),
+    ],
+)
+def test_the_truth_is_not_scored_against_its_copy(true, pred, options, cure, write, caplog):
+    true, pred = (text.replace(" ", "\n").replace(";", " ") for text in (true, pred))
+    files = {"true_file": write(true, "a.csv"), "pred_file": write(pred, "b.csv"), "id": "id"}
+    with pytest.raises(ValueError, match=f"a copy. Name the predictions with {cure}=, such as 'answer'"):
+        score_files(**files, **options)
+    cured = score_files(**files, **options, **{cure: "answer"})
+    assert (cured.score("roc_auc" if "scale" in options else "accuracy"), caplog.messages) == (0.5, [])
+
+
+@pytest.mark.parametrize(
+    ("pred", "accuracy", "warns"), [("id,gold 1,a 2,b", 1, False), ("id,gold,p 1,b,0.6 2,b,0.9", 0.5, True)]
+)
+def test_a_submission_that_is_named_like_the_truth(pred, accuracy, warns, write, caplog):
+    files = {"true_file": write("id,gold\n1,a\n2,b\n", "a.csv"), "pred_file": write(pred.replace(" ", "\n"), "b.csv")}
+    assert score_files(**files, id="id").accuracy() == accuracy
+    assert ["Confirm with pred='gold'" in message for message in caplog.messages] == [True] * warns
 
 
 def test_float32_beside_float64(tmp_path, caplog):
