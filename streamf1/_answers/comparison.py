@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamf1._answers.checks import as_sources, check_names, checked_options, first_state, limits_of
-from streamf1._answers.leaderboard import Entry, Leaderboard
+from streamf1._answers.leaderboard import Entry, Leaderboard, by_group
 from streamf1._answers.view import LEVEL, View
 from streamf1._extras import require
 from streamf1._files.display import true_rows
@@ -82,7 +82,7 @@ def compare(
         Entry(model.name, value, comparison, report, model.counts)
         for model, value, comparison, report in zip(models, values, [None, *corrected], reports, strict=True)
     ]
-    return Leaderboard(score.name, entries, unpaired, rows)
+    return Leaderboard(score.name, entries, by_group(entries, score, unpaired), unpaired, rows)
 
 
 def _with_model_columns(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,6 +105,8 @@ def _count(options: Options, metric: str | None, unpaired: bool) -> list[Model]:
     from streamf1._files.pipeline import compare_files, count_files
 
     by_row, has_columns = metric is not None and not has_formula(metric), len(options.models) > 1
+    if len(options.files) == 1 and not has_columns:  # A URL with a star names several models, as a local one does.
+        options = dataclasses.replace(options, paths=expanded(options.files))
     if not unpaired:
         models = compare_files(options, by_row=by_row)
         return models if has_columns else _named(models, options.files)

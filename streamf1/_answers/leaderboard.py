@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from streamf1._answers.view import LEVEL
 from streamf1._extras import require
 from streamf1._intervals.differences import NO_COMPARISON, Comparison
-from streamf1._lock import lazy
 from streamf1._report import Report, Section, html, layout
 from streamf1._report.contents import title_of
 from streamf1._report.gates import Gates, Scorer, low_scores, rounded_below
 from streamf1._report.report import Printable
 from streamf1._report.section import amount_text, counted, left_out, score_text, without_nan
 from streamf1._report.segments import TIME
+from streamf1._scores.table import Score
 from streamf1._text import label_text, printable, quote
 
 BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
@@ -60,9 +60,15 @@ class Leaderboard(Printable):
 
     metric: str
     entries: list[Entry]
+    groups: Mapping[Any, Group] | None
     unpaired: bool
     rows: int  # How many groups are printed.
     warnings: tuple[str, ...] = ()
+
+    @property
+    def n_samples(self) -> int:
+        """The rows that every model has had or, if they differ, those of all."""
+        return _n_samples([entry.counts for entry in self.entries], self.unpaired)
 
     def failures(
         self, margin: float | None = 0.0, under: Gates | None = None, *, each_group: bool = False
@@ -99,10 +105,10 @@ class Leaderboard(Printable):
     def to_dict(self) -> dict[str, Any]:
         """The whole leaderboard as strict JSON values, with the models in the order given."""
         models = list(map(self._model_dict, self.entries))
-        result = {"n_samples": self._n_samples([own.counts for own in self.entries]), "metric": self.metric}
+        result = {"n_samples": self.n_samples, "metric": self.metric}
         result |= {"unpaired": True, "models": models} if self.unpaired else {"models": models}
-        if self._groups is not None:
-            result["groups"] = {str(name): self._group_dict(group) for name, group in self._groups.items()}
+        if self.groups is not None:
+            result["groups"] = {str(name): self._group_dict(group) for name, group in self.groups.items()}
         return dict(without_nan(result))
 
     def to_pandas(self) -> Any:
@@ -117,27 +123,6 @@ class Leaderboard(Printable):
     def sections(self) -> list[Section]:
         """The printed leaderboard as tables of text, in which names can do nothing to a terminal."""
         return self._sections(self.rows)
-
-    def _n_samples(self, counts: list[Any]) -> int:
-        """How many different rows these models have had."""
-        return sum(own.n_samples for own in (counts if self.unpaired else counts[:1]))
-
-    @lazy
-    def _groups(self) -> dict[Any, Group] | None:
-        """Each model's score in each group. Sources with different rows may each lack some groups."""
-        if not all(isinstance(entry.counts, Mapping) for entry in self.entries):
-            return None
-        by_model = [entry.scorer.groups() or {} for entry in self.entries]
-        if not self.unpaired and any(list(own) != list(by_model[0]) for own in by_model):
-            return None
-        score = self.entries[0].scorer.find(self.metric)
-        return {
-            name: Group(
-                self._n_samples([own[name].counts for own in by_model if name in own]),
-                [own[name].read(score) if name in own else math.nan for own in by_model],
-            )
-            for name in {name: None for own in by_model for name in own}
-        }
 
     def _model_dict(self, entry: Entry) -> dict[str, Any]:
         model: dict[str, Any] = {"name": entry.name, "score": entry.score}
@@ -155,12 +140,12 @@ class Leaderboard(Printable):
         return {"n_samples": group.rows, "models": models}
 
     def _sections(self, limit: int) -> list[Section]:
-        facts = [counted(self._n_samples([own.counts for own in self.entries]), "sample", "samples")]
+        facts = [counted(self.n_samples, "sample", "samples")]
         facts += [f"{len(self.entries)} {'sources with different rows' if self.unpaired else 'models'}"]
         facts += ["weighted"] if self.entries[0].report.weighted else []
         notes = [f"{entry.shown}: {note}" for entry in self.entries for note in layout.heading(entry.report).notes]
         heading = Section(", ".join(facts), (), [], [*self.warnings, *notes])
-        return [heading, self._ranking(), *([self._group_table(self._groups, limit)] if self._groups else [])]
+        return [heading, self._ranking(), *([self._group_table(self.groups, limit)] if self.groups else [])]
 
     @property
     def _title(self) -> str:
@@ -209,6 +194,22 @@ class Leaderboard(Printable):
         notes = ["These differences are not tested."]
         notes += [left_out(len(groups) - len(shown))] if len(shown) < len(groups) else []
         return Section(f"{self._title} {title}", ("group", "rows", *(e.shown for e in self.entries)), rows, notes)
+
+
+def by_group(entries: list[Entry], score: Score, unpaired: bool) -> dict[Any, Group] | None:
+    """Each model's score in each group. Sources with different rows may each lack some groups."""
+    by_model = [entry.scorer.groups() or {} for entry in entries if isinstance(entry.counts, Mapping)]
+    if len(by_model) < len(entries) or not (unpaired or all(list(own) == list(by_model[0]) for own in by_model)):
+        return None
+    groups = {}
+    for name in dict.fromkeys(name for own in by_model for name in own):
+        rows = _n_samples([own[name].counts for own in by_model if name in own], unpaired)
+        groups[name] = Group(rows, [own[name].read(score) if name in own else math.nan for own in by_model])
+    return groups
+
+
+def _n_samples(counts: list[Any], unpaired: bool) -> int:
+    return sum(own.n_samples for own in (counts if unpaired else counts[:1]))
 
 
 def _digits(comparison: Comparison | None) -> int:

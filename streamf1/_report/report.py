@@ -152,6 +152,7 @@ class Report(Contents, Printable):
             nouns = ("label", "labels") if state["multilabel"] else ("class", "classes")
             state = {"weighted": False, "headline": "f1_macro", "titles": {}, "nouns": nouns, **state}
             state["totals"] = state.pop("histograms", None)
+            state["figures"] = getattr(state["totals"], "plots", ())
             for part, kind in _PARTS.items():
                 state[part] = kind(**{name: state.pop(name) for name in kind._fields if name in state})
         vars(self).update(state)

@@ -14,7 +14,7 @@ from streamf1._state.column import Column
 from streamf1._state.tables import Cells
 from streamf1._state.vocabulary import Vocabulary
 from streamf1._text import quote
-from streamf1._thresholds import curves, ranking
+from streamf1._thresholds import curves, figures, ranking
 from streamf1._thresholds.curves import Goal, OperatingPoint
 from streamf1._thresholds.ranking import Bounded
 from streamf1._types import Array, ArrayLike, FloatArray, Label
@@ -27,6 +27,8 @@ class Histograms:
 
     Iterating makes one label's histogram at a time, so that many labels take little memory.
     """
+
+    plots = figures.precision_recall, figures.roc, figures.threshold_curve  # What a report draws of them.
 
     def __init__(self, cells: Cells, labels: int | None, edges: FloatArray, scale: str) -> None:
         self.labels, self.edges, self.scale, self._counts = labels, edges, scale, cells.counts

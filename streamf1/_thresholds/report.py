@@ -13,7 +13,6 @@ from streamf1._report.reporter import Reporter, SegmentRow
 from streamf1._report.section import left_out, score_text, threshold_text
 from streamf1._scores.table import Scope
 from streamf1._state.tally import Tally
-from streamf1._thresholds import figures
 from streamf1._thresholds.curves import Goal, OperatingPoint
 from streamf1._thresholds.histograms import AREAS, Histograms
 from streamf1._thresholds.ranking import Bounded
@@ -50,8 +49,7 @@ class ThresholdReporter(Reporter):
             warnings += (f"No threshold on the grid gives {goal}.",)
         if goal and points["chosen"].threshold == math.inf:
             warnings += ("Flagging nothing costs less than any threshold on the grid, so the threshold is infinity.",)
-        plots = figures.precision_recall, figures.roc, figures.threshold_curve
-        addition = Addition(tuple(tables), details=details, figures=plots, totals=totals)
+        addition = Addition(tuple(tables), details=details, figures=totals.plots, totals=totals)
         return dataclasses.replace(report, addition=addition, warnings=warnings)
 
     def segment(self, tally: Tally, scope: Scope) -> SegmentRow:

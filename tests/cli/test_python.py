@@ -235,6 +235,8 @@ def test_unpaired(run, ask, tickets):
         board = ask(f"{line} --unpaired --fail-if-worse", status=1)
         assert [board["n_samples"], *(model["n_samples"] for model in board["models"])] == [200, 120, 80]
         assert [board["models"][1][key] for key in wanted._fields] == pytest.approx(wanted)
+    starred = compare(f"{Path.cwd().as_uri()}/*day.csv", unpaired=True, labels_from_truth=True)
+    assert starred.to_dict()["models"][1]["p_value"] == pytest.approx(wanted.p_value)
     assert "give --unpaired" in run("compare", "monday.csv", "tuesday.csv", "--id", "id", status=2).stderr
     tuesday = ask("compare monday.csv tuesday.csv --unpaired --metric mcc")["models"][1]
     assert tuesday["low"] < tuesday["difference"] == pytest.approx(counts[1].mcc() - counts[0].mcc())
