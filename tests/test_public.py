@@ -16,6 +16,7 @@ SNAPSHOT = Path(__file__).with_name("public.txt")
 INTEGRATIONS = "torch", "lightning", "transformers", "dask", "spark", "boosting"
 MODULES = ["plot", "metrics", *(f"integrations.{name}" for name in INTEGRATIONS)]
 PROTOCOLS = {"__init__", "__call__", "__add__", "__radd__", "__eq__", "__getitem__", "__iter__", "__len__"}
+ANSWERS = streamf1.Report, streamf1.Leaderboard  # Programs get these from calls, and never construct them.
 # What a report keeps for its own layout. Programs read its `to_dict()`.
 DRAWN_FROM = {*streamf1.Report.__dataclass_fields__, "pos_label", "multilabel", "histograms"} - {"groups"}
 
@@ -42,9 +43,9 @@ def describe(name, value):
         yield f"{name} is ({', '.join(value._fields)})"
     elif inspect.isclass(value):
         for member in {member for base in filter(is_ours, value.__mro__) for member in vars(base)}:
-            if member in DRAWN_FROM and value is streamf1.Report:
+            if member in DRAWN_FROM and value in ANSWERS:
                 continue
-            if not member.startswith("_") or (member in PROTOCOLS and value is not streamf1.Report):
+            if not member.startswith("_") or (member in PROTOCOLS and value not in ANSWERS):
                 yield from describe(f"{name}.{member}", getattr(value, member))
 
 
