@@ -22,6 +22,7 @@ from streamf1._wording import flag
 
 # 1,234 is left out: its comma may mark thousands.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][+-]?\d+)?")
+_TYPE = (str, int, float)  # Of a span.
 _PRINTED_SPANS = r"^\s*[\[({]\s*([\[({]|(array|list)\()"
 
 
@@ -77,8 +78,8 @@ def spans(chunk: Chunk, role: Role) -> Coded:
         value: Any = printed.literal(strip(cell) or "[]") if isinstance(cell, str) else cell
         for span in value if isinstance(value, list | tuple | set) else [] if cell is None else [cell]:
             *ends, kind = span_fields(role.option, span)
-            start, end = (as_integer(spelling(number)) for number in ends)
-            if start is None or end is None or not 0 <= start <= end or not isinstance(kind, str | int | float):
+            start, end = (number if type(number) is int else as_integer(spelling(number)) for number in ends)
+            if start is None or end is None or not 0 <= start <= end <= INT64_MAX or not isinstance(kind, _TYPE):
                 fix = "Write [start, end, type], or an object with start, end and label, where 0 <= start <= end."
                 raise chunk.error(row, role, f"holds {quote(span)}, which is not a span. {fix}")
             bounds.append((start, end))

@@ -17,7 +17,7 @@ OPENING = r"^[\w.]*[\[{(]"  # No other cell is a printed list.
 
 _QUOTED = re.compile(r"[\[{(](?:'[^'\\]*',?\s*)*+[\]})]")  # The usual form, for which literal_eval is too slow.
 # No list inside the list: [a, b], {a,b} and (a, b). A label may have a remark in parentheses.
-_FLAT = re.compile(r"[\[{](?:[^\[\]{}()]|(?<=[\w ])\([^\[\]{}(),]*\))*+[\]}]|\([^\[\]{}(),]*,[^\[\]{}()]*\)")
+_FLAT = re.compile(r"[\[{](?:[^\[\]{}()]++|(?<=[\w ])\([^\[\]{}(),]*\))*+[\]}]|\([^\[\]{}(),]*,[^\[\]{}()]*\)")
 _LITERAL = re.compile(r"""['":]|np\.|tensor\(""")
 _NUMBERS = re.compile(r"[\d\s.+-]+")
 # Brackets that are part of the first label, as in Ca(OH)2 and (:
@@ -34,12 +34,19 @@ _PARSER = threading.Lock()  # Before Python 3.11.8, two threads in the ast modul
 def literal(text: str) -> object:
     """The value that JSON or Python would print as this text, or None."""
     with suppress(ValueError, RecursionError):
-        return json.loads(text)
+        return json.loads(text if '"' in text or "\\" in text else _as_json(text))
     if len(text) <= limits.PRINTED_CHARACTERS:
         python = _DIALECTS.sub(lambda match: match["string"] or ("," if match["gap"] else ""), text)
         with _PARSER, suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             return ast.literal_eval(python)
     return None
+
+
+def _as_json(text: str) -> str:
+    """Python's plain strings and tuples in JSON's spelling, which parses several times as fast."""
+    parts = text.split("'")
+    parts[::2] = [outside.replace("(", "[").replace(")", "]") for outside in parts[::2]]
+    return '"'.join(parts)
 
 
 def labels_in(text: str, separator: str | None) -> list[str] | None:
@@ -71,8 +78,8 @@ def _unquoted(inside: str, separator: str | None) -> list[str] | None:
     """The labels between the brackets, where only some may have double quotes."""
     if _NUMBERS.fullmatch(inside):  # numpy prints [1. 2.]
         items = [number if number == "..." else number.removesuffix(".") for number in inside.split()]
-    elif not (separator or "").strip() and '"' not in inside:
-        items = re.split(r"[\s,]+", inside)
+    elif '"' not in inside:
+        items = inside.split(",") if (separator or "").strip() else inside.replace(",", " ").split()
     else:
         try:
             items = next(csv.reader([inside], skipinitialspace=True, strict=True), [])

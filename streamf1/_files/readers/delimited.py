@@ -70,8 +70,8 @@ class _Parser:
         self._keys = list(map(name_key, header.names))
         self._sides = [role for role in self._chosen if role.family in SIDES] or list(self._chosen)
         # These names give a second header away. Numbers do not: a row under the header 0,1 may well be 0,1.
-        telling = [at for role, at in self._chosen.items() if role in self._sides or role == ID]
-        self._telling = [at for at in telling if is_word(self._keys[at])]
+        telling = [self._chosen[role] for role in (*self._sides, ID) if role in self._chosen]
+        self._telling = {at for at in telling if is_word(self._keys[at])}
 
     def parse(self, block: Block, has_stray_quotes: bool) -> Chunk:
         block = block._replace(data=self._dialect.standard(block.data))
