@@ -4,13 +4,15 @@ import os
 import shutil
 from pathlib import Path
 
-from streamf1._urls import Url, is_url
+from streamf1._urls import filesystem, is_url, upload
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Write beside `path`, flush to disk, then rename. A link is followed and a file's mode is kept."""
+    if os.fsdecode(path).startswith("file://"):
+        path = filesystem(os.fspath(path))[1]
     if is_url(path):
-        Url(os.fspath(path)).write_bytes(data)
+        upload(os.fspath(path), data)
         return
     if Path(path).exists() and not Path(path).is_file():
         Path(path).write_bytes(data)  # A pipe or a device must not be renamed over.

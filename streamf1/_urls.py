@@ -4,9 +4,12 @@ import errno
 import io
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
@@ -30,8 +33,8 @@ def shown(path: object) -> str:
 
 
 def without_secrets(error: BaseException, given: str = "") -> str:
-    """The first line of a library's error, less the secrets of the URLs in it and in the text that it was `given`."""
-    text = str(error).strip().partition("\n")[0] or type(error).__name__
+    """The first paragraph of a library's error, less the secrets of the URLs in it and in the text it was `given`."""
+    text = " ".join(str(error).strip().partition("\n\n")[0].split()) or type(error).__name__
     for url in re.findall(r"://[^\s'\"]+", f"{given} {text}"):
         for secret in _SECRETS.finditer(url):
             text = text.replace(secret[0], "")
@@ -40,17 +43,32 @@ def without_secrets(error: BaseException, given: str = "") -> str:
     return shorten(printable(text), 300)
 
 
+@contextmanager
+def _blaming(url: str) -> Iterator[None]:
+    """Turn whatever a store's library raises into an OSError that names the URL, and none of its secrets."""
+    try:
+        yield
+    except Exception as raised:
+        # fsspec reports every failure to reach a web page as a missing file.
+        is_masked = isinstance(raised, FileNotFoundError) and url.startswith("http")
+        error = (is_masked and raised.__cause__) or raised
+        status, detail = getattr(error, "status", None), without_secrets(error, url)
+        if isinstance(error, ImportError):
+            advice = 'S3 and HTTP come with the extra streamf1[remote]: pip install ".[remote]"'
+            raise ModuleNotFoundError(f"{shown(url)}: {detail}. {advice}") from None
+        if isinstance(error, FileNotFoundError) or status == 404:
+            raise OSError(errno.ENOENT, "No such file or folder", shown(url)) from None
+        if isinstance(error, PermissionError) or status in (401, 403):
+            raise OSError(errno.EACCES, f"Access was refused ({detail}). Check the keys", shown(url)) from None
+        raise ConnectionError(errno.EIO, f"The transfer failed ({detail})", shown(url)) from None
+
+
 class Url:
     """A file or folder at a URL, with those methods of `pathlib.Path` that reading needs."""
 
     def __init__(self, text: str, found: tuple[Any, str] | None = None, details: dict[str, Any] | None = None) -> None:
         self.text, self._details = text, details
-        if found is None:
-            fsspec = require("fsspec", "remote")
-            with self._blaming():
-                found = fsspec.core.url_to_fs(text)
-            found[0].invalidate_cache()  # fsspec keeps listings, which would hide the files written since.
-        self._fs, self._key = found
+        self._fs, self._key = found or filesystem(text)
         self._is_web = self._key.startswith(("http://", "https://"))
         self.parts = PurePosixPath(unquote(urlsplit(self._key).path) if self._is_web else self._key).parts
         self.name = self.parts[-1] if self.parts else ""
@@ -66,8 +84,7 @@ class Url:
 
     @property
     def parent(self) -> "Url":
-        folder = self._key.partition("?")[0].rstrip("/").rpartition("/")[0]
-        return self._at(folder) if len(self.parts) > 1 else self
+        return self._at(self._key.partition("?")[0].rstrip("/").rpartition("/")[0]) if len(self.parts) > 1 else self
 
     @property
     def size(self) -> int | None:
@@ -81,93 +98,79 @@ class Url:
         return bool(details["type"] == "directory" or is_index)
 
     def iterdir(self) -> list["Url"]:
-        with self._blaming():
-            listed = self._fs.ls(self._key, detail=True)
-        entries = [self._at(details["name"], details) for details in listed]
-        entries.sort(key=lambda entry: entry.text, reverse=True)  # Of several links to a file, keep the plainest.
-        # A store may list a folder's own marker, and a page may link to anything.
-        inside = [entry for entry in entries if entry.parts[:-1] == self.parts and entry.name != ".."]
-        return list({entry.name: entry for entry in inside}.values())
+        with _blaming(self.text):
+            listed = [self._at(details["name"], details) for details in self._fs.ls(self._key, detail=True)]
+        # A store may list a folder's own marker, and a page may link to anything, or twice to one file.
+        inside = [entry for entry in listed if entry.parts[:-1] == self.parts and entry.name != ".."]
+        return list({entry.name: entry for entry in sorted(inside, key=lambda entry: -len(entry.text))}.values())
 
     def matches(self) -> list["Url"]:
         """Itself if it exists, and otherwise what it matches as a glob."""
-        try:
-            self._info()
-        except FileNotFoundError:
-            with self._blaming():
-                found = self._fs.glob(self._key, detail=True) if re.search(r"[*?\[]", "/".join(self.parts)) else {}
-            if not found:
-                raise
-            entries = [self._at(key, details) for key, details in sorted(found.items())]
-            # ** matches a folder and also the files in it.
-            return [entry for entry in entries if "**" not in self._key or not entry.is_dir()]
-        return [self]
+        if not re.search(r"[*?\[]", "/".join(self.parts)):
+            return [self]
+        with _blaming(self.text):
+            if self._fs.exists(self._key):
+                return [self]
+            if not (found := self._fs.glob(self._key, detail=True)):
+                raise FileNotFoundError
+        entries = [self._at(key, details) for key, details in sorted(found.items())]
+        # ** matches a folder and also the files in it.
+        return [entry for entry in entries if "**" not in self._key or not entry.is_dir()]
 
     def open(self, mode: str = "rb") -> IO[bytes]:
         """Its bytes, to be read from front to back."""
-        options: dict[str, Any] = {"cache_type": "none"}
+        options = {}
         if self._is_web:  # One request, which every server can answer, with no limit on the time that it takes.
             timeout = require("aiohttp", "remote").ClientTimeout(None, sock_read=_SILENT_SECONDS)
             options = {"block_size": 0, "timeout": timeout}
-        with self._blaming():
-            return io.BufferedReader(_Download(self, self._fs.open(self._key, mode, **options)), _BLOCK_BYTES)
+        return io.BufferedReader(self._download(**options), _BLOCK_BYTES)
 
-    def open_ranges(self) -> io.RawIOBase | None:
+    def open_seekable(self) -> IO[bytes] | io.RawIOBase:
         """A file that fetches just the bytes that are read, unless a web server can only send all of them."""
-        with self._blaming():
-            file = self._fs.open(self._key, "rb", cache_type="none", **({"size": self.size} if self._is_web else {}))
-            if self._is_web:
-                try:
-                    file.seek(-1, io.SEEK_END)
-                    file.read(1)
-                except ValueError:
-                    return None
-        return _Download(self, file)
+        return self._download() if not self._is_web or self._serves_ranges else self.local_copy().open("rb")
 
-    def write_bytes(self, data: bytes) -> None:
-        """Replace it whole or not at all."""
-        with self._blaming():
-            if self._fs.async_impl:  # An object store shows an object only once all of it has come.
-                self._fs.pipe_file(self._key, data)
-                return
-            draft = f"{self._key}.streamf1-{os.urandom(8).hex()}.tmp"
-            try:
-                self._fs.pipe_file(draft, data)
-                self._fs.mv(draft, self._key)
-            finally:
-                with suppress(OSError):
-                    self._fs.rm_file(draft)
+    def start(self, size: int) -> bytes:
+        with self._download() as file:
+            return file.read(size) or b""
+
+    def local_copy(self) -> Path:
+        """A temporary copy, which is removed with this object."""
+        return Path(self._copied.name, "copy")
+
+    @cached_property
+    def _copied(self) -> TemporaryDirectory[str]:
+        folder = TemporaryDirectory(prefix="streamf1-")
+        with self.open() as file, Path(folder.name, "copy").open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        return folder
+
+    @cached_property
+    def _serves_ranges(self) -> bool:
+        with _blaming(self.text), suppress(ValueError):
+            with self._fs.open(self._key, "rb", cache_type="none", size=self.size) as file:
+                file.seek(-1, io.SEEK_END)
+                file.read(1)
+            return True
+        return False
+
+    def _download(self, **options: object) -> io.RawIOBase:
+        sized = {"size": self.size} if self._is_web else {}  # Or fsspec would ask again.
+        with _blaming(self.text):
+            return _Download(self, self._fs.open(self._key, "rb", cache_type="none", **sized, **options))
 
     def _at(self, key: str, details: dict[str, Any] | None = None) -> "Url":
-        return Url(key if self._is_web else self._fs.unstrip_protocol(key), (self._fs, key), details)
+        start, found, _ = self.text.rpartition(self._key)  # The start may hold a host and a password.
+        return Url(start + key if found else self._fs.unstrip_protocol(key), (self._fs, key), details)
 
     def _info(self) -> dict[str, Any]:
         if self._details is None or (self._is_web and "url" not in self._details):  # A page of links has no sizes.
-            with self._blaming():
+            with _blaming(self.text):
                 self._details = self._fs.info(self._key)
         return self._details
 
-    @contextmanager
-    def _blaming(self) -> Iterator[None]:
-        """Turn whatever a store's library raises into an OSError that names this URL, and none of its secrets."""
-        try:
-            yield
-        except Exception as raised:
-            # fsspec reports every failure to reach a web page as a missing file.
-            error = raised.__cause__ if isinstance(raised, FileNotFoundError) and self._is_web else None
-            error = error or raised
-            status, detail = getattr(error, "status", None), without_secrets(error, self.text)
-            if isinstance(error, ImportError):
-                raise ModuleNotFoundError(f"{self}: {detail}. S3 and HTTP come with streamf1[remote].") from None
-            if isinstance(error, FileNotFoundError) or status == 404:
-                raise OSError(errno.ENOENT, "No such file or folder", str(self)) from None
-            if isinstance(error, PermissionError) or status in (401, 403):
-                raise OSError(errno.EACCES, f"Access was refused ({detail}). Check the keys", str(self)) from None
-            raise ConnectionError(errno.EIO, f"The transfer failed ({detail})", str(self)) from None
-
 
 class _Download(io.RawIOBase):
-    """An fsspec file that raises, rather than end early, if the connection drops."""
+    """An fsspec file whose errors hide secrets. A web server can end a file early with no error, so this raises one."""
 
     def __init__(self, url: Url, file: Any) -> None:
         self._url, self._file = url, file
@@ -186,7 +189,7 @@ class _Download(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         size = self._url.size or 0
-        with self._url._blaming():
+        with _blaming(self._url.text):
             data = self._file.read(len(buffer))
             if len(buffer) and not data and self.tell() < size:
                 raise EOFError(f"it ended after {self.tell():,} of {size:,} bytes")
@@ -198,6 +201,26 @@ class _Download(io.RawIOBase):
         super().close()
 
 
+def filesystem(url: str, **options: object) -> tuple[Any, str]:
+    """fsspec's filesystem for a URL, and the path in it."""
+    fsspec = require("fsspec", "remote")
+    with _blaming(url):
+        found, key = fsspec.core.url_to_fs(url, **options)
+    found.invalidate_cache()  # fsspec keeps listings, which would hide the files written since.
+    return found, key
+
+
+def upload(url: str, data: bytes) -> None:
+    """Replace an object whole or not at all. Some S3 servers lose the old one if a plain PUT is cut short."""
+    store, key = filesystem(url, skip_instance_cache=True)  # Threads must not share a transaction.
+    with _blaming(url), store.transaction:
+        if url.startswith("http"):  # fsspec cannot open these for writing.
+            store.pipe_file(key, data)
+        else:
+            with store.open(key, "wb") as file:
+                file.write(data)
+
+
 def located(path: "str | os.PathLike[str] | Url") -> Path | Url:
     """A URL or a local path, as an object with the same methods."""
     if isinstance(path, Url):
@@ -205,19 +228,14 @@ def located(path: "str | os.PathLike[str] | Url") -> Path | Url:
     return Url(os.fspath(path)) if is_url(path) else Path(path)
 
 
-def read_bytes(path: str | os.PathLike[str], size: int = -1) -> bytes:
-    """The first `size` bytes at a path or URL, or all of them."""
-    with located(path).open("rb") as file:
-        return file.read(size)
-
-
 def first_bytes(path: Any, size: int) -> bytes | None:
     """How a plain file starts. There is no answer for a folder, a pipe, a frame, or what is not there."""
     if is_url(path):
         with suppress(FileNotFoundError, PermissionError):  # A bucket may take writes and refuse reads.
-            return None if Url(os.fspath(path)).is_dir() else read_bytes(path, size)
+            return None if (url := Url(os.fspath(path))).is_dir() else url.start(size)
     elif isinstance(path, str | os.PathLike) and path != "-" and Path(path).is_file():
-        return read_bytes(path, size)
+        with Path(path).open("rb") as file:
+            return file.read(size)
     return None
 
 

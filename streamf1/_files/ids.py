@@ -10,7 +10,8 @@ from streamf1._files.chunk import nan_as_null
 from streamf1._files.labels import as_text, spelling
 
 _WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$"
-_TIME = r"^(\d{4}-\d\d-\d\d)[T ](?:00:00:00|(\d\d:\d\d:\d\d))(?:\.0+|(\.\d*[1-9])0*)?(?:Z|\+00:?00)?$"
+_TIME = r"^(\d{4}-\d\d-\d\d)[T ](?:00:00:00|(\d\d:\d\d:\d\d))(?:\.0+|(\.\d*[1-9])0*)?Z?$"
+_OFFSET = r"^\d{4}-\d\d-\d\d[T ][\d:.]+[+-][\d:]+$"
 _UNUSUAL = r"^(?:\+|-?[0-9](?:\.[0-9]+)?[eE][+-]|(?i:true|false)$)"  # R writes 100000 as 1e+05.
 
 
@@ -28,6 +29,8 @@ def canonical_ids(ids: pa.Array) -> pa.Array:
     if (integers := plain_integers(text)) is not None:
         return integers
     text = pc.utf8_trim(pc.utf8_trim_whitespace(text), "\0")
+    if pc.any(pc.match_substring(text, ":")).as_py():
+        text = _in_utc(text)
     for mark, pattern, replacement in ((".0", _WHOLE_NUMBER, r"\1"), (":", _TIME, r"\1 \2\3")):
         if pc.any(pc.match_substring(text, mark)).as_py():
             text = pc.ascii_rtrim_whitespace(pc.replace_substring_regex(text, pattern, replacement))
@@ -39,10 +42,19 @@ def canonical_ids(ids: pa.Array) -> pa.Array:
     return text if (integers := plain_integers(text)) is None else integers
 
 
+def _in_utc(text: pa.Array) -> pa.Array:
+    zoned = pc.match_substring_regex(text, _OFFSET).fill_null(False)
+    with suppress(pa.ArrowInvalid):
+        return pc.replace_with_mask(text, zoned, _as_text(text.filter(zoned).cast(pa.timestamp("ns", "UTC"))))
+    return text
+
+
 def _as_text(ids: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(ids.type):
         ids = ids.cast(pa.timestamp(ids.type.unit))  # In UTC.
-    if not (pa.types.is_duration(ids.type) or pa.types.is_time(ids.type)):  # Arrow's text for these has their unit.
-        with suppress(pa.ArrowException):
+    with suppress(pa.ArrowException):
+        if pa.types.is_duration(ids.type):  # The text of a duration or a time of day would depend on its unit.
+            ids = ids.cast(pa.duration("us"))
+        elif not pa.types.is_time(ids.type):
             return ids.cast(pa.large_string())
     return pa.array(map(as_text, ids.to_pylist()), pa.large_string())

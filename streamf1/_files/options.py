@@ -123,7 +123,7 @@ class Options:
     @property
     def files(self) -> list[Rows]:
         """`paths`, as a list."""
-        is_one = isinstance(self.paths, str | os.PathLike) or is_frame(self.paths)
+        is_one = isinstance(self.paths, str | dict) or is_frame(self.paths) or not isinstance(self.paths, Iterable)
         return [self.paths] if is_one else list(self.paths)
 
     @property

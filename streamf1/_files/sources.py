@@ -3,15 +3,12 @@
 import io
 import logging
 import os
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from select import select
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote
 
@@ -111,25 +108,15 @@ class Source:
         """Its bytes, to be read in any order. From a URL, only those that are read are fetched."""
         import pyarrow as pa  # Not at the top: saved counts are read without it.
 
-        if isinstance(self.path, Url) and self.size and not self.compression and (file := self.path.open_ranges()):
-            return pa.PythonFile(file, "r")
+        if isinstance(self.path, Url) and not self.compression:
+            return pa.PythonFile(self.path.open_seekable(), "r")
         return pa.OSFile(self.seekable_path())
 
     def seekable_path(self) -> bytes:
         """A local path to its bytes. A URL is downloaded."""
-        if self.is_remote and not self.compression:
-            return os.fsencode(Path(self._download.name, "copy"))
-        if not isinstance(self.path, Path) or self.size is None or self.compression:
+        if self.path is None or self.compression or (self.size is None and not self.is_remote):
             raise self.error("this format cannot be read from a pipe or compressed whole. Save it as a plain file.")
-        return os.fsencode(self.path)
-
-    @cached_property
-    def _download(self) -> TemporaryDirectory[str]:
-        """A folder with a copy of the file, which is removed with this source."""
-        folder = TemporaryDirectory(prefix="streamf1-")
-        with self.open() as file, Path(folder.name, "copy").open("wb") as copy:
-            shutil.copyfileobj(file, copy)
-        return folder
+        return os.fsencode(self.path.local_copy() if isinstance(self.path, Url) else self.path)
 
     def line(self, number: int) -> str:
         return f"{self.name}, line {number}"

@@ -57,7 +57,7 @@ class Reading:
     def _tasks(self) -> Generator[tuple[Source, Task], None, None]:
         options, parts = self._options, self.parts
         if not parts:
-            return ((source, task) for source in self._sources for task in formats.read(Request(source, options)))
+            return formats.read_all([Request(source, options) for source in self._sources])
         if options.id is not None:
             return joined.read(parts, options)
         # Files pair by position as tables only if each has the true labels to check the order by.

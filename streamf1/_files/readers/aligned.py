@@ -18,7 +18,7 @@ from streamf1._files.readers import formats, npy
 from streamf1._files.readers.side_by_side import Part, in_step, merged, rows_of
 from streamf1._files.readers.text import Block, Text, split_lines
 from streamf1._files.roles import PRED, SCORE, TRUE, TRUTH, Role
-from streamf1._files.sources import Source, log
+from streamf1._files.sources import Frame, Source, log
 from streamf1._text import quote
 from streamf1._types import Array
 from streamf1._wording import flag
@@ -39,7 +39,9 @@ def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], 
         role = TRUE if part.sides == TRUTH else SCORE if options.wants_scores else PRED
         if len(part.sources) > 1:
             raise source.error(f"this is one of several files in a folder. To join tables, give {flag('id')}.")
-        if formats.format_of(source, options) == "npy":
+        if isinstance(source, Frame):
+            streams.append(task() for _, task in part.tasks())
+        elif formats.format_of(source, options) == "npy":
             streams.append(npy.chunks(source, role, _TITLES, options))
             array_lengths += npy.open_array(source).shape[:1]
         else:
@@ -67,8 +69,8 @@ def _without_blanks(parts: list[Part], chunks: list[Chunk]) -> Chunk:
 
 
 def _blanks(chunk: Chunk) -> Array:
-    (values,) = chunk.columns.values()
-    if not pa.types.is_dictionary(values.type):  # It is from a .npy file.
+    values = next(iter(chunk.columns.values()))
+    if chunk.titles is not _TITLES or not pa.types.is_dictionary(values.type):  # It is from a frame or a .npy file.
         return np.zeros(len(values), bool)
     return np.asarray(as_numpy(pc.binary_length(values.dictionary)) == 0).take(as_numpy(values.indices))
 

@@ -1,7 +1,10 @@
 """Which reader a file goes to. Each takes a request, and yields tasks that give chunks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from itertools import chain
 
 from streamf1._files.chunk import Task
 from streamf1._files.options import Options
@@ -11,6 +14,7 @@ from streamf1._files.readers.text import Text
 from streamf1._files.sources import Frame, Source
 from streamf1._wording import flag
 
+_FILES_AHEAD = 8
 DELIMITED = ("csv", "tsv", "xlsx")  # A workbook opens as its CSV export.
 _JSON = ("jsonl", "ndjson", "json")
 _BINARY = {
@@ -55,10 +59,31 @@ def is_conll(source: Source, options: Options) -> bool:
     return not options.is_aligned or conll.has_tabs(source, options)
 
 
+def read_all(requests: Sequence[Request]) -> Generator[tuple[Source, Task], None, None]:
+    """The tasks of several files, in order. Files at a URL are begun a few ahead, so that their waits overlap."""
+    begun: dict[int, Future[Iterator[Task]]] = {}
+    with ThreadPoolExecutor(_FILES_AHEAD, "streamf1") as pool:
+        for at, request in enumerate(requests):
+            for later, ahead in enumerate(requests[at : at + _FILES_AHEAD], at):
+                if ahead.source.is_remote and later not in begun:
+                    begun[later] = pool.submit(copy_context().run, _begin, ahead)
+            tasks = begun.pop(at).result() if at in begun else read(request)
+            yield from ((request.source, task) for task in tasks)
+
+
+def _begin(request: Request) -> Iterator[Task]:
+    """A file's tasks, of which the first is done already."""
+    tasks = read(request)
+    if (first := next(tasks, None)) is None:
+        return tasks
+    chunk = first()
+    return chain([lambda: chunk], tasks)
+
+
 def read(request: Request) -> Iterator[Task]:
     source, options = request.source, request.options
     if isinstance(source, Frame):
-        return (frames if options.sql is None else sql).read(source.table, request)
+        return frames.read(source.table, request) if options.sql is None else sql.read(options.sql, request)
     named = format_of(source, options)
     if options.matrix:
         if named in TABLES:

@@ -22,7 +22,6 @@ from streamf1._files.chunk import Chunk, Task, as_numpy
 from streamf1._files.labels import as_text
 from streamf1._files.options import Options
 from streamf1._files.readers import sql
-from streamf1._files.readers.agreement import unpaired_advice
 from streamf1._files.readers.parallel import Meter
 from streamf1._files.readers.records import CHUNK_ROWS
 from streamf1._files.readers.side_by_side import Part, merged
@@ -31,7 +30,7 @@ from streamf1._files.roles import ID, Role
 from streamf1._files.sources import FileError, Source, log
 from streamf1._text import and_more, quote
 from streamf1._urls import without_secrets
-from streamf1._wording import flag
+from streamf1._wording import flag, unpaired_advice
 
 Result = TypeVar("Result")
 

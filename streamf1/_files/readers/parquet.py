@@ -43,7 +43,8 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
                 file,
                 metadata=metadata,
                 read_dictionary=list(filter(is_codable, labels)),
-                pre_buffer=False,  # With this and a buffer, memory does not grow with a row group.
+                # Fetching ahead saves requests. Without it, and with a buffer, memory does not grow with a row group.
+                pre_buffer=source.is_remote and rows == step,
                 buffer_size=2**20,
                 page_checksum_verification=True,
             )

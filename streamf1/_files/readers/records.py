@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamf1._files.chunk import LIST_TYPES, Chunk, Task, as_numpy
 from streamf1._files.readers.paths import column_at, shape_of_type
 from streamf1._files.readers.request import Choice, Request
-from streamf1._files.sources import FileError, Source
+from streamf1._files.sources import FileError, Frame, Source
 from streamf1._text import printable, shorten
 
 CHUNK_ROWS = 2**17
@@ -69,7 +69,12 @@ def join_records(choice: Choice, records: Iterable[pa.RecordBatch], start: int) 
     with blaming(choice.source, "readable"):
         parts = list(records)
         for role, steps in choice.steps.items():
-            pieces = [column_at(widened(_checked(part[steps[0]])), steps[1:]) for part in parts]
+            pieces = [part[steps[0]] for part in parts]
+            if not isinstance(choice.source, Frame):
+                pieces = list(map(_checked, pieces))
+            if role.holds_labels and pa.types.is_string_view(pieces[0].type):  # This is faster than widening them.
+                pieces = [piece.dictionary_encode() for piece in pieces]
+            pieces = [column_at(widened(piece), steps[1:]) for piece in pieces]
             arrays[role] = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
     return choice.chunk(arrays, lambda row, _: choice.source.row(start + row))
 

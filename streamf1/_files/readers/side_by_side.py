@@ -11,14 +11,14 @@ import pyarrow as pa
 from streamf1._files.chunk import Chunk, Task
 from streamf1._files.options import Options
 from streamf1._files.readers import formats
-from streamf1._files.readers.agreement import IdCheck, check_truth, keys_agree, unpaired_advice
+from streamf1._files.readers.agreement import IdCheck, check_truth, keys_agree
 from streamf1._files.readers.parallel import in_order
 from streamf1._files.readers.request import Request
 from streamf1._files.roles import ID, PREDICTIONS, SIDES, TRUE, Role
 from streamf1._files.sources import FileError, Source, log, name_of
 from streamf1._text import quote
 from streamf1._types import Array
-from streamf1._wording import flag
+from streamf1._wording import flag, unpaired_advice
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,8 @@ class Part:
     def tasks(self) -> Iterator[tuple[Source, Task]]:
         """Its tasks. The first is made at once, so that a missing column is found before any table is read."""
         earlier = self.first.chosen if self.first else None
-        requests = (Request(source, self.options, self.sides, earlier, self.chosen) for source in self.sources)
-        tasks = ((request.source, task) for request in requests for task in formats.read(request))
+        requests = [Request(source, self.options, self.sides, earlier, self.chosen) for source in self.sources]
+        tasks = formats.read_all(requests)
         if (ahead := next(tasks, None)) is None:
             raise FileError(f"{self.name}: there are no rows, so there is nothing to score.")
         return chain([ahead], tasks)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +14,7 @@ from streamf1._files.chunk import Task
 from streamf1._files.readers import frames
 from streamf1._files.readers.parallel import thread_count
 from streamf1._files.readers.request import Request
+from streamf1._urls import Url, filesystem
 
 _PROTOCOL = re.compile(r"""['"]([a-z][a-z0-9+]+)://""")
 
@@ -35,30 +38,30 @@ def connected(**settings: object) -> Iterator[tuple[Any, Path]]:
 
 
 def read(query: str, request: Request) -> Iterator[Task]:
-    """The rows of a query."""
+    """The rows of a query, whose URLs are opened by fsspec."""
     with connected() as (connection, _), frames.blaming_library(request.source, query):
-        lacking = _register_filesystems(connection, query)
+        lacking = None  # It is raised only if the query fails, since a URL may be no more than a value.
+        for protocol in set(_PROTOCOL.findall(query)) - {"file"}:
+            try:
+                fsspec = require("fsspec", "remote")
+                if protocol in fsspec.available_protocols() and not connection.filesystem_is_registered(protocol):
+                    connection.register_filesystem(_filesystem(protocol))
+            except ImportError as error:
+                lacking = error
         try:
             relation = connection.sql(query)
-        except Exception as error:
-            if lacking and "extension" in str(error):
-                raise lacking from None
-            raise
+        except require("duckdb", "files").Error as error:
+            raise lacking if lacking and "extension" in str(error) else error from None
         if relation is None:
             raise request.source.error("it gives no table. End it with a SELECT.")
         yield from frames.read(relation, request)
 
 
-def _register_filesystems(connection: Any, query: str) -> ImportError | None:
-    """Let fsspec open the query's URLs. A lack of it is only returned, since a URL may be no more than a value."""
-    lacking = None
-    for protocol in set(_PROTOCOL.findall(query)) - {"file"}:
-        try:
-            fsspec = require("fsspec", "remote")
-            if protocol in fsspec.available_protocols() and not connection.filesystem_is_registered(protocol):
-                filesystem = fsspec.filesystem(protocol)
-                filesystem.invalidate_cache()
-                connection.register_filesystem(filesystem)
-        except ImportError as error:
-            lacking = error
-    return lacking
+def _filesystem(protocol: str) -> Any:
+    is_web = protocol in ("http", "https")
+    found, _ = filesystem(f"{protocol}://", skip_instance_cache=is_web)
+    if is_web:  # DuckDB asks for a file's time, which fsspec lacks here, and for ranges, which a server may not serve.
+        url_at, now = cache(Url), datetime.now()
+        found.modified = lambda path: now
+        found.open = lambda path, mode="rb": url_at(path).open_seekable()
+    return found

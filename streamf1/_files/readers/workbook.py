@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -31,42 +30,41 @@ class Workbook(Source):
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        yield io.BytesIO(self._exported)
+        rows = self._read()
+        width = max(map(len, rows), default=0)
+        self._check_size(len(rows) * width)
+        writer = csv.writer(text := io.StringIO(), delimiter=self.options.delimiter or ",")
+        writer.writerows(row + [""] * (width - len(row)) for row in rows)
+        yield io.BytesIO(text.getvalue().encode(self.options.encoding))
 
-    @cached_property
-    def _exported(self) -> bytes:
+    def _read(self) -> list[list[str]]:
         openpyxl = require("openpyxl", "files")
-        file_source = Source(self.path, self.size)
-        with Path(os.fsdecode(file_source.seekable_path())).open("rb") as file:
+        packed = Source(self.path, self.size)
+        with Path(os.fsdecode(packed.seekable_path())).open("rb") as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles.
             try:
                 self._check_size(sum(member.file_size for member in ZipFile(file).infolist()))
-                with (
-                    warnings.catch_warnings(action="ignore", category=UserWarning),  # They are about styles.
-                    closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
-                ):
-                    rows = self._rows(next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible"))
+                with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+                    return self._rows(next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible"))
             except FileError:
                 raise
             except Exception as error:  # openpyxl lets the errors of zipfile and of its XML parser through.
                 cause = f"it is damaged, locked or not an .xlsx workbook ({without_secrets(error)})."
                 raise self.error(f"{cause} Save the sheet as CSV.") from error
-        width = max(map(len, rows), default=0)
-        self._check_size(len(rows) * width)
-        writer = csv.writer(text := io.StringIO(), delimiter=self.options.delimiter or ",")
-        writer.writerows(row + [""] * (width - len(row)) for row in rows)
-        return text.getvalue().encode(self.options.encoding)
 
     def _rows(self, sheet: Any) -> list[list[str]]:
         """The text of each cell, up to the last row and column that are not empty."""
         sheet.reset_dimensions()  # Some programs state too small a size, and the rest would be left out.
-        rows, cells = [], 0
+        rows: list[list[str]] = []
+        size = 0
         for values in sheet.values:
+            if len(rows) == _SHEET_ROWS:
+                raise ValueError("it has more rows than a sheet can have")
             rows.append(row := list(map(_cell_text, values)))
-            self._check_size(cells := cells + len(row))
+            size += len(row) + sum(map(len, row))  # A workbook holds a text once, however many cells show it.
+            self._check_size(size)
             while row and not row[-1]:
                 row.pop()
-            if len(rows) > _SHEET_ROWS:
-                raise ValueError("it has more rows than a sheet can have")
         while rows and not rows[-1]:
             rows.pop()
         return rows
