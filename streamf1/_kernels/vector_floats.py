@@ -92,14 +92,15 @@ def first_largest_of_each(typing: Any, array: Any, start: Any, count: Any, infin
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         values, start, count, infinity, results = arguments
         address = emit.address_of(context, builder, array, values, builder.mul(start, count))
-        vectors, half = [], LANES // 2
+        vectors = []
         for _ in range(LANES):
             emit.prefetch(builder, address, 4096)
             vectors.append(emit.load(builder, address, infinity.type, LANES))
             address = builder.gep(address, [count])
-        zips = [emit.constants(low + lane // 2 + lane % 2 * LANES for lane in range(LANES)) for low in (0, half)]
-        for _ in range(half.bit_length()):  # Four rounds of interleaving transpose 16 vectors.
-            vectors = [builder.shuffle_vector(vectors[i], vectors[i + half], way) for i in range(half) for way in zips]
+        for bit in (8, 4, 2, 1):  # To transpose is to swap each bit of a vector's number with that of a lane's.
+            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
+            ways = {0: emit.constants(low), bit: emit.constants(lane + bit for lane in low)}
+            vectors = [builder.shuffle_vector(vectors[i & ~bit], vectors[i | bit], ways[i & bit]) for i in range(LANES)]
         leaders = _Leaders(builder, infinity, vectors[0])
         for column in range(1, LANES):
             with builder.if_then(builder.icmp_signed("<", INT64(column), count)):
