@@ -36,6 +36,10 @@ class Totals(ABC):
     def terms(self, average: str, labels: ArrayLike, pos_label: PosLabel) -> tuple[ClassCounts, Array | None]:
         """The counts whose scores this average is the mean of, and their weights in it."""
 
+    def macro_terms(self) -> ClassCounts:
+        """The `terms` of the macro average over all classes, as floats, for a formula that does not read TN."""
+        return self.terms("macro", None, None)[0].as_floats()
+
     def by_class(self, formula: Formula, labels: ArrayLike, zero_division: float) -> tuple[Array, FloatArray]:
         """The classes and their scores, if "classwise" is among the averages."""
         raise NotImplementedError
@@ -68,6 +72,8 @@ def evaluate(
     if average is None or average == "classwise":
         classes, scores = totals.by_class(formula, labels, zero_division)
         return scores if average is None else dict(zip(classes.tolist(), scores.tolist(), strict=True))
+    if average == "macro" and labels is None and totals.rows and formula in (fbeta, precision, recall):
+        return mean(formula(totals.macro_terms(), zero_division))
     counts, weights = totals.terms(average, labels, pos_label)
     return mean(formula(counts.as_floats(), zero_division), weights) if totals.rows else math.nan
 

@@ -63,7 +63,7 @@ class Classes(Totals):
     @lazy
     def vocabulary(self) -> Vocabulary:
         """All labels, as `acc.labels` lists them."""
-        return self.declared or Vocabulary(self.seen.column.take(self._scored))
+        return self.declared or (Vocabulary(self.seen.column.take(self._scored)) if self._has_ignored else self.seen)
 
     def terms(self, average: str, labels: ArrayLike, pos_label: PosLabel) -> tuple[ClassCounts, Array | None]:
         counts = self.averaged(labels)
@@ -83,10 +83,8 @@ class Classes(Totals):
 
     def averaged(self, labels: ArrayLike) -> ClassCounts:
         """The counts of these classes, or else of those seen; never of the ignored one."""
-        if labels is None and self.ignore_index is None:
-            return self._with_negatives(self.outcomes)
         if labels is None:
-            return self.counts.take(self._scored)
+            return self._averaged
         selection = self.listed(labels)
         return selection.counts.take(~selection.ignored)
 
@@ -126,9 +124,18 @@ class Classes(Totals):
         """No score of these classes reads TN, so the spare row of zeros stands in for it."""
         return ClassCounts(outcomes[TP], outcomes[FP], outcomes[FN], outcomes[DROPPED])
 
+    @property
+    def _has_ignored(self) -> bool:
+        """Whether the ignored class is among those seen: a row may have predicted it."""
+        return self.ignore_index is not None and self.ignore_index in self.seen
+
+    @lazy
+    def _averaged(self) -> ClassCounts:
+        return self.counts.take(self._scored) if self._has_ignored else self._with_negatives(self.outcomes)
+
     @lazy
     def _scored(self) -> Array | slice:
-        """The positions of the classes seen, without the ignored one: a row may have predicted it."""
-        if self.ignore_index is None:
+        """The positions of the classes seen, without the ignored one."""
+        if not self._has_ignored:
             return slice(len(self.seen))
         return np.flatnonzero(~self.seen.column.equals(self.ignore_index))

@@ -39,7 +39,8 @@ class Decisions(Classes):
 
     def terms(self, average: str, labels: ArrayLike, pos_label: PosLabel) -> tuple[ClassCounts, Array | None]:
         if average == "binary":
-            return self.select(Column.of([self.positive_label(pos_label)])).counts, None
+            position = self.seen.position(self.positive_label(pos_label))
+            return self.counts.take(slice(position, position + 1 or None)), None
         return super().terms(average, labels, pos_label)
 
     def positive_label(self, pos_label: PosLabel) -> Label:
@@ -89,6 +90,11 @@ class SingleLabel(Decisions):
         if average == "samples":
             return 'average="samples" needs a MultilabelAccumulator. With one label a row, use "micro".'
         return super().why_no(average)
+
+    def macro_terms(self) -> ClassCounts:
+        """A training loop may read a macro score at every step, so this does not work out TN."""
+        floats = (self.outcomes[:, self._scored] if self._has_ignored else self.outcomes).astype(np.float64)
+        return ClassCounts(floats[TP], floats[FP], floats[FN], floats[DROPPED])
 
     def accuracy(self) -> float:
         total = (self.outcomes[TP] + self.outcomes[FN]).sum().item()

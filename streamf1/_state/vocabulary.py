@@ -78,8 +78,14 @@ class Vocabulary:
             return True
         return all(self.holds(table.used(axis), also) for axis in last)
 
+    def position(self, label: Label) -> int:
+        """The position of one label, or -1."""
+        if isinstance(span := self._source, range) and type(label) is int:
+            return label - span.start if label in span else -1
+        return int(self.find(Column.of([label]))[0])
+
     def __contains__(self, label: Label) -> bool:
-        return bool(self.find(Column.of([label]))[0] >= 0)
+        return self.position(label) >= 0
 
     def __str__(self) -> str:
         if self.span and len(self) > 2:
