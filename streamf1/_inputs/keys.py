@@ -111,7 +111,7 @@ def numbered(ids: Column) -> Column:
     sample = ids.codes[:: len(ids.codes) // 64]
     if int(sample.max()) - int(sample.min()) < _kernels.strings.MAX_DISTINCT:
         return ids
-    coded = _kernels.strings.encode(ids.codes.view(np.uint8), len(ids.codes))
+    coded = _kernels.strings.encode(ids.codes.view(np.uint8), len(ids.codes), ids.codes.itemsize)
     return Column(coded[0], ids.codes[coded[1]].astype(np.int64)) if coded else ids
 
 

@@ -26,6 +26,7 @@ from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
 from streamf1._warnings import warn
 
 MANY_STRINGS = 2**14
+SHORT_STRING = 64
 MANY_FLOATS = 2**16
 NOT_A_COUNT = ", but a count is a whole number from 0 that fits in int64. For weights, use sample_weight."
 
@@ -53,10 +54,11 @@ def read_labels(name: str, values: ArrayLike) -> Labels:
             return Labels(column, getattr(values, "shape", column.codes.shape))
     array, hidden = read_array(name, values)
     flat = array.ravel()
+    is_long_text = flat.dtype.kind in "US" and len(flat) >= MANY_STRINGS and flat.itemsize > 0
     if flat.dtype in KERNEL_INTEGERS:
         column = Column(flat)
-    elif flat.dtype.kind in "US" and len(flat) >= MANY_STRINGS and flat.itemsize and _kernels.are_loaded():
-        coded = _kernels.strings.encode(flat.view(np.uint8), len(flat))
+    elif is_long_text and _kernels.are_worth_loading(len(flat)):
+        coded = _kernels.strings.encode(flat.view(np.uint8), len(flat), flat.itemsize)
         column = Column(coded[0], objects(flat[coded[1]].tolist())) if coded else _encode(name, flat.tolist())
     elif flat.dtype.kind in "OUST":
         column = _encode(name, flat.tolist())
@@ -79,6 +81,8 @@ def _read_list(name: str, values: list[Any] | tuple[Any, ...]) -> Labels:
 
 
 def _encode(name: str, values: list[Any] | tuple[Any, ...]) -> Column:
+    if _are_many_short_strings(values) and (coded := _kernels.strings.encode_text(values)):
+        return Column(coded[0], objects([values[row] for row in coded[1].tolist()]))
     codes: dict[Any, int] = defaultdict(count().__next__)
     try:
         try:  # A byte for each code is far quicker to collect, and is enough for 256 labels.
@@ -91,6 +95,13 @@ def _encode(name: str, values: list[Any] | tuple[Any, ...]) -> Column:
         raise TypeError(
             f"{name}[{row}] is {quote(values[row])}, but a label is one integer or string. {advice_for_rows(values)}"
         ) from None
+
+
+def _are_many_short_strings(values: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether it is quicker to join them and hash the bytes in a kernel than to look each up in a dict."""
+    if len(values) < MANY_STRINGS or not _kernels.are_loaded():
+        return False
+    return all(type(value) is str and len(value) <= SHORT_STRING for value in values[:: len(values) // 64])
 
 
 def as_label(value: Any) -> Label | None:

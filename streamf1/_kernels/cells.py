@@ -70,6 +70,21 @@ def add_column(cells: Array, address: int, start: int, rows: int, passes: Array,
     add_shares(cells, first, code, passes[at, 2], passes[at, 3], passes[at, 4], passes[at, 5])
 
 
+@step
+def _count_in_bytes(counts: Array, low_bytes: Array, cells: Array, rows: int) -> None:
+    end, side = np.int32(len(counts)), np.int32(len(low_bytes) - len(counts))
+    stride, scale = np.int32(side + 1), np.float32(1 / (side + 1))
+    for i in range(BLOCK if side else 0):  # Floats divide in vectors. The product then checks the quotient.
+        label = np.int32(np.float32(np.int32(cells[i])) * scale + np.float32(0.5))
+        is_diagonal = (np.int32(label * stride) == np.int32(cells[i])) & (label < side)
+        cells[i] = np.uint32(end + label) if is_diagonal else cells[i]
+    for i in range(rows):
+        cell = cells[i]
+        low_bytes[cell] = low = np.uint8(low_bytes[cell] + 1)
+        if low == 0:
+            counts[cell if cell < end else (cell - end) * stride] += 256
+
+
 @kernel
 def _count(
     table: Array, lanes: int, low_bytes: Array, passes: Array, arrays: Sequence[Array], weights: Array, length: int
@@ -96,11 +111,7 @@ def _count(
                 prefetch(weights, start + 4 * BLOCK + i)
                 sums[cells[i]] += weights[np.uint64(start + i)]
         elif len(low_bytes):
-            for i in range(rows):
-                cell = cells[i]
-                low_bytes[cell] = low = np.uint8(low_bytes[cell] + 1)
-                if low == 0:
-                    counts[cell] += 256
+            _count_in_bytes(counts, low_bytes, cells, rows)
         else:
             for i in range(rows):
                 counts[cells[i]] += 1
@@ -128,7 +139,8 @@ def count(
     `table` is of int64, or of float64 with weights. It holds `lanes` tables end to end, a power of two, and the
     last cell of each takes the dropped rows. Adding to one counter again and again makes each addition wait for
     the last, so neighbouring rows use different lanes. `low_bytes`, unless empty, holds the lowest byte of each
-    count and carries into `table`: eight times as many of those fit in the processor's cache.
+    count and carries into `table`: eight times as many of those fit in the processor's cache. If it is
+    longer than `table` by a matrix's width, the diagonal's bytes lie side by side at its end: most rows go there.
     """
     data = (*[array.ravel().view(BYTE) for array in arrays], *_PADDING[len(arrays)])
     weights = _NO_WEIGHTS if weights is None else np.ascontiguousarray(weights, np.float64)

@@ -231,7 +231,10 @@ class _Dense:
         self.extent, volume = extent, extent.volume
         self._lanes = LANES if size >= SAMPLE and volume <= min(size // 16, LARGE_TABLE // LANES) else 1
         self._table = np.zeros(self._lanes * (volume + 1), np.float64 if weighted else np.int64)
-        self._low_bytes = np.zeros(volume + 1, np.uint8) if volume > LARGE_TABLE and not weighted else cells.NO_BYTES
+        self._low_bytes = cells.NO_BYTES
+        if volume > LARGE_TABLE and not weighted:
+            diagonal = extent.shape[1] if len(extent.shape) == 2 and extent.lows[0] == extent.lows[1] else 0
+            self._low_bytes = np.zeros(volume + 1 + diagonal, np.uint8)
 
     def fill(self, chunk: Rows) -> int:
         """Count rows, stopping at or a little before one outside the windows, and return how many that was."""
@@ -250,7 +253,10 @@ class _Dense:
         """The counts. Nothing may be counted after this."""
         counts = self._table if self._lanes == 1 else self._table.reshape(self._lanes, -1).sum(0)
         if len(self._low_bytes):
-            counts += self._low_bytes
+            diagonal = self._low_bytes[len(counts) :]
+            counts += self._low_bytes[: len(counts)]
+            places = counts[:: len(diagonal) + 1][: len(diagonal)]
+            places += diagonal[: len(places)]
         return self.extent.table(counts[:-1])
 
 

@@ -1,7 +1,8 @@
 """A Python tuple of numpy arrays, read from inside a kernel that holds the GIL.
 
 The fields of an array are those of `PyArrayObject` in numpy's C API. Every compiled extension has their places
-built in, so numpy keeps them, even across its major versions.
+built in, so numpy keeps them, even across its major versions. Only this file knows them, and a test in
+test_kernels.py checks each against numpy's own attributes.
 """
 
 from typing import Any
@@ -14,8 +15,8 @@ from numba.extending import NativeValue, intrinsic, models, register_model, unbo
 from streamf1._kernels.emit import INT32, INT64
 
 _HEAD = object.__basicsize__  # Every object starts with this many bytes, of which the last eight point to its type.
-_TYPE, _DATA, _AXES, _SHAPE, _DTYPE, _FLAGS = (_HEAD + 8 * field for field in (-1, 0, 1, 2, 5, 6))
-_C_CONTIGUOUS = 1
+TYPE, DATA, AXES, SHAPE, DTYPE, FLAGS = (_HEAD + 8 * field for field in (-1, 0, 1, 2, 5, 6))
+C_CONTIGUOUS = 1
 
 
 class _PythonTuple(types.Opaque):  # type: ignore[misc]
@@ -52,12 +53,12 @@ def array_fields(typing: Any, items: Any, index: Any, array_type: Any, dtype: An
         getter = ir.FunctionType(python.pyobj, [python.pyobj, INT64])
         item = builder.call(cgutils.get_or_insert_function(builder.module, getter, "PyTuple_GetItem"), arguments[:2])
         result = cgutils.alloca_once_value(builder, context.get_constant_null(returns))
-        with builder.if_then(builder.icmp_unsigned("==", _field(builder, item, _TYPE), arguments[2])):
-            is_contiguous = builder.and_(_field(builder, item, _FLAGS, INT32), INT32(_C_CONTIGUOUS))
-            has_dtype = builder.icmp_unsigned("==", _field(builder, item, _DTYPE), arguments[3])
+        with builder.if_then(builder.icmp_unsigned("==", _field(builder, item, TYPE), arguments[2])):
+            is_contiguous = builder.and_(_field(builder, item, FLAGS, INT32), INT32(C_CONTIGUOUS))
+            has_dtype = builder.icmp_unsigned("==", _field(builder, item, DTYPE), arguments[3])
             with builder.if_then(builder.and_(has_dtype, cgutils.is_true(builder, is_contiguous))):
-                axes = builder.sext(_field(builder, item, _AXES, INT32), INT64)
-                fields = _field(builder, item, _DATA), axes, _field(builder, item, _SHAPE)
+                axes = builder.sext(_field(builder, item, AXES, INT32), INT64)
+                fields = _field(builder, item, DATA), axes, _field(builder, item, SHAPE)
                 builder.store(context.make_tuple(builder, returns, fields), result)
         return builder.load(result)
 

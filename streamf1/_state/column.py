@@ -54,7 +54,9 @@ class Column(NamedTuple):
             return Column(codes, self.names[used])
         used = np.zeros(len(self.names), bool)
         used[self.codes] = True
-        return self if used.all() else Column((np.cumsum(used) - 1)[self.codes], self.names[used])
+        if np.count_nonzero(used) == len(used):
+            return self
+        return Column((np.cumsum(used) - 1)[self.codes], self.names[used])
 
     def renamed(self, new: Mapping[Any, Label]) -> "Column":
         """The same column, with new names for the labels that `new` has."""

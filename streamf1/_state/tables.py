@@ -43,8 +43,8 @@ class Cells:
         return self.columns[axis]
 
     def bounds(self, axis: int) -> tuple[int, int]:
-        codes = self.columns[axis].codes
-        return int(codes.min()), int(codes.max())
+        codes, names = self.columns[axis]
+        return (int(codes.min()), int(codes.max())) if names is None else (0, len(names) - 1)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,7 +55,7 @@ class Grid:
     counts: Array
 
     def cells(self) -> Cells:
-        keys = np.flatnonzero(self.counts != 0)
+        (keys,) = (self.counts != 0).ravel().nonzero()
         return _unpack(keys, self.counts.reshape(-1)[keys], self.lows, self.counts.shape)
 
     def used(self, axis: int) -> Column:
@@ -141,7 +141,13 @@ def _share_names(parts: list[Table]) -> tuple[list[Table], list[Array | None]]:
 
 
 def _add_densely(parts: list[Table], lows: tuple[int, ...], shape: tuple[int, ...]) -> Grid:
-    total: Array = np.zeros(shape, _count_type(parts))
+    first, dtype = parts[0], _count_type(parts)
+    total: Array
+    if isinstance(first, Grid) and first.counts.shape == shape:
+        parts = parts[1:]
+        total = first.counts.astype(dtype, order="C", copy=bool(parts))
+    else:
+        total = np.zeros(shape, dtype)
     for part in parts:
         if isinstance(part, Grid):
             corner = (own - low for own, low in zip(part.lows, lows, strict=True))

@@ -4,6 +4,7 @@ numba's bounds checks do not see vector loads and stores. So each array here lie
 side and then on the other, and a kernel that strays crashes the run.
 """
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -17,7 +18,7 @@ import pytest
 from streamf1 import ThresholdAccumulator
 from streamf1._inputs.arrays import widen
 from streamf1._inputs.floats import read_scores, rounded
-from streamf1._kernels import copying, counters, hashing, scores, strings, threads
+from streamf1._kernels import copying, counters, hashing, objects, scores, strings, threads
 from streamf1._multilabel import kernels as indicators
 from streamf1._thresholds import kernels as bins
 from tests.core.fences import Fence
@@ -269,8 +270,45 @@ def test_copying_takes_only_the_arrays_that_it_expects():
 def test_strings_that_differ_in_any_one_byte(fenced):
     for width in range(1, 35):
         rows = np.tile(np.vstack([np.ones(width), 1 + np.eye(width)]), (2, 1)).astype(np.uint8)
-        codes, firsts = strings.encode(fenced(rows.ravel()), len(rows))
+        codes, firsts = strings.encode(fenced(rows.ravel()), len(rows), width)
         assert codes.tolist() == 2 * firsts.tolist() == 2 * list(range(width + 1))
+
+
+def test_a_list_of_strings_of_any_lengths(fenced):
+    texts = ["", "é", *(f"{'a' * size}{end}" for size in range(140) for end in "ab")]
+    data = np.frombuffer("\0".join(2 * texts).encode() + bytes(64), np.uint8)
+    for codes, firsts in strings.encode(fenced(data), 2 * len(texts), 0), strings.encode_text(2 * texts):
+        assert codes.tolist() == 2 * firsts.tolist() == 2 * list(range(len(texts)))
+    for odd in ("a\0b", "a\0", "\ud800", None, 1):
+        assert strings.encode_text([*texts, odd]) is strings.encode_text([odd, *texts]) is None
+
+
+@pytest.mark.parametrize("shape", [(300, 300), (200, 700), (700, 200)], ids=str)
+def test_a_large_matrix_with_many_rows_on_its_diagonal(shape, fenced):
+    """Its counts are kept in bytes that carry, and those of the diagonal are kept apart."""
+    rng = np.random.default_rng(0)
+    true, pred = (rng.integers(0, side, 200_000) for side in shape)
+    true[::2] = pred[::2] = rng.integers(0, min(shape), 100_000)
+    keep, right = rng.random(len(true)) < 0.9, np.zeros(shape, int)
+    np.add.at(right, (true[keep], pred[keep]), 1)
+    table = counters.count_rows([fenced(true), fenced(pred)], fenced(keep), None, None, 0, list(map(range, shape)))
+    assert as_dict(table) == nonzero(right)
+
+
+def test_numpy_keeps_the_fields_of_an_array_where_the_kernels_read_them():
+    """If this fails, numpy has changed `PyArrayObject`. Correct the offsets in `_kernels/objects.py`."""
+
+    def field(array, offset, kind=ctypes.c_int64):
+        return kind.from_address(id(array) + offset).value
+
+    whole = np.zeros((3, 5, 7), np.int16)
+    for array in (whole, whole[1], whole[:, ::2], whole.T, np.arange(4.0)[1:]):
+        assert field(array, objects.TYPE) == id(np.ndarray)
+        assert field(array, objects.DATA) == array.ctypes.data
+        assert field(array, objects.AXES, ctypes.c_int) == array.ndim
+        assert field(array, objects.DTYPE) == id(array.dtype)
+        assert bool(field(array, objects.FLAGS, ctypes.c_int) & objects.C_CONTIGUOUS) == array.flags.c_contiguous
+        assert tuple((ctypes.c_int64 * array.ndim).from_address(field(array, objects.SHAPE))) == array.shape
 
 
 @pytest.mark.slow
