@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate
 from operator import is_
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -21,7 +21,7 @@ from streamf1._core.kind import ANY_INTEGER, BINARY, Bounds, Update
 from streamf1._inputs.arrays import KERNEL_INTEGERS, plain_arrays
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._lock import ATOMIC_LOCK
-from streamf1._state.tally import Tally
+from streamf1._state.tally import Schema, Tally
 from streamf1._types import Array, ArrayLike
 
 MAX_ITEMS = 2**20  # A larger batch is never buffered, so it is not converted either.
@@ -75,7 +75,6 @@ def signature_of(
 class Buffer(ABC):
     """Holds checked rows of one signature until the store counts them."""
 
-    is_reusable: ClassVar[bool]  # Whether it takes more rows after some have been counted.
     counted = 0  # How many of its rows the store has counted. It changes only under SWAP_LOCK.
 
     def __init__(self, signature: Signature, kernel: Callable[..., bool], block: Array, plan: Array) -> None:
@@ -83,6 +82,8 @@ class Buffer(ABC):
         self._add: Callable[[tuple[Any, ...]], bool] = partial(kernel, block, plan)
         # `append` runs for every batch, so what it needs of the signature is worked out once.
         self._update, self._has_extras = signature.update, bool(signature.keys) or not all(signature.absent)
+        self._dtypes = [argument.dtype for argument in signature.arguments]
+        self._own = len(self._dtypes) - signature.absent.count(False) - len(signature.keys)
         has_wide_rows = signature.flattened_axes or math.prod(signature.arguments[0].row_shape) > 1
         self._needs_warning = signature.update.needs_warning if has_wide_rows else None
 
@@ -100,13 +101,11 @@ class Buffer(ABC):
             return False
         if options and not (all(map(is_, options, self.signature.options)) or self._has_options(options)):
             return False
-        if self._needs_warning and (not (own := _numbers(arrays)) or self._needs_warning(*own)):
-            return False
         if self._has_extras or weights is not None or mask is not None:
             if (weights is None, mask is None) != self.signature.absent:
                 return False
             arrays = _all_arrays(arrays, weights, mask, keys)
-        return self._add(arrays) or self._convert_and_add(arrays)
+        return (not self._needs_warning and self._add(arrays)) or self._convert_and_add(arrays)
 
     @property
     def filled(self) -> int:
@@ -115,6 +114,10 @@ class Buffer(ABC):
 
     def has_room(self, rows: int) -> bool:
         return bool(self.filled + rows <= self._plan.item(_kernels.copying.ROOM))
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._plan.item(_kernels.copying.ROOM) >= 0)
 
     def close(self) -> None:
         """Refuse all further batches."""
@@ -125,6 +128,10 @@ class Buffer(ABC):
     def count(self, start: int, stop: int) -> Tally:
         """The tally of these rows."""
 
+    @abstractmethod
+    def successor(self) -> "Buffer | None":
+        """What takes the next batches once the rows so far are counted: this buffer, an empty one, or none."""
+
     def _has_options(self, options: tuple[Any, ...]) -> bool:
         return tuple(map(type, options)) == self.signature.option_types and options == self.signature.options
 
@@ -132,28 +139,32 @@ class Buffer(ABC):
         """Try again with tensors and lists as arrays, and with arrays flat or contiguous, as the kernel needs them."""
         if (arrays := plain_arrays(given, MAX_ITEMS)) is None:
             return False
-        if axes := self.signature.flattened_axes:
-            if arrays[0].ndim != axes or not _one_shape(arrays):
-                return False
-            arrays = [array.ravel() for array in arrays]
-        if self._add(tuple(arrays)):
-            return True
-        dtypes = [argument.dtype for argument in self.signature.arguments]
-        if [array.dtype for array in arrays] != dtypes:
+        if (axes := self.signature.flattened_axes) and (arrays[0].ndim != axes or not _one_shape(arrays)):
             return False
-        return self._add(tuple(map(ndarray.view, map(np.ascontiguousarray, arrays), dtypes)))
+        if self._needs_warning:
+            own = arrays[: self._own]
+            if not (self._has_dtypes(arrays) and (axes or _one_shape(own))) or self._needs_warning(*own):
+                return False
+        if self._add(ready := tuple(map(ndarray.ravel, arrays) if axes else arrays)):
+            return True
+        if not self._has_dtypes(ready):
+            return False
+        return self._add(tuple(map(ndarray.view, map(np.ascontiguousarray, ready), self._dtypes)))
+
+    def _has_dtypes(self, arrays: Sequence[Array]) -> bool:
+        return [array.dtype for array in arrays] == self._dtypes
 
 
 class RowBuffer(Buffer):
     """Copies of rows, for any kind to count as one batch. Rows are only added, so they can be read as others arrive."""
 
-    is_reusable = True
-
-    def __init__(self, signature: Signature, storage: Sequence["_Storage"], room: int, most_rows: int) -> None:
+    def __init__(
+        self, signature: Signature, schema: Schema, storage: Sequence["_Storage"], room: int, most_rows: int
+    ) -> None:
         copying = _kernels.copying
         starts = [0, *accumulate(-(-room * kept.row_bytes // 64) * 64 for kept in storage)]
         block, lines = np.empty(starts[-1], np.uint8), [copying.first_line(room, most_rows)]
-        self._room = room
+        self.schema, self._room = schema, room
         self._columns: list[Array] = []
         for start, (dtype, row_shape, _), kept in zip(starts, signature.arguments, storage, strict=False):
             self._columns.append(ndarray((room, *row_shape), kept.dtype, block, start))
@@ -161,7 +172,9 @@ class RowBuffer(Buffer):
         super().__init__(signature, copying.append(), block, np.array(lines, np.int64))
 
     @classmethod
-    def after(cls, old: Buffer | None, signature: Signature, first: Array, total_cells: int) -> "RowBuffer | None":
+    def after(
+        cls, old: Buffer | None, signature: Signature, schema: Schema, first: Array, total_cells: int
+    ) -> "RowBuffer | None":
         """A buffer for more batches like the one whose `first` array this is; None if none would help.
 
         It starts small, and is twice the size of a full one that it follows.
@@ -180,7 +193,7 @@ class RowBuffer(Buffer):
             wanted = max(wanted, 2 * old._room)
         # Adding to a large total costs more, so more rows wait for it: about one for each of its cells.
         most = min(max(usual, total_cells), MAX_GROWTH * usual)
-        return cls(signature, storage, min(wanted, most), usual // MIN_BATCHES)
+        return cls(signature, schema, storage, min(wanted, most), usual // MIN_BATCHES)
 
     def count(self, start: int, stop: int) -> Tally:
         signature, columns = self.signature, [column[start:stop] for column in self._columns]
@@ -188,6 +201,9 @@ class RowBuffer(Buffer):
         mask = None if signature.absent[1] else columns.pop().view(bool)
         weights = None if signature.absent[0] else columns.pop()
         return signature.update.tally(Extras(weights, mask, keys), *columns, *signature.options)
+
+    def successor(self) -> Buffer:
+        return self
 
 
 class _Storage(NamedTuple):
@@ -224,12 +240,6 @@ def _all_arrays(arrays: tuple[ArrayLike, ...], weights: ArrayLike, mask: ArrayLi
     for _, values in keys:
         arrays += (values,)
     return arrays
-
-
-def _numbers(values: Sequence[ArrayLike]) -> list[Array] | None:
-    """The values, if they are plain arrays of numbers that have one shape."""
-    arrays = plain_arrays(values, MAX_ITEMS)
-    return arrays if arrays and _one_shape(arrays) and all(a.dtype.kind in "biuf" for a in arrays) else None
 
 
 def _one_shape(arrays: list[Array]) -> bool:

@@ -24,6 +24,7 @@ CELLS_PER_ROW = 16  # Memory follows the rows: until there is a row for so many 
 FEW_ROWS = 256  # Every table may take the memory that so many rows are worth.
 MAX_LISTED = 2**19
 MAX_CLASSES = 2**22
+SMALL_BYTES = 2**16
 _ONE_PAIR = Grid((0, 0), np.ones((1, 1), np.int64))
 
 # The labels that occur, and an array (outcome, label) of their counts.
@@ -33,24 +34,22 @@ ClassTotals: TypeAlias = tuple[Vocabulary, Array]
 class RunningTable(Buffer):
     """Counts of (true, predicted) pairs within a window of integers: a dense matrix, or at first a list of pairs."""
 
-    is_reusable = False
-
     def __init__(self, signature: Signature, window: range, room: int | None) -> None:
         """`room` is how many rows it can list, or None for a dense matrix."""
         running, also = _kernels.running, signature.arguments[0].bounds.also
-        dtypes = [argument.dtype for argument in signature.arguments]
+        dtypes = tuple([argument.dtype for argument in signature.arguments])
         block, plan = running.empty(window, also if isinstance(also, int) else None, dtypes, room)
         super().__init__(signature, running.add(INFINITY_OF.get(dtypes[1])), block, plan)
-        self._window, self._is_dense = window, room is None
+        self._window, self._room = window, room
         self._earlier: tuple[Tally, range, Array | None] | None = None
 
     @classmethod
     def after(
-        cls, old: Buffer | None, signature: Signature, arrays: list[Array], counted: int
+        cls, old: Buffer | None, signature: Signature, arrays: list[Array], cells: int
     ) -> tuple["RunningTable", "RunningTable | None"] | None:
         """An empty table for this batch and more like it, and `old` if it has room for those rows too.
 
-        It gives None if no table would help. The store has `counted` rows already.
+        It gives None if no table would help. The store's other tables have so many `cells`.
         """
         true, pred, *mask = signature.arguments
         is_scores = (
@@ -62,17 +61,18 @@ class RunningTable(Buffer):
         if not isinstance(old, RunningTable) or old.signature != signature:
             old = None
         rows, listed = arrays[0].size, old.filled if old else 0
-        most_classes = min(CELLS_PER_ROW * (FEW_ROWS + counted + listed + rows), MAX_CLASSES)
+        # A score reads the whole window, so a few labels that lie far apart are better off in a row buffer.
+        most_classes = min(CELLS_PER_ROW * (FEW_ROWS + cells + listed + rows), MAX_CLASSES)
         window = _window_for(signature, arrays, old._window if old else None, most_classes)
         if window is None or rows > _kernels.running.most_rows(len(window)):
             return None
         if old and old._window == window and old.has_room(rows):  # It has refused this batch, and so would another.
             return None
-        if old is None or old._is_dense:
+        if old is None or old._room is None:
             old, listed = None, 0
         if CELLS_PER_ROW * max(min(listed + rows, MAX_LISTED), FEW_ROWS) >= len(window) ** 2:
             return cls(signature, window, None), old
-        room = min(4 * (listed + rows + FEW_ROWS), MAX_LISTED)
+        room = min(4 * (listed + FEW_ROWS) + 2 * rows, MAX_LISTED)
         return cls(signature, window, room), old if listed + rows <= room else None
 
     def take_over(self, old: "RunningTable") -> bool:
@@ -89,6 +89,11 @@ class RunningTable(Buffer):
     def count(self, start: int, stop: int) -> Tally:
         assert self.signature.update.of_pairs
         return self.signature.update.of_pairs(_kernels.running.table(self._block, self._plan), stop)
+
+    def successor(self) -> Buffer | None:
+        """A large table would take memory for rows that may never come."""
+        is_small = self._block.nbytes <= SMALL_BYTES
+        return RunningTable(self.signature, self._window, self._room) if is_small and self.is_open else None
 
     def totals_with(self, earlier: Tally, totals_of: Callable[[Tally], ClassTotals]) -> tuple[ClassTotals, int] | None:
         """The totals by class and the rows of this table and an earlier tally; None if they do not fit one array."""

@@ -45,7 +45,8 @@ class Store(Updatable):
     def __init__(self, empty: Tally) -> None:
         self._empty, self._sum, self.warnings = empty, LazySum.of(empty), WarningLog()
         self._buffer: Buffer | None = None
-        self._is_stream = False  # Many accumulators get one batch only, and would never use a buffer.
+        self._is_stream = False  # Many accumulators get one batch only, and would never use a row buffer.
+        self.may_buffer = True  # A caller that will take the tally of one batch sets it to False, which saves time.
         self.cache: object = None  # For the public class to keep what it has derived from a tally.
 
     def update(
@@ -61,12 +62,17 @@ class Store(Updatable):
         if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
             return
         is_pairs = update.of_pairs is not None and weights is None and not keys
-        may_buffer = (is_pairs or self._is_stream) and self._sum.rows < NEAR_OVERFLOW and _kernels.are_loaded()
-        found = signature_of(update, arrays, weights, mask, options, keys) if may_buffer else None
+        may_buffer = self.may_buffer and self._sum.rows < NEAR_OVERFLOW and _kernels.are_loaded()
+        wants_buffer = may_buffer and (is_pairs or self._is_stream)
+        found = signature_of(update, arrays, weights, mask, options, keys) if wants_buffer else None
         if found and is_pairs and self._start_table(buffer, *found):
             return
         if found:  # Lists need not be converted again.
             arrays = tuple(found[1][: len(arrays)])
+        if found and type(buffer) is RowBuffer and buffer.signature == found[0]:  # It may only have been full.
+            new = self._start_row_buffer(buffer, found[0], arrays[0], buffer.schema)
+            if new and new.append(update, arrays, weights, mask, options, keys):
+                return
         tally = update.tally(Extras(weights, mask, keys, self.warnings), *arrays, *options)
         self.add(tally)
         if found and self._is_stream and tally.rows:
@@ -113,8 +119,8 @@ class Store(Updatable):
         with SWAP_LOCK:
             # Keep the buffer after a reset, unless the labels were discovered: the next ones may be strings.
             buffer = self._buffer
-            if buffer and buffer.is_reusable and not (tallies or self._sum.schema):
-                self._sum, buffer.counted = new, buffer.filled
+            if buffer and not (tallies or self._sum.schema):
+                self._sum, self._buffer, buffer.counted = new, buffer.successor(), buffer.filled
             else:
                 self._sum, self._buffer = new, None
         self.warnings.forget_columns()
@@ -137,15 +143,13 @@ class Store(Updatable):
 
     def _flush(self) -> None:
         """Count the buffer's rows into the sum."""
-        while buffer := self._buffer:
-            if not buffer.is_reusable:
+        while (buffer := self._buffer) and (start := buffer.counted) != buffer.filled:
+            if (successor := buffer.successor()) is not buffer:
                 buffer.close()
-            if (start := buffer.counted) == (stop := buffer.filled):
-                return
-            tally, kept = buffer.count(start, stop), buffer if buffer.is_reusable else None
+            tally = buffer.count(start, stop := buffer.filled)
             with SWAP_LOCK:
                 if self._buffer is buffer and buffer.counted == start:
-                    self._sum, self._buffer, buffer.counted = self._sum.plus(tally), kept, stop
+                    self._sum, self._buffer, buffer.counted = self._sum.plus(tally), successor, stop
                     break
         if (lazy := self._sum).is_due():
             self._settle(lazy)
@@ -158,7 +162,7 @@ class Store(Updatable):
 
     def _start_table(self, old: Buffer | None, signature: Signature, arrays: list[Array]) -> bool:
         """Count a batch in a new running table, and put that in the old buffer's place; or else count nothing."""
-        if not (found := RunningTable.after(old, signature, arrays, self._sum.rows)):
+        if not (found := RunningTable.after(old, signature, arrays, self._sum.total.size + self._sum.waiting_size)):
             return False
         (table, listed), mask = found, None if signature.absent[1] else arrays[2]
         if not (table.append(signature.update, tuple(arrays[:2]), None, mask, signature.options, ()) and table.filled):
@@ -173,12 +177,17 @@ class Store(Updatable):
             self._sum, self._buffer = self._sum._replace(schema=agree(self._sum.schema, table.schema)), table
         return True
 
-    def _start_row_buffer(self, old: Buffer | None, signature: Signature, first: Array, schema: Schema) -> None:
+    def _start_row_buffer(
+        self, old: Buffer | None, signature: Signature, first: Array, schema: Schema
+    ) -> RowBuffer | None:
         """Put a buffer for more batches like the last in the old one's place, unless another thread is quicker."""
-        if self._sum.rows >= NEAR_OVERFLOW or not (new := RowBuffer.after(old, signature, first, self._sum.total.size)):
-            return
+        new = RowBuffer.after(old, signature, schema, first, self._sum.total.size)
+        if new is None or self._sum.rows >= NEAR_OVERFLOW:
+            return None
         self._close(old)
         with SWAP_LOCK:
             # Another thread may have reset the store and counted strings, which buffered numbers could not join.
-            if self._buffer in (old, None) and schema.items() <= self._sum.schema.items():
-                self._buffer = new
+            if self._buffer not in (old, None) or not schema.items() <= self._sum.schema.items():
+                return None
+            self._buffer = new
+        return new

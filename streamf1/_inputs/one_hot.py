@@ -37,6 +37,8 @@ def indicator_axis(shape: Shape, classes: int | None, is_one_hot: Callable[[int]
 
 def find_indicators(sides: Sequence[Array], classes: int | None) -> int | None:
     """`indicator_axis` of arrays that may hold any numbers. The true labels come first."""
+    if sides[0].size and sides[0].item(0) not in (0, 1):  # This clears most batches of a stream at once.
+        return None
     axis = indicator_axis(sides[0].shape, classes, lambda axis: _is_one_hot(sides, axis))
     return axis if axis is not None and _hold_only_0_and_1(sides) else None
 

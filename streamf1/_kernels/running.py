@@ -5,9 +5,9 @@ and its predicted rows. Then come the lanes of a dense matrix, as in `cells.coun
 kernels hold the GIL, so no thread, signal or fork ever sees part of a batch.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import typeof, types
@@ -32,17 +32,27 @@ _NOT_A_FLAG = 4 * DROPPED
 MAX_SCORES = 31  # In a row.
 _SCORE_BYTES = 8 * BLOCK * (MAX_SCORES + 1)
 
+DTypes: TypeAlias = tuple[np.dtype[Any], ...]
+
 
 def most_rows(side: int) -> int:
     """The longest batch to count in place. Longer ones gain from threads, or from the loops of `pairs`."""
     return 2**19 if side * side > counters.LARGE_TABLE else counters.LONG - 1
 
 
-def empty(window: range, ignore: int | None, dtypes: Sequence[np.dtype[Any]], room: int | None) -> tuple[Array, Array]:
+def empty(window: range, ignore: int | None, dtypes: DTypes, room: int | None) -> tuple[Array, Array]:
     """The block and plan of a list with `room` for so many rows, or else of a dense matrix.
 
     `dtypes` are those of the true labels, the predictions and any mask. The caller keeps them alive.
     """
+    size, plan = _layout(window, ignore, dtypes, tuple(map(id, dtypes)), room)
+    return np.zeros(size, np.int32), plan.copy()
+
+
+@lru_cache(256)
+def _layout(
+    window: range, ignore: int | None, dtypes: DTypes, ids: tuple[int, ...], room: int | None
+) -> tuple[int, Array]:
     side = len(window)
     lanes = 0 if room else counters.LANES if side * side <= SMALL_GRID // counters.LANES else 1
     pred = cells.BYTE if dtypes[1].kind == "f" else dtypes[1]  # The line of scores serves only to check their type.
@@ -52,8 +62,8 @@ def empty(window: range, ignore: int | None, dtypes: Sequence[np.dtype[Any]], ro
     if ignore is not None:
         lines.append(cells.ignoring_line(0, dtypes[0], ignore))
     first = [*first_line(room or 2**31 - 1, most_rows(side))[:LOW], window.start, side, lanes, -1]
-    plan = np.array([first, *([*line, id(dtypes[line[0]]), 0] for line in lines)], np.int64)
-    return np.zeros(3 * side + (2 * room if room else lanes * (side * side + 1)), np.int32), plan
+    plan = np.array([first, *([*line, ids[line[0]], 0] for line in lines)], np.int64)
+    return 3 * side + (2 * room if room else lanes * (side * side + 1)), plan
 
 
 @step

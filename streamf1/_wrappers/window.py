@@ -131,7 +131,7 @@ class SlidingWindow(Wrapper[Inner], kind=WindowKind):
 
     def _update(self, method: str, /, *arguments: Any, **options: Any) -> Self:
         batch = self._prototype._with_counts()
-        batch._store.warnings = self._store.warnings
+        batch._store.warnings, batch._store.may_buffer = self._store.warnings, False
         self._method_of(batch, method)(*arguments, **options)
         self._store.push(batch._store.read())
         return self

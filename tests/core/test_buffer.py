@@ -57,6 +57,15 @@ def test_batches_that_only_look_alike_are_read_rightly():
     assert acc.confusion_matrix().tolist() == right.tolist()
 
 
+@pytest.mark.parametrize("classes", [3, 300])
+def test_a_stream_in_which_only_one_side_has_an_axis_of_one(classes):
+    true, pred = RNG.integers(0, classes, (2, 6, 40))
+    acc = ConfusionAccumulator(classes)
+    for batch in range(6):
+        acc.update(true[batch, :, None], pred[batch])
+    assert acc == ConfusionAccumulator(classes).update(true.ravel(), pred.ravel())
+
+
 @pytest.mark.parametrize("settings", [{}, {"num_classes": 9}, {"ignore_index": 2}, {"matrix": False}], ids=str)
 def test_a_long_stream_counts_as_one_batch(settings):
     """It fills many buffers, and is read now and then."""
