@@ -8,6 +8,7 @@ import sys
 import duckdb
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 from streamf1 import score_files
@@ -61,22 +62,55 @@ def folder(tmp_path):
         path.unlink()
 
 
-@pytest.mark.parametrize(
-    ("work", "name", "targets"),
-    [
-        ("Parquet from Polars", "a.parquet", {"Polars": 1, "DuckDB": 1}),
-        ("Parquet from pyarrow", "pyarrow.parquet", {"Polars": 1, "DuckDB": 1}),
-        ("CSV", "a.csv", {"Polars": 0.5, "DuckDB": 1}),
-        ("CSV with ID and score columns", "ids.csv", {"Polars": 0.5, "DuckDB": 1}),
-        ("JSON Lines", "a.jsonl", {}),
-        ("JSON Lines with ID and score keys", "ids.jsonl", {"Polars": 0.85}),
-    ],
-)
-def test_group_by(work, name, targets, folder, race):
-    rows = ROWS // 5 if name.endswith("jsonl") else ROWS
-    path = write(predictions(rows, with_ids=name.startswith("ids")), folder / name)
-    if name == "pyarrow.parquet":
-        pl.read_parquet(path).write_parquet(path, use_pyarrow=True)
+def with_text(frame):
+    return frame.with_columns(text=pl.format('said "no, {}" twice', "id"))
+
+
+def write_mixed(frame, path):
+    """JSON Lines whose predictions are numbers, but for a word in every hundredth row."""
+    number = {side: pl.col(side).str.slice(-2).cast(int).cast(str) for side in ("y_true", "y_pred")}
+    answer = pl.when(pl.col("id") % 100 == 99).then(pl.lit('"unsure"')).otherwise(number["y_pred"])
+    lines = pl.format('{{"id":{},"y_true":"{}","y_pred":{},"p":{}}}', "id", number["y_true"], answer, "p")
+    frame.select(lines).write_csv(path, include_header=False, quote_style="never")
+
+
+def write_integers(frame, path):
+    frame.select(pl.all().str.slice(-2).cast(int)).write_parquet(path)
+
+
+def write_with_duckdb(frame, path):
+    duckdb.from_arrow(frame.to_arrow()).write_parquet(str(path))
+
+
+LEVEL = {"Polars": 1, "DuckDB": 1}
+# Each file's suffix, whether it has other columns, how it is written, and the targets.
+FILES = {
+    "Parquet from Polars": ("parquet", False, write, LEVEL),
+    "Parquet from pyarrow": ("parquet", False, lambda frame, path: pq.write_table(frame.to_arrow(), path), LEVEL),
+    "Parquet from DuckDB": ("parquet", False, write_with_duckdb, LEVEL),
+    "Parquet with integer labels": ("parquet", False, write_integers, LEVEL),
+    "Parquet without dictionaries": (
+        "parquet",
+        False,
+        lambda frame, path: pq.write_table(frame.to_arrow(), path, use_dictionary=False),
+        LEVEL,
+    ),
+    "CSV": ("csv", False, write, {"Polars": 0.5, "DuckDB": 1}),
+    "CSV with ID and score columns": ("csv", True, write, {"Polars": 0.5, "DuckDB": 1}),
+    "CSV with quoted text": ("csv", True, lambda frame, path: write(with_text(frame), path), {"DuckDB": 1}),
+    "JSON Lines": ("jsonl", False, write, {}),
+    "JSON Lines with ID and score keys": ("jsonl", True, write, {"Polars": 1}),
+    "JSON Lines with mixed types": ("jsonl", True, write_mixed, {"Polars": 1}),
+}
+
+
+@pytest.mark.parametrize("work", FILES)
+def test_group_by(work, folder, race):
+    suffix, with_ids, save, targets = FILES[work]
+    rows = ROWS // 5 if suffix == "jsonl" or "text" in work else ROWS
+    save(predictions(rows, with_ids), path := folder / f"a.{suffix}")
+    # DuckDB keeps the values of a key of mixed types as JSON.
+    answer = "y_pred ->> '$'" if "mixed" in work else "y_pred"
     scan = {".csv": pl.scan_csv, ".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}[path.suffix]
 
     def streamf1():
@@ -86,7 +120,7 @@ def test_group_by(work, name, targets, folder, race):
         return sorted(scan(path).group_by("y_true", "y_pred").len().collect(engine="streaming").rows())
 
     def duck():
-        return sorted(duckdb.sql(f"SELECT y_true, y_pred, count(*) FROM '{path}' GROUP BY ALL").fetchall())
+        return sorted(duckdb.sql(f"SELECT y_true, {answer}, count(*) FROM '{path}' GROUP BY ALL").fetchall())
 
     contenders = {"streamf1": streamf1, "Polars": polars, "DuckDB": duck}
     race(

@@ -212,6 +212,10 @@ def _coded(array: pa.Array, chunk: Chunk, role: Role) -> Coded:
         chunk.refuse_nested(role, array.type)
     if array.null_count == len(array):
         return Coded([None], np.zeros(len(array), np.int32))
+    if pa.types.is_signed_integer(array.type) and not array.null_count:
+        integers = as_numpy(array).astype(np.int64, copy=False)
+        if (top := int(integers.view(np.uint64).max())) ** 2 < len(array):  # Small integers are their own codes.
+            return Coded(list(range(top + 1)), integers)
     try:
         if pa.types.is_dictionary(array.type) and len(array.dictionary) > len(array):
             array = array.dictionary_decode()  # Or each slice would pay for the whole dictionary.

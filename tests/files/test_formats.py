@@ -29,8 +29,9 @@ NAMES = np.array(["ant", "bee", "cat", "dog", "émeu"])
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(parquet, "CHUNK_ROWS", 700)
-    monkeypatch.setattr(parquet, "_TASK_ROWS", 2000)
+    monkeypatch.setattr(parquet, "_RUN_BYTES", 30_000)
+    monkeypatch.setattr(parquet, "_TASK_BYTES", 40_000)
+    monkeypatch.setattr(parquet, "CHUNK_BYTES", 12_000)
     monkeypatch.setattr(records, "CHUNK_BYTES", 12_000)
     monkeypatch.setattr(npy, "CHUNK_ROWS", 700)
 
@@ -339,3 +340,13 @@ threading.Thread(target=interrupt, daemon=True).start()
 main()
 """
     assert exit_code_at_a_silent_pipe(program, signal.SIGUSR1) == 130
+
+
+@pytest.mark.parametrize("group_rows", [7, 999, 3000])
+@pytest.mark.parametrize("has_dictionary", [True, False])
+def test_parquet_labels_inside_structs(group_rows, has_dictionary, tmp_path):
+    rows = [{"doc": {"gold": true, "n": 1}, "r": [pred]} for true, pred in zip(NAMES[TRUE], NAMES[PRED], strict=True)]
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=group_rows, use_dictionary=has_dictionary)
+    found = score_files(path, true="doc.gold", pred="r.0")
+    assert np.array_equal(found.confusion_matrix(), confusion_matrix(TRUE, PRED))

@@ -3,9 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamf1 import score_files
-from streamf1._files.readers import json_rows, text
+from streamf1._files.labels import spelling
+from streamf1._files.readers import json_rows, json_values, text
+from streamf1._files.roles import PRED
 
 
 @pytest.fixture(autouse=True, params=["json", "DuckDB"])
@@ -99,3 +103,18 @@ def test_escapes_and_odd_keys(write, cells):
     key = 'it\'s "a\\b" *'
     path = write(json.dumps({"label": "é\n1", key: 'a"b'}) + "\n" + json.dumps({"label": "x", key: "x"}), "a.jsonl")
     assert cells(score_files(path, pred=key)) == {("é\n1", 'a"b'): 1, ("x", "x"): 1}
+
+
+LABELS = st.text('a,"\\[]{é n', max_size=3) | st.integers(-(2**70), 2**70) | st.floats() | st.booleans() | st.none()
+
+
+@given(st.lists(LABELS, min_size=1) | st.lists(st.none() | st.lists(LABELS, max_size=3), min_size=1), st.booleans())
+def test_duckdb_finds_what_the_json_module_decodes(values, is_spaced):
+    def spelled(value):
+        return list(map(spelled, value)) if isinstance(value, list) else spelling(value)
+
+    form = "\n {}\n" if is_spaced else "{}\n"
+    data = "".join(form.format(json.dumps({"other": value, "r": [{"a": value}]})) for value in values).encode()
+    lines, found = json_values.extract(data, {PRED: ("r", -1, "a")}, ())
+    assert spelled(found[PRED].to_pylist()) == spelled(values)
+    assert len(lines) == len(values)

@@ -1,5 +1,6 @@
 """JSON Lines, and one JSON array of objects. Either may be named .json, as Spark names the first."""
 
+import io
 import json
 import re
 from collections import deque
@@ -117,8 +118,8 @@ def _read_array(text: Text, request: Request) -> Iterator[Task]:
 
 def _line_rows(block: Block) -> Iterator[tuple[int, Row]]:
     """Each object with its line. `cat` leaves two on a line where a file had no final line break."""
-    for line, data in enumerate(block.data.splitlines(), block.first_line):
-        text, at = data.decode(), 0
+    for line, data in enumerate(io.BytesIO(block.data), block.first_line):
+        text, at = data.decode().removesuffix("\n"), 0
         while (at := _end_of(_SPACE, text, at)) < len(text):
             try:
                 row, at = _DECODER.raw_decode(text, at)
@@ -199,9 +200,10 @@ class _Parser:
 
     def _parse_lines(self, block: Block) -> Chunk:
         if len(block.data) > _FEW_BYTES and (
-            arrays := json_values.extract(block.data, self._choice.steps, self._as_text)
+            found := json_values.extract(block.data, self._choice.steps, self._as_text)
         ):
-            return self._choice.chunk(arrays, block.place)
+            kept, arrays = found
+            return self._choice.chunk(arrays, lambda row, role: block.place(int(kept[row]), role))
         keys = {str(steps[0]) for steps in self._choice.steps.values()}
         lines, rows = [], []
         for line, row in _line_rows(block):

@@ -5,12 +5,10 @@ DuckDB finds the values in such a block. Wherever it might not agree with the js
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from itertools import chain
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ import pyarrow.compute as pc
 
 from streamf1._extras import require
 from streamf1._files import limits
+from streamf1._files.chunk import as_numpy
 from streamf1._files.labels import as_text
 from streamf1._files.readers.paths import Steps
 from streamf1._files.readers.text import positions, slices
@@ -26,10 +25,13 @@ from streamf1._files.roles import Role
 from streamf1._text import quote
 from streamf1._types import Array
 
+_CACHED_BYTES = 2**19
 _NESTED = {list, dict}
 _ESCAPES = str.maketrans({'"': '\\"', "\\": "\\\\", "'": "''"})  # For a key in a JSON path, in a SQL string.
-_TRAILING_COMMA = re.compile(rb",\s*[\]}]")
-_PLAIN = r'^(-?\d[\d.e+-]*|"[^\\]*")$'  # A number, or a string without escapes.
+_TRAILING_COMMA = r",\s*[\]}]"
+# JSON values that need no decoding: their text, less any quotes, is what `to_arrow` gives or reads as the same number.
+_PLAIN_LABEL = r'(-?\d+(\.0)?|"[^"\\,]*")'
+_PLAIN_NUMBER = r'(-?\d[\d.e+-]*|"[^"\\,]*")'
 
 
 class NestedValueError(ValueError):
@@ -72,37 +74,43 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
-def extract(data: bytes, paths: Mapping[Role, Steps], as_text: Collection[Role]) -> dict[Role, pa.Array] | None:
-    """The value at each path in each line, if each is one object that DuckDB reads as the json module does."""
+def extract(
+    data: bytes, paths: Mapping[Role, Steps], as_text: Collection[Role]
+) -> tuple[Array, dict[Role, pa.Array]] | None:
+    """The lines that are not blank, and the value at each path in them. None if the json module must read the block."""
     duckdb = require("duckdb", "files")
-    starts = np.concatenate([[0], positions(data, "\n") + 1])
     try:
-        if not _is_plain(data, starts):
-            return None
-        lines, distinct = slices(data, starts), list(dict.fromkeys(paths.values()))
+        kept, lines = _objects(data)
+        distinct = list(dict.fromkeys(paths.values()))
         values = _select(f"json_extract(text, {_json_paths(distinct)})", lines).flatten()
         found = {steps: values.take(np.arange(at, len(values), len(distinct))) for at, steps in enumerate(distinct)}
         if _repeats_a_key(data, lines, found):
             return None
-        return {role: _decoded(found[steps], role.holds_labels, role in as_text) for role, steps in paths.items()}
+        return kept, {role: _decoded(found[steps], role.holds_labels, role in as_text) for role, steps in paths.items()}
     except (duckdb.Error, ValueError, RecursionError):
         return None
 
 
-def _is_plain(data: bytes, starts: Array) -> bool:
-    """Whether each line opens an object, and has neither a trailing comma nor the depth that DuckDB would allow."""
-    view = np.frombuffer(data, np.uint8)
+def _objects(data: bytes) -> tuple[Array, pa.Array]:
+    """The positions and the text of the lines that are not blank. Raises for what DuckDB allows and we do not."""
+    view, starts = np.frombuffer(data, np.uint8), np.concatenate([[0], positions(data, "\n") + 1])
+    lines, kept = slices(data, starts), np.arange(len(starts) - 1)
+    # The json module decodes the few lines that may have a trailing comma, or be too deep.
+    closings = np.concatenate([positions(data, mark) for mark in "}]" if mark == "}" or b"]" in data])
+    before, suspects = view[closings - 1], []
+    if ((before == ord(",")) | (before <= ord(" "))).any():
+        suspects += lines.filter(pc.match_substring_regex(lines, _TRAILING_COMMA)).to_pylist()
+    if np.diff(starts).max() > 2 * limits.JSON_DEPTH:
+        suspects += lines.filter(
+            np.diff(np.searchsorted(np.sort(closings, kind="stable"), starts)) > limits.JSON_DEPTH
+        ).to_pylist()
     if (view[starts[:-1]] != ord("{")).any():
-        return False
-    braces = view | 0x20  # Square brackets differ from braces only by this bit.
-    before_closing = view[np.flatnonzero(braces == ord("}")) - 1]
-    if ((before_closing == ord(",")) | (before_closing <= ord(" "))).any() and _TRAILING_COMMA.search(data):
-        return False
-    if np.diff(starts).max() <= 2 * limits.JSON_DEPTH:
-        return True
-    openings = np.diff(np.searchsorted(np.flatnonzero(braces == ord("{")), starts))
-    crowded = np.flatnonzero(openings > limits.JSON_DEPTH)
-    return not any(is_too_deep(json.loads(data[starts[line] : starts[line + 1]])) for line in crowded)
+        lines = pc.ascii_ltrim(lines, " \t\n")
+        kept = np.flatnonzero(as_numpy(pc.binary_length(lines)))
+        lines = lines.take(kept)
+    if not pc.all(pc.starts_with(lines, "{")).as_py() or any(map(is_too_deep, map(json.loads, suspects))):
+        raise ValueError("not every line is a row")
+    return kept, lines
 
 
 def _repeats_a_key(data: bytes, lines: pa.Array, found: Mapping[Steps, pa.Array]) -> bool:
@@ -114,7 +122,7 @@ def _repeats_a_key(data: bytes, lines: pa.Array, found: Mapping[Steps, pa.Array]
     for steps, count in rows.items():
         expected[steps[-1]] += count
     # Counting is quicker than asking DuckDB, and shows that most keys occur only where their values were found.
-    unclear = {key for key in expected if isinstance(key, str) and data.count(f'"{key}"'.encode()) != expected[key]}
+    unclear = {key for key in expected if isinstance(key, str) and _count(data, f'"{key}"'.encode()) != expected[key]}
     if not unclear:
         return False
     objects = _json_paths({steps[:-1] for steps in rows if steps[-1] in unclear})
@@ -122,23 +130,41 @@ def _repeats_a_key(data: bytes, lines: pa.Array, found: Mapping[Steps, pa.Array]
     return len(repeats.flatten()) > 0
 
 
+def _count(data: bytes, word: bytes) -> int:
+    """How often a word may occur, going by two bytes at each end. That takes half the time of `data.count`."""
+    view, total = np.frombuffer(data, np.uint8), 0
+    for start in range(0, len(view) - len(word), _CACHED_BYTES):
+        stop = min(start + _CACHED_BYTES, len(view) - len(word))
+        found = view[start:stop] == word[0]
+        for at in {1, len(word) - 2, len(word) - 1}:
+            found &= view[start + at : stop + at] == word[at]
+        total += int(np.count_nonzero(found))
+    return total
+
+
 def _decoded(texts: pa.Array, holds_labels: bool, nested_as_text: bool) -> pa.Array:
     """What `to_arrow` gives for the values that have this JSON text."""
-    is_list = pc.starts_with(texts, "[").fill_null(False)
-    if not nested_as_text and is_list.true_count:
-        lists = _select("json_extract(text, '$[*]')", texts)
-        items, others = lists.flatten(), texts.filter(pc.invert(is_list))
-        if pc.any(pc.starts_with(items, "[")).as_py() or pc.any(pc.not_equal(others, "null")).as_py():
-            raise ValueError("these are not all lists of labels")
-        items = _decoded(items, holds_labels, False).cast(pa.string())
-        return pa.ListArray.from_arrays(lists.offsets, items, mask=pc.invert(is_list))
-    if not holds_labels and pc.all(pc.match_substring_regex(texts, _PLAIN)).as_py():
+    if (is_null := pc.equal(texts, "null")).true_count:
+        texts = pc.if_else(is_null, None, texts)
+    plain = _PLAIN_LABEL if holds_labels else _PLAIN_NUMBER
+    if not holds_labels and _all_match(texts, plain):
         return pc.ascii_trim(texts, '"')
+    if not nested_as_text and _all_match(texts, rf"\[({plain}(,{plain})*)?\]"):
+        inside = pc.ascii_trim(texts, "[]")
+        lists = pc.split_pattern(pc.if_else(pc.equal(inside, ""), None, inside), ",")
+        return pa.ListArray.from_arrays(lists.offsets, pc.ascii_trim(lists.values, '"'), mask=texts.is_null())
     coded = texts.dictionary_encode()  # Python decodes each distinct value once.
     values = to_arrow(json.loads(f"[{','.join(coded.dictionary.to_pylist())}]"), nested_as_text)
-    if holds_labels and not values.null_count:
+    if holds_labels and values.type == pa.string():
         return pa.DictionaryArray.from_arrays(coded.indices, values)
     return values.take(coded.indices)
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    """Whether there are values, and all match. Most columns that do not are told by their first."""
+    return all(
+        pc.all(pc.match_substring_regex(part, f"^{pattern}$")).as_py() for part in (texts.drop_null()[:1], texts)
+    )
 
 
 def _json_paths(paths: Collection[Steps]) -> str:
@@ -152,10 +178,8 @@ def _json_paths(paths: Collection[Steps]) -> str:
 
 def _select(expression: str, texts: pa.Array) -> pa.Array:
     """A SQL expression of the column `text`."""
-    # Given the table itself, DuckDB would import pandas.
-    stream = SimpleNamespace(__arrow_c_stream__=pa.table({"text": texts}).__arrow_c_stream__)
     with _database(os.getpid()).cursor() as cursor:
-        return pa.table(cursor.from_arrow(stream).project(expression)).column(0).combine_chunks()
+        return pa.table(cursor.from_arrow(pa.table({"text": texts})).project(expression)).column(0).combine_chunks()
 
 
 @cache

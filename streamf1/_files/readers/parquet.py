@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamf1._files.chunk import Task
-from streamf1._files.readers.records import CHUNK_ROWS, blaming, choose_fields, join_records, record_tasks
+from streamf1._files.readers.records import CHUNK_BYTES, blaming, choose_fields, join_records, record_tasks
 from streamf1._files.readers.request import Choice, Request
 
-_TASK_ROWS = 2**20  # The size of pyarrow's row groups.
-_TASK_BYTES = 2**24
+_RUN_BYTES = 2**24  # Neighbouring row groups are read together up to this size.
+_TASK_BYTES = 2**25  # Four columns of one of pyarrow's row groups fit in this.
 # Arrow can read only these encodings as a dictionary. Version 2 writers also use DELTA_BYTE_ARRAY and others.
 _CODABLE = frozenset({"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"})
 
@@ -29,10 +29,10 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
     source, metadata = choice.source, footer.metadata
     # Parquet can read one field of a struct, but a list only whole.
     paths = {role: ".".join(map(str, takewhile(_is_key, steps))) for role, steps in choice.steps.items()}
-    wanted = list(dict.fromkeys(paths.values()))
+    wanted = set(paths.values())
     leaves = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
     labels = {path for role, path in paths.items() if role.holds_labels and path in leaves}
-    is_flat = all(path in leaves for path in wanted)
+    needed = [at for path, at in leaves.items() if not wanted.isdisjoint(accumulate(path.split("."), "{}.{}".format))]
 
     def records(groups: list[int], start: int, rows: int, step: int) -> Iterator[pa.RecordBatch]:
         def is_codable(path: str) -> bool:
@@ -49,7 +49,7 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
                 page_checksum_verification=True,
             )
             done = 0
-            for part in reader.iter_batches(step, groups, wanted, use_threads=False):
+            for part in reader.iter_batches(step, groups, sorted(wanted), use_threads=False):
                 done += len(part)
                 source.share_read = max(source.share_read, (start + done) / max(metadata.num_rows, 1))
                 yield part
@@ -57,12 +57,11 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
             raise ValueError(f"it has {done:,} rows where it says {rows:,}")
 
     start = 0
-    for groups, rows in _runs(metadata):
-        if is_flat and rows <= _TASK_ROWS and 8 * rows * len(wanted) <= _TASK_BYTES:
-            # This is small enough for a thread to read by itself.
+    for groups, rows, size in _runs(metadata, needed):
+        if size <= _TASK_BYTES:  # A thread can read this much by itself.
             yield partial(join_records, choice, records(groups, start, rows, rows), start)
         else:
-            yield from record_tasks(choice, records(groups, start, rows, _step(metadata, groups, wanted)), start)
+            yield from record_tasks(choice, records(groups, start, rows, 1 + rows * CHUNK_BYTES // size), start)
         start += rows
     if start != metadata.num_rows:
         raise ValueError(f"it has {start:,} rows where it says {metadata.num_rows:,}")
@@ -72,26 +71,18 @@ def _is_key(step: str | int) -> bool:
     return isinstance(step, str)
 
 
-def _step(metadata: pq.FileMetaData, groups: list[int], wanted: list[str]) -> int:
-    """How many rows to read at a time: fewer where a row has many values, as with a score for each class."""
-    group = metadata.row_group(groups[-1])
-    leaves = map(group.column, range(group.num_columns))
-    prefixes = tuple(f"{path}." for path in wanted)
-    values = sum(leaf.num_values for leaf in leaves if f"{leaf.path_in_schema}.".startswith(prefixes))
-    return int(max(1, min(CHUNK_ROWS, 8 * CHUNK_ROWS * group.num_rows // max(values, 1))))
-
-
-def _runs(metadata: pq.FileMetaData) -> Iterator[tuple[list[int], int]]:
-    """Each large row group by itself, and neighbouring small ones together, with their number of rows."""
+def _runs(metadata: pq.FileMetaData, leaves: list[int]) -> Iterator[tuple[list[int], int, int]]:
+    """Each large row group by itself and small ones together, with their rows and the bytes that these leaves take."""
     groups: list[int] = []
-    rows = 0
-    for group in range(metadata.num_row_groups):
-        size = metadata.row_group(group).num_rows
-        if rows and rows + size > 2 * CHUNK_ROWS:
-            yield groups, rows
-            groups, rows = [], 0
-        if size:
-            groups.append(group)
-            rows += size
+    rows = total = 0
+    for at in range(metadata.num_row_groups):
+        group = metadata.row_group(at)
+        size = sum(max(leaf.total_uncompressed_size, 8 * leaf.num_values) for leaf in map(group.column, leaves))
+        if rows and total + size > _RUN_BYTES:
+            yield groups, rows, total
+            groups, rows, total = [], 0, 0
+        if group.num_rows:
+            groups.append(at)
+            rows, total = rows + group.num_rows, total + size
     if rows:
-        yield groups, rows
+        yield groups, rows, total

@@ -19,7 +19,7 @@ from streamf1._files.sources import FileError, Source
 from streamf1._types import Array
 from streamf1._wording import flag
 
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2**22
 _START_BYTES = 256
 _SAMPLE_BYTES = 2**15
 
@@ -111,7 +111,7 @@ class Text:
 
     def _read(self) -> Iterator[bytes]:
         source, last_byte = self.source, b""
-        decode = codecs.getincrementaldecoder(self._encoding)().decode
+        decoder = codecs.getincrementaldecoder(self._encoding)()
         is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
         with source.open() as file, blaming(source, source.compression or "readable"):
             stream = io.BufferedReader(
@@ -119,12 +119,14 @@ class Text:
             )
             try:
                 while part := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
-                    text = decode(part)
-                    part = part if is_utf8 else text.encode()  # For UTF-8, decoding was only a check.
+                    if not is_utf8:
+                        part = decoder.decode(part).encode()
+                    elif not part.isascii() or decoder.getstate()[0]:
+                        decoder.decode(part)  # This is only a check.
                     source.share_read = file.tell() / source.size if source.size else 0.0
                     yield _line_feeds(part, last_byte)
                     last_byte = part[-1:] or last_byte
-                decode(b"", final=True)
+                decoder.decode(b"", final=True)
             except UnicodeError as error:
                 raise self._not_text(error, last_byte) from None
         if last_byte not in b"\r\n":
@@ -146,7 +148,11 @@ class Text:
 def _line_feeds(data: bytes, last_byte: bytes) -> bytes:
     """The text with each line end as a line feed. The byte before it may be the first half of one."""
     data = data.removeprefix(b"\n") if last_byte == b"\r" else data
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    if b"\r" not in data:
+        return data
+    if not data.endswith(b"\r") and (np.frombuffer(data, np.uint8)[positions(data, "\r") + 1] == ord("\n")).all():
+        return data.replace(b"\r", b"")  # This is several times as fast as replacing two bytes.
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def last_line_end(data: bytes) -> int:
