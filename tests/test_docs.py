@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import streamf1
@@ -41,6 +42,14 @@ def run(tmp_path):
     return output_of
 
 
+@pytest.fixture
+def payments_in_a_bucket(bucket):
+    """The manual's s3://bucket is on a server on loopback."""
+    bucket.relay.reset()
+    payments, folder = pl.read_csv(ROOT / "docs/examples/payments.csv"), bucket.folder / "payments"
+    payments.write_parquet(folder, partition_by="day")
+
+
 def stripped(code):
     return "\n".join(line.strip() for line in code.splitlines())
 
@@ -63,8 +72,10 @@ def test_python_blocks(page, run):
 
 @pytest.mark.slow
 @pages_with("console")
-def test_console_blocks(page, run):
+def test_console_blocks(page, run, request):
     sessions = "".join(code for language, code in blocks(page) if language == "console")
+    if "s3://" in sessions:
+        request.getfixturevalue("payments_in_a_bucket")
     for step in re.split(r"^\$ ", sessions, flags=re.MULTILINE)[1:]:
         command, _, claimed = step.partition("\n")
         assert run("bash", "-c", command) == claimed
