@@ -206,9 +206,10 @@ def ids_as_labels(seen: Summary) -> Messages:
     return (message for _, is_named, message in _like_ids(seen) if not is_named)
 
 
-def free_text_as_labels(seen: Summary) -> Messages:
-    """Warn of such a column if the caller named it as the predictions."""
-    return (message for option, _, message in _like_ids(seen) if option == "pred")
+def named_ids_as_labels(seen: Summary) -> Messages:
+    """Warn of such a column that the caller named. True classes may have one row each, up to 10,000 of them."""
+    has_many = len(seen.true.rows) >= _MANY_LABELS
+    return (message for option, _, message in _like_ids(seen) if option == "pred" or has_many)
 
 
 def _like_ids(seen: Summary) -> Iterator[tuple[str, bool, str]]:
@@ -546,7 +547,7 @@ REFUSALS: dict[str, tuple[Rule, ...]] = {
     "binary scores": (no_positive_label, differing_case),
 }
 WARNINGS: dict[str, tuple[Rule, ...]] = {
-    "labels": (*_ON_LABELS, free_text_as_labels, unread_counts),
+    "labels": (*_ON_LABELS, named_ids_as_labels, unread_counts),
     "sets": (sequences_as_sets, *_ON_LABELS),
     "thresholded": (no_single_negative_label, stray_rows, unread_counts),
     "binary scores": (no_single_negative_label,),

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamf1._files import cells
-from streamf1._files.chunk import Chunk, as_mask
+from streamf1._files.chunk import Chunk
 from streamf1._files.columns import listing
 from streamf1._files.display import display_names, names_in
 from streamf1._files.labels import Spellings, Verdict, as_integer, spelling, typed
@@ -70,9 +70,11 @@ class Layout:
         if self.spellings.missing_words and all(as_integer(str(name)) is not None for name in classes):
             allowed += self.spellings.missing_words
         if (bad := ~np.isin(true, allowed)).any():
-            label = quote(self.spellings.texts[true[rows.earliest(bad)]])
-            cause = f"is {label}, which the scores cannot predict: their classes are {listing(classes)}."
+            text = self.spellings.texts[true[rows.earliest(bad)]]
+            cause = f"is {quote(text)}, which the scores cannot predict: their classes are {listing(classes)}."
             fix = f"Give a score for every class, named as the true labels are, or drop it with {flag('ignore_label')}."
+            if text.casefold() in (str(name).casefold() for name in classes):
+                fix = f"Give {flag('ignore_case', True)}."
             raise rows.error(bad, TRUE, f"{cause} {fix}")
 
     def _checked_scores(self, rows: Rows, role: Role, scores: Array) -> Array:
@@ -157,9 +159,8 @@ class LabelSets(Layout):
             return _classes_that_reach(chunk, roles, options)
         if options.split is not None or cells.holds_lists(chunk, role):
             found = cells.lists(chunk, role, options.split)
-            if role.family == PRED and options.extract is not None:  # No match is no answer, not an empty one.
-                return found._replace(lengths=np.where(as_mask(chunk.columns[role].is_null()), -1, found.sizes))
-            return found
+            is_extracted = role.family == PRED and options.extract is not None  # No match is no answer.
+            return found.without_lists(chunk.columns[role].is_null()) if is_extracted else found
         if (row := chunk.first_value(role)) is not None:
             fix = f"Give lists in both, {flag('split')} for labels joined in a cell, or {flag('score')} for scores."
             raise chunk.error(row, role, f"holds one value, but the other side holds a list. {fix}")
@@ -320,7 +321,11 @@ class Entities(Layout):
     @staticmethod
     def read(chunk: Chunk, roles: list[Role], options: Options) -> Side:
         role = roles[0]
-        return cells.spans(chunk, role) if cells.holds_spans(chunk, role) else cells.lists(chunk, role, options.split)
+        if cells.holds_spans(chunk, role):
+            return cells.spans(chunk, role)
+        tags = cells.lists(chunk, role, options.split)
+        # A chunk without a single item may belong to a column of spans, where a null is missing.
+        return tags if len(tags.codes) else tags.without_lists(chunk.columns[role].is_null())
 
     def prepare(self, rows: Rows) -> list[Any]:
         sides = rows.coded()

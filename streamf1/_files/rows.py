@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from streamf1._files.chunk import Chunk
+from streamf1._files.chunk import Chunk, as_mask
 from streamf1._files.labels import MISSING
 from streamf1._files.roles import Role
 from streamf1._files.sources import FileError
@@ -58,6 +58,10 @@ class Coded(NamedTuple):
     def keeping(self, items: Array) -> "Coded":
         """The same lists, with only the flagged items."""
         return self._items(items, np.bincount(self.owners()[items], minlength=len(self.sizes)))
+
+    def without_lists(self, rows: pa.Array) -> "Coded":
+        """The same, but the flagged rows, which are empty, have no list at all."""
+        return self._replace(lengths=np.where(as_mask(rows), -1, self.sizes))
 
     def as_lists(self, items: Array | pa.Array) -> pa.Array:
         """Arrow lists of these lengths, from one item for each code."""

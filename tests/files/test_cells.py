@@ -232,3 +232,23 @@ def test_the_path_that_is_named_for_mllib_vectors_works(tmp_path):
         with pytest.raises(ValueError, match=f"score='{cure}'"):
             score_files(path, score="probability", **options)
         assert score_files(path, score=cure, **options).accuracy() == 2 / 3
+
+
+def test_classes_in_another_case_name_the_flag_that_joins_them(save):
+    path = save(label=["cat", "dog"], P_CAT=[0.9, 0.6], P_DOG=[0.1, 0.4])
+    with pytest.raises(ValueError, match="Give ignore_case=True"):
+        score_files(path, score="p_*")
+    assert score_files(path, score="p_*", ignore_case=True).accuracy() == 0.5
+
+
+def test_a_null_among_lists_of_spans_is_missing(save, score_split):
+    path = save("jsonl", label=TRUE_SPANS, pred=[PRED_SPANS[0], [], None])
+    with pytest.raises(ValueError, match="line 3: column 'pred' has no value"):
+        score_split(path, spans=True)
+    assert score_split(path, spans=True, skip_missing=True).f1("micro") == 0.5
+
+
+def test_several_labels_from_one_match(save):
+    path = save(label=["a,b", "b"], pred=["Topics: a, b.", "None apply."])
+    model = count_files(Options(path, extract=r"Topics: (.*)\.", split=","))
+    assert (model.n_unmatched, model.counts.f1("micro", labels=["a", "b"])) == (1, 0.8)

@@ -201,6 +201,11 @@ def test_named_free_text_is_scored_with_a_warning(warnings):
     assert "labels_from_truth=True" in message
 
 
+def test_named_row_numbers_are_scored_with_a_warning(warnings):
+    (message,) = warnings(*(f"{at},{at % 2}" for at in range(10_000)), **NAMED)
+    assert "column 'y_true' looks like IDs" in message
+
+
 def test_named_fractions_are_refused_only_as_scores(warnings):
     assert "but not '1.5', '2.5'" in warnings("1,1.5", "2,2.5", "3,2.5", "1,1", "3,1.5", "2,1.5", **NAMED)[0]
     with pytest.raises(ValueError, match=r"holds scores.*threshold=0\.5"):
