@@ -94,12 +94,15 @@ class GroupedAccumulator(Keyed[Inner], Mapping[Label, Inner], kind=GroupedKind):
     def __init__(self, prototype: Inner) -> None:
         super().__init__(GroupedKind, prototype)
 
-    def update(self, y_true: ArrayLike, y_pred: ArrayLike, *more: ArrayLike, groups: ArrayLike, **options: Any) -> Self:
+    def update(
+        self, y_true: ArrayLike = ..., y_pred: ArrayLike = ..., *more: ArrayLike, groups: ArrayLike, **options: Any
+    ) -> Self:
         """As the prototype's `update`.
 
         `groups` holds an integer, a string or a date for each sample, or for each item of the first axis.
         """
-        return self._update("update", y_true, y_pred, *more, groups=groups, **options)
+        given = [side for side in (y_true, y_pred) if side is not ...]  # A prototype may name them otherwise.
+        return self._update("update", *given, *more, groups=groups, **options)
 
     def update_scores(self, y_true: ArrayLike, y_score: ArrayLike, *, groups: ArrayLike, **options: Any) -> Self:
         """As the prototype's `update_scores`, with `groups`."""

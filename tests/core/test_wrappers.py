@@ -245,3 +245,14 @@ def test_another_wrapper_may_be_given_by_keyword():
     ]:
         a, b = filled(make(), [0, 1, 0, 0], **keys), filled(make(), [0, 1, 1, 1], **keys)
         assert a.compare_unpaired(other=b, name="accuracy") == a.compare_unpaired(b, "accuracy")
+
+
+def test_groups_take_the_keywords_of_their_prototype():
+    def grouped():
+        return GroupedAccumulator(ThresholdAccumulator(scale="probability"))
+
+    by_position = grouped().update([0, 1], [0.2, 0.9], groups=["a", "b"])
+    assert grouped().update([0, 1], y_score=[0.2, 0.9], groups=["a", "b"]) == by_position
+    assert grouped().update(y_true=[0, 1], y_pred=[0.2, 0.9], groups=["a", "b"]) == by_position
+    with pytest.raises(TypeError, match="y_score"):
+        grouped().update([0, 1], groups=["a", "b"])
