@@ -20,8 +20,8 @@ _QUOTED = re.compile(r"[\[{(](?:'[^'\\]*',?\s*)*+[\]})]")  # The usual form, for
 _FLAT = re.compile(r"[\[{](?:[^\[\]{}()]++|(?<=[\w ])\([^\[\]{}(),]*\))*+[\]}]|\([^\[\]{}(),]*,[^\[\]{}()]*\)")
 _LITERAL = re.compile(r"""['":]|np\.|tensor\(""")
 _NUMBERS = re.compile(r"[\d\s.+-]+")
-# Brackets that are part of the first label, as in Ca(OH)2 and (:
-_IN_LABEL = re.compile(r"""[\w.]*[\[{(]([^\[\]{}(),'"]+[\]})]|\s*([^\w\s'"\[\]{}()+-]|$))""")
+# Brackets that are part of the first label, as in Ca(OH)2, (: and a cell that is only sin(x
+_IN_LABEL = re.compile(r"""[\w.]*[\[{(]([^\[\]{}(),'"]+[\]})]|\s*([^\w\s'"\[\]{}()+-]|$))|\w+\(\w+$""")
 # What numpy and R print, and literal_eval does not read: the names of types, and spaces in place of commas.
 _DIALECTS = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|['"].*)|(?P<gap>(?<=[\]})'"])\s++(?=[\w\[{('"]))"""
@@ -33,8 +33,9 @@ _PARSER = threading.Lock()  # Before Python 3.11.8, two threads in the ast modul
 
 def literal(text: str) -> object:
     """The value that JSON or Python would print as this text, or None."""
+    is_plain = '"' not in text and "\\" not in text and text.count("(") == text.count(")")
     with suppress(ValueError, RecursionError):
-        return json.loads(text if '"' in text or "\\" in text else _as_json(text))
+        return json.loads(_as_json(text) if is_plain else text)
     if len(text) <= limits.PRINTED_CHARACTERS:
         python = _DIALECTS.sub(lambda match: match["string"] or ("," if match["gap"] else ""), text)
         with _PARSER, suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
