@@ -18,7 +18,7 @@ from numpy import ndarray
 
 from streamf1 import _kernels
 from streamf1._core.kind import ANY_INTEGER, BINARY, Bounds, Update
-from streamf1._inputs.arrays import KERNEL_INTEGERS, plain_arrays
+from streamf1._inputs.arrays import KERNEL_INTEGERS, plain_array, plain_arrays
 from streamf1._inputs.batch import Extras, Keys
 from streamf1._lock import ATOMIC_LOCK
 from streamf1._state.tally import Schema, Tally
@@ -105,7 +105,11 @@ class Buffer(ABC):
             if (weights is None, mask is None) != self.signature.absent:
                 return False
             arrays = _all_arrays(arrays, weights, mask, keys)
-        return (not self._needs_warning and self._add(arrays)) or self._convert_and_add(arrays)
+        if self._needs_warning:
+            return self._convert_and_add(arrays)
+        if type(arrays[0]) is ndarray and self._add(arrays):
+            return True
+        return self._add(tuple(map(plain_array, arrays))) or self._convert_and_add(arrays)
 
     @property
     def filled(self) -> int:
@@ -136,7 +140,7 @@ class Buffer(ABC):
         return tuple(map(type, options)) == self.signature.option_types and options == self.signature.options
 
     def _convert_and_add(self, given: Sequence[ArrayLike]) -> bool:
-        """Try again with tensors and lists as arrays, and with arrays flat or contiguous, as the kernel needs them."""
+        """Make the arrays as the kernel needs them, flat and contiguous, unless they call for a warning."""
         if (arrays := plain_arrays(given, MAX_ITEMS)) is None:
             return False
         if (axes := self.signature.flattened_axes) and (arrays[0].ndim != axes or not _one_shape(arrays)):
