@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 import pytest
 
-RACES, FIGURES = [], []
+RACES, FIGURES, GRIDS = [], [], []
 SHORTEST_ROUND = 0.02
 SETTLING = 0.05  # torch's threads spin after a call, and would slow whoever came next.
+QUIET = ("streamf1", "read", "numpy")  # These leave no thread spinning.
 
 
 def _agree(ours, theirs):
@@ -25,6 +26,13 @@ def _seconds(work, calls):
     for _ in range(calls):
         work()
     return (time.perf_counter() - start) / calls
+
+
+def _rounds(seconds, ours, most):
+    """Slow work gets fewer rounds, and a slow peer that is far behind gets one."""
+    if seconds > max(0.2, 10 * ours):
+        return 1
+    return most if seconds < 1 else 3
 
 
 @pytest.fixture
@@ -44,10 +52,13 @@ def race(benchmark):
         once = {name: _seconds(contender, 1) for name, contender in contenders.items()}
         calls = {name: max(1, int(SHORTEST_ROUND / seconds)) for name, seconds in once.items()}
         times = {name: [] for name in contenders}
+        turns = {name: _rounds(seconds, once["streamf1"], rounds) for name, seconds in once.items()}
+        last = None
         for turn in range(rounds):
             for name, contender in contenders.items():
-                if turn < 3 or once[name] < 1:
-                    time.sleep(SETTLING)
+                if turn < turns[name]:
+                    time.sleep(0 if last in QUIET else SETTLING)
+                    last = name
                     if once[name] < SHORTEST_ROUND:
                         contender()
                     times[name].append(_seconds(contender, calls[name]))
@@ -64,6 +75,11 @@ def race(benchmark):
 @pytest.fixture
 def figure():
     return lambda work, value: FIGURES.append((work, value))
+
+
+@pytest.fixture
+def table():
+    return lambda lines: GRIDS.extend(["", *lines])
 
 
 def _duration(seconds):
@@ -85,5 +101,5 @@ def pytest_terminal_summary(terminalreporter):
         lines.append(f"| {work} | {_duration(ours)} | {peers} |")
     if FIGURES:
         lines += ["", "| work | measured |", "|---|---|", *(f"| {work} | {value} |" for work, value in FIGURES)]
-    for line in lines:
+    for line in lines + GRIDS:
         terminalreporter.write_line(line)

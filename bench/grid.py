@@ -19,6 +19,8 @@ BATCHES = (200, 1000, 3000, 10_000, 30_000, 100_000)
 CLASSES = (2, 10, 100, 300, 1000)
 ROWS = 1_200_000
 MAX_SCORES = 24_000_000  # An epoch of wide logits has fewer rows.
+CODES = {f"class_{code}": code for code in range(max(CLASSES))}
+NAMES = np.array(list(CODES))
 
 
 @numba.njit
@@ -32,7 +34,7 @@ def check_and_count(true, pred, table):
 
 
 class BareLoop:
-    """The least that one could write by hand. Tensors, lists and logits go through numpy first."""
+    """The least that one could write by hand. Other inputs first become arrays of labels, by numpy or a dict."""
 
     def __init__(self, classes):
         self.table = np.zeros((classes, classes), np.int64)
@@ -45,6 +47,9 @@ class BareLoop:
 
     def update_lists(self, true, pred):
         check_and_count(np.array(true), np.array(pred), self.table)
+
+    def update_strings(self, true, pred):
+        check_and_count(*(np.array([CODES[name] for name in side]) for side in (true, pred)), self.table)
 
     def update_scores(self, true, logits):
         check_and_count(true, logits.argmax(1), self.table)
@@ -65,6 +70,7 @@ INPUTS = {
     "tensors": (True, as_tensor, "update", "update_tensors"),
     "logits": (True, np.asarray, "update_scores", "update_scores"),
     "lists": (True, np.ndarray.tolist, "update", "update_lists"),
+    "strings": (False, lambda codes: NAMES[codes].tolist(), "update", "update_strings"),
 }
 
 
@@ -87,7 +93,7 @@ def _swap_modules(new):
 def made_up_rows(name, classes):
     """True labels, and predictions of which a fifth are drawn again at random."""
     rng = np.random.default_rng(0)
-    rows = {"logits": min(ROWS, MAX_SCORES // classes), "lists": ROWS // 6}.get(name, ROWS)
+    rows = {"logits": min(ROWS, MAX_SCORES // classes), "lists": ROWS // 6, "strings": ROWS // 12}.get(name, ROWS)
     true = rng.integers(0, classes, rows)
     pred = np.where(rng.random(rows) < 0.2, rng.integers(0, classes, rows), true)
     if name != "logits":

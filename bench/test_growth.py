@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -13,7 +14,7 @@ import pytest
 from bench.inputs import labels, seconds
 from streamf1 import ConfusionAccumulator
 
-FIRST_SCORE = "import streamf1; print(streamf1.ConfusionAccumulator().update([0, 1, 2], [0, 1, 1]).f1('macro'))"
+ROWS = "import numpy; true, pred = numpy.random.default_rng(0).integers(0, 10, (2, 2000))"
 
 
 def peak_megabytes(work):
@@ -91,13 +92,21 @@ def test_threads(figure, monkeypatch):
         figure(f"{name}, on one thread and on two", ", ".join(costs))
 
 
-def test_new_process(race):
-    theirs = "from sklearn.metrics import f1_score; print(f1_score([0, 1, 2], [0, 1, 1], average='macro'))"
-    contenders = {"streamf1": lambda: python(FIRST_SCORE), "scikit-learn": lambda: python(theirs)}
-    race("a new process: import, one update, one score", contenders, {"scikit-learn": 1})
+def test_new_process(race, tmp_path):
+    ours = "from streamf1 import ConfusionAccumulator as F1; print(F1().update(true, pred).f1('macro'))"
+    theirs = "from sklearn.metrics import f1_score; print(f1_score(true, pred, average='macro'))"
+    contenders = {
+        "streamf1": lambda: python(f"{ROWS}; {ours}", NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=tmp_path)),
+        "scikit-learn": lambda: python(f"{ROWS}; {theirs}"),
+    }
+    race("a new process with nothing compiled: import, 2,000 rows, one score", contenders, {"scikit-learn": 3}, 3)
 
 
-def test_first_run_ever(figure, tmp_path):
-    start = time.perf_counter()
-    python(FIRST_SCORE, NUMBA_CACHE_DIR=str(tmp_path))
-    figure("the same with nothing compiled yet", f"{time.perf_counter() - start:.1f} s (target 5)")
+def test_first_long_loop(figure, tmp_path):
+    """A process turns from numpy to the kernels after its first batches. One update then waits for them."""
+    code = f"""{ROWS}
+import streamf1, timeit
+acc = streamf1.ConfusionAccumulator()
+print(max(timeit.repeat(lambda: acc.update(true, pred), number=1, repeat=1000)))"""
+    first, later = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    figure("the slowest of a new process's 1,000 updates", f"{first:.1f} s with nothing compiled, then {later:.1f} s")

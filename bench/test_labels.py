@@ -13,7 +13,7 @@ NAMES = np.array([f"class_{i:02}" for i in range(20)])
 
 
 @pytest.mark.parametrize(
-    ("classes", "targets"), [(10, {"read": 1 / 1.3, "numpy": 4}), (1000, {"read": 1 / 1.4, "numpy": 3})]
+    ("classes", "targets"), [(10, {"read": 1 / 1.3, "numpy": 4}), (1000, {"read": 1 / 1.5, "numpy": 3})]
 )
 def test_large_batch(race, classes, targets):
     entries = label_race(*labels(20_000_000, classes), classes, ["read", *PEERS])

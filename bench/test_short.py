@@ -12,7 +12,7 @@ from torcheval.metrics import MulticlassF1Score as TorchEvalF1
 from torchmetrics.classification import MulticlassF1Score as TorchMetricsF1
 from torchmetrics.classification import MultilabelF1Score
 
-from bench.inputs import labels
+from bench.inputs import bincount, labels, macro_of
 from streamf1 import (
     ConfusionAccumulator,
     GroupedAccumulator,
@@ -128,14 +128,16 @@ def test_groups(race_loops):
     )
 
 
-def test_a_score_after_every_batch(race_loops):
-    acc = ConfusionAccumulator(CLASSES)
+@pytest.mark.parametrize(("classes", "most"), [(10, 7), (1000, 25)])
+def test_a_score_after_every_batch(race_loops, classes, most):
+    earlier, batch = labels(1_000_000, classes, seed=1), labels(ROWS, classes)
+    acc, cells = ConfusionAccumulator(classes).update(*earlier), bincount(*earlier, classes)
     race_loops(
-        '256 rows, each time with f1("macro")',
-        lambda: acc.update(TRUE, PRED).f1("macro"),
+        f'256 rows, each time with f1("macro"), K={classes}, after a million rows',
+        lambda: acc.update(*batch).f1("macro"),
         lambda: acc.f1("macro"),
-        MACRO,
-        {"numpy": 1 / 20},
+        macro_of(cells + BATCHES * bincount(*batch, classes), classes),
+        {"numpy": 1 / most},
         numpy=NUMPY,
     )
 
