@@ -197,7 +197,8 @@ class Batch:
         return {key.name: column.kind for (key, _), column in keyed if key.span is None}
 
     def _group_by(self, columns: Sequence[Column], spans: Sequence[range | None], weights: Array | None) -> Table:
-        if self.counts is not None or not self.size or not _kernels.are_worth_loading(self.size):
+        # A sum of weights depends on its order, so it must not depend on how much this process has counted.
+        if self.counts is not None or not self.size or (weights is None and not _kernels.are_worth_loading(self.size)):
             return self._group_in_numpy(columns, self.counts if weights is None else self.amounts())
         keep, ignore, ignore_at = self.keep, None, 0
         if weights is not self.weights or (self.ignore is not None and len(columns) == len(self.keys)):

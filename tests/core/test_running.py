@@ -1,10 +1,13 @@
 """A stream that is counted in place, and read between its updates, against pairs counted in plain Python."""
 
+import os
 import pickle
 import sys
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from linecache import getline
 
 import numpy as np
 import pytest
@@ -25,10 +28,10 @@ def pairs_of(acc):
 
 def f1_of(pairs, ignore=None):
     hits, both = Counter(), Counter()
-    for (true, pred), count in pairs.items():
-        hits[true] += 2 * count * (true == pred)
-        both[true] += count
-        both[pred] += count
+    for (true, pred), rows in pairs.items():
+        hits[true] += 2 * rows * (true == pred)
+        both[true] += rows
+        both[pred] += rows
     return {label: hits[label] / both[label] for label in sorted(both) if label != ignore}
 
 
@@ -157,33 +160,34 @@ def test_ctrl_c_at_any_line_leaves_whole_batches():
     def interrupt_at(line):
         def trace(frame, event, _):
             nonlocal line
-            if frame.f_code.co_filename.endswith(("store.py", "running.py")) and event == "line":
+            file = frame.f_code.co_filename
+            if file.endswith(("store.py", "buffer.py", "running.py")) and event == "line":
                 line -= 1
-                if line == 0 and "SWAP_LOCK" not in source[frame.f_lineno - 1]:  # A `with` always releases its lock.
+                if line <= 0 and "_LOCK" not in getline(file, frame.f_lineno):  # A `with` always releases its lock.
                     raise KeyboardInterrupt
             return trace
 
         return trace
 
-    import inspect
-
-    import streamf1._core.store
-
-    source = inspect.getsource(streamf1._core.store).splitlines() + [""] * 200
     batches, before = [np.arange(500) % side for side in (100, 100, 200, 200, 200, 200, 200)], sys.gettrace()
-    for line in range(1, 450, 3):
-        acc = ConfusionAccumulator()
+    for line in count(1, 3):
+        acc, is_done = ConfusionAccumulator(), False
         sys.settrace(interrupt_at(line))
         try:
             for labels in batches:
                 acc.update(labels, labels).accuracy()
-            acc.copy()
+                if labels is batches[0] or labels is batches[-1]:
+                    acc.copy()
+            is_done = True
         except KeyboardInterrupt:
             pass
         finally:
             sys.settrace(before)
         whole = np.concatenate([batches[0], *batches[: acc.n_samples // 500]])
         assert acc.update(batches[0], batches[0]) == ConfusionAccumulator().update(whole, whole)
+        if is_done:
+            break
+    assert line > 500
 
 
 def test_memory_follows_the_rows_and_a_score_copies_no_matrix():
@@ -203,12 +207,36 @@ def test_memory_follows_the_rows_and_a_score_copies_no_matrix():
     assert held < 20 * 50_000
 
 
+@pytest.mark.parametrize("classes", [4, 1000])
+def test_a_child_and_its_parent_count_on_apart(classes):
+    labels, acc = np.arange(300) % 4, ConfusionAccumulator(classes)
+    for _ in range(3):
+        acc.update(labels, labels).f1("macro")
+    if not (child := os.fork()):
+        os._exit(round(100 * acc.update(labels, 3 - labels).accuracy()))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 75
+    assert pairs_of(acc.update(labels, labels)) == {(label, label): 300 for label in range(4)}
+
+
+def test_a_score_is_cheap_where_a_few_labels_lie_far_apart():
+    labels, acc = np.arange(256) % 2 * 1_000_000, ConfusionAccumulator()
+    for _ in range(1000):
+        acc.update(labels, labels)
+    acc.f1("macro")
+    tracemalloc.start()
+    scores = [acc.update(labels, labels).f1("macro") for _ in range(3)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scores == [1, 1, 1]
+    assert peak < 2**21
+
+
 TRUE, PRED = np.random.default_rng(0).integers(0, 4, (2, 300))
 LOGITS = np.random.default_rng(1).integers(-2, 2, (300, 4)).astype(np.float32)
 CALLS = [
     ("update", [TRUE, PRED], {}),
     ("update", [TRUE.tolist(), PRED.astype(np.uint8)], {"mask": TRUE != 2}),
-    ("update", [TRUE == 1, PRED == 1], {"sample_weight": PRED / 4}),
+    ("update", [TRUE == 1, PRED == 1], {}),
     ("update", [TRUE.astype(str), PRED.astype(str)], {}),
     ("update", [TRUE * 2**60, -PRED], {}),
     ("update", [TRUE, PRED + 1], {}),

@@ -54,6 +54,39 @@ def test_importing_merging_and_reporting_load_neither_numba_nor_any_framework():
     assert finish(start(code)) == "set()"
 
 
+def test_a_short_script_loads_no_numba_and_a_long_loop_turns_to_the_kernels():
+    """Work is counted in Python calls. In numpy a batch takes about 100."""
+    code = """
+    true, pred = np.random.default_rng(0).integers(0, 10, (2, 2000))
+    acc, calls = ConfusionAccumulator().update(true, pred), []
+    first = acc.confusion_matrix()
+    others = acc.copy().update_scores(true, np.eye(10)[pred]), ConfusionAccumulator().update(["a"], ["b"])
+    [str(other.report()) for other in others]
+    print("numba" in sys.modules)
+    for _ in range(299):
+        acc.update(true, pred)
+    sys.setprofile(lambda frame, event, _: calls.append(event))
+    for _ in range(100):
+        acc.update(true, pred)
+    sys.setprofile(None)
+    print(calls.count("call") < 500, (acc.confusion_matrix() == 400 * first).all())
+    """
+    assert finish(start(code)).split() == ["False", "True", "True"]
+
+
+def test_ten_thousand_small_accumulators_of_1000_classes_take_no_matrix_each():
+    code = """
+    import numba, resource
+    true, pred = np.random.default_rng(0).integers(0, 1000, (2, 50))
+    ConfusionAccumulator(1000).update(true, pred).f1("macro")
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 10_000 * 40_000,) * 2)
+    many = [ConfusionAccumulator(1000).update(true, pred).update(true, pred) for _ in range(10_000)]
+    print(len({acc.f1("macro") for acc in many}), sum(acc.n_samples for acc in many))
+    """
+    assert finish(start(code)) == "1 1000000"
+
+
 def test_eight_threads_with_short_and_large_batches_lose_no_row():
     acc, short, large = ConfusionAccumulator(), np.arange(200) % 10, np.arange(1_000_000) % 10
 
