@@ -9,5 +9,9 @@ MAX_CURVE_POINTS = 250_000_000
 MAX_WINDOW_BATCHES = 1_000_000
 MAX_TAGS = 1_000_000
 
+# What a Deferred holds. At either, it counts on the host and starts afresh, so no input is refused.
+MAX_DEFERRED_UPDATES = 1024
+MAX_DEFERRED_BYTES = 2**26
+
 # Sums over as many rows as int64 can count stay finite, so totals need no check of their own.
 MAX_WEIGHT = 1e250

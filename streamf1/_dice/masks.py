@@ -10,7 +10,7 @@ import numpy as np
 from streamf1 import _kernels
 from streamf1._inputs.arrays import Shape, read_array
 from streamf1._inputs.batch import Batch, Extras
-from streamf1._inputs.device import is_tensor
+from streamf1._inputs.device import is_tensor, on_device
 from streamf1._inputs.one_hot import find_channels
 from streamf1._inputs.predictions import Rule, predict
 from streamf1._inputs.settings import whole_number
@@ -129,9 +129,9 @@ class CaseReader(NamedTuple):
                 warn_of_channels(self.warnings, labels[0].shape, axis)
         return table
 
-    def _batch(self, sides: Sides, kept: Array | None) -> Batch:
-        """The pixels of a stack, or of one case, as a batch."""
-        (true, pred, mask), lead = sides, int(kept is not None)
+    def layout(self, sides: Sides, lead: int) -> tuple[int | None, Shape]:
+        """The class axis and the shape of the pixels, of which `lead` axes list cases. It reads shapes alone."""
+        true, pred, mask = sides
         if true.ndim <= lead:
             raise ValueError(
                 "y_true is one label, but a case is a whole mask. The first axis lists the cases, "
@@ -150,6 +150,12 @@ class CaseReader(NamedTuple):
                 f"mask has shape {tuple(mask.shape[lead:])}, but y_true has {tuple(true.shape[lead:])}. "
                 "Pass a flag for each pixel, or one for each case."
             )
+        return axis, pixels
+
+    def _batch(self, sides: Sides, kept: Array | None) -> Batch:
+        """The pixels of a stack, or of one case, as a batch."""
+        true, pred, mask = sides
+        axis, pixels = self.layout(sides, int(kept is not None))
         if kept is not None and not kept.all():  # Then the mask was one of cases.
             mask = np.repeat(kept, math.prod(pixels[1:]))
         true, extras = true.reshape(pixels), Extras(mask=None if mask is None else mask.reshape(pixels))
@@ -204,7 +210,7 @@ def _listed(name: str, values: ArrayLike) -> Any:
 
 def _shaped(name: str, values: ArrayLike) -> Any:
     """Something that has a shape. A tensor stays where it is, and a masked array keeps its mask."""
-    if isinstance(values, np.ndarray) or is_tensor(values):
+    if isinstance(values, np.ndarray) or is_tensor(values) or on_device(values):
         return values
     return read_array(name, values).array
 

@@ -10,13 +10,29 @@ from streamf1._state.vocabulary import Vocabulary
 from streamf1._types import Array
 
 
+class BestClasses:
+    """Stands for scores that a device has already reduced with `argmax`. It has their shape, and slices as they do."""
+
+    is_cpu = False
+
+    def __init__(self, repeated: Array) -> None:
+        """`repeated` is a view that has each row's best class in the place of each of the row's scores."""
+        self.repeated, self.shape, self.ndim = repeated, repeated.shape, repeated.ndim
+
+    def __len__(self) -> int:
+        return len(self.repeated)
+
+    def __getitem__(self, cases: int | slice) -> "BestClasses":
+        return BestClasses(self.repeated[cases])
+
+
 def is_tensor(value: object) -> bool:
     """Whoever has a tensor has imported torch, so this package never needs to."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def on_device(value: Any) -> bool:
-    return not getattr(value, "is_cpu", True) and is_tensor(value)
+    return not getattr(value, "is_cpu", True) and (is_tensor(value) or isinstance(value, BestClasses))
 
 
 def any_on_device(values: Iterable[Any]) -> bool:
@@ -56,9 +72,12 @@ def positions(labels: Any, vocabulary: Vocabulary) -> Any:
 
 def argmax(scores: Any, axis: int, true: Any, top_k: int) -> Any:
     """As the kernel of the same name: the predicted column, or -1 where a score is NaN."""
+    if isinstance(scores, BestClasses):
+        return np.moveaxis(scores.repeated, axis, -1)[..., 0]
     torch = sys.modules["torch"]
-    scores = scores.detach().movedim(axis, -1)
-    best, pred = scores.max(-1)
+    scores = floating(scores).movedim(axis, -1)
+    # Torch documents that `argmax` takes the first on ties, and that `aminmax` passes a NaN on.
+    pred, best = scores.argmax(-1), scores.aminmax(dim=-1)[1]
     if true is not None:
         classes = scores.shape[-1]
         true = torch.as_tensor(true, device=scores.device).reshape(*pred.shape, 1).clamp(0, classes - 1)
@@ -85,7 +104,11 @@ def bins(scores: Any, edges: Array, low: float, high: float) -> Any:
 
 
 def floating(scores: Any) -> Any:
-    return scores.detach() if scores.is_floating_point() else scores.double()
+    """Floats as they are, and integers as float64. One that float64 cannot tell from the next becomes NaN."""
+    if scores.is_floating_point():
+        return scores.detach()
+    wide = scores.double()
+    return wide.masked_fill(wide.abs() >= 2**53, float("nan"))
 
 
 def precision(scores: Any) -> str:

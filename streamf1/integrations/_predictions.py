@@ -72,21 +72,27 @@ def is_floating(values: Any) -> bool:
     return dtype.is_floating_point if hasattr(dtype, "is_floating_point") else "float" in str(dtype).lower()
 
 
-def count(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
-    """Add a batch by `update` or by `update_scores`. Extras that are None are left out, as not every kind has them."""
-    are_scores, one_a_row = _read_as(acc, true, pred)
+def count(acc: Any, true: Any, pred: Any, rule: Rule, into: Any = None, **extras: Any) -> None:
+    """Add a batch by the update that fits it. Extras that are None are left out, as not every kind has them.
+
+    `into` takes the update in the accumulator's place, as a `Deferred` or a `DeviceCounter` does.
+    """
+    base, into = base_prototype(acc), acc if into is None else into
+    are_scores, one_a_row = _read_as(base, true, pred)
     threshold, axis, top_k = rule
-    if are_scores and hasattr(base_prototype(acc), "update_scores"):
+    if are_scores and hasattr(base, "update_scores"):
         extras.update(threshold=threshold, class_axis=None if one_a_row else axis, top_k=None if top_k == 1 else top_k)
-        if threshold is None and isinstance(base_prototype(acc), MultilabelAccumulator):
+        if threshold is None and isinstance(base, MultilabelAccumulator):
             raise ValueError("The predictions are scores. Set threshold: 0 for logits, 0.5 for probabilities.")
-        acc.update_scores(true, pred, **_given(**extras))
-    elif are_scores and isinstance(base_prototype(acc), SetAccumulator):
+        into.update_scores(true, pred, **_given(**extras))
+    elif are_scores and not one_a_row and hasattr(base, "update_classes"):
+        into.update_classes(true, pred, **_given(**extras))
+    elif are_scores and isinstance(base, SetAccumulator):
         raise ValueError("The predictions are scores, but a SetAccumulator compares items. Pass the predicted ids.")
     elif top_k > 1:
         raise ValueError(f"top_k is {top_k}, but the predictions are labels. Pass a score for each class.")
     else:
-        acc.update(true, pred, **_given(**extras))
+        into.update(true, pred, **_given(**extras))
 
 
 def _read_as(acc: Any, true: Any, pred: Any) -> tuple[bool, bool]:
@@ -101,7 +107,7 @@ def _read_as(acc: Any, true: Any, pred: Any) -> tuple[bool, bool]:
 
 def _has_ragged_rows(acc: Any) -> bool:
     """Sentences, cases and sets differ in size, so they may come as lists."""
-    return not isinstance(base_prototype(acc), ConfusionAccumulator | MultilabelAccumulator)
+    return not isinstance(acc, ConfusionAccumulator | MultilabelAccumulator)
 
 
 def _given(**options: Any) -> dict[str, Any]:

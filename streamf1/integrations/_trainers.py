@@ -1,90 +1,64 @@
-"""Tells an `F1Metric` which Lightning Trainer is running it, or saving it. Lightning itself tells a metric neither.
+"""Which Lightning Trainer is running an `F1Metric`, or saving it.
 
-Every Trainer loads this module, through the entry points in pyproject.toml, so it imports no framework.
+Lightning has no public way to tell a metric either, and a callback would not hear of a checkpoint of weights only.
+So this looks for the Trainer among the callers, and changes nothing in it. It is all that we assume of Lightning's
+insides, and tests/integrations/test_checkpoints.py fails if they change.
 """
 
-import contextvars
-import functools
-import gc
-import importlib.metadata
+import inspect
 import sys
-import weakref
-from collections.abc import Callable
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")  # One library under two names, each with its own classes.
 
-_latest: contextvars.ContextVar[Callable[[], Any]] = contextvars.ContextVar("latest", default=lambda: None)
-_saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=None)
-_metric_types: list[type] = []  # Empty until `F1Metric` is imported.
-_passed_over: set[str] = set()  # The packages that made a Trainer before then.
-
 
 def running_trainer() -> Any:
-    """The Trainer that is running in this thread, or None."""
-    trainer = _latest.get()()
-    return trainer if trainer is not None and trainer.state.status == "running" else None
+    """The Trainer whose `fit`, `validate`, `test` or `predict` has led to this call, or None."""
+    for frame in _lightning_frames():
+        trainer = frame.f_locals.get("trainer", frame.f_locals.get("self"))
+        if isinstance(trainer, _trainer_types()) and trainer.state.status == "running":
+            return trainer
+    return None
 
 
 def saving_trainer() -> Any:
-    """The Trainer that is writing a checkpoint in this thread, or None."""
-    return _saving.get()
+    """The Trainer that is asking for the model's state, on all ranks, for a checkpoint; or None.
+
+    A hook that asks for the state while a checkpoint is made does not count, as it may run on one rank alone.
+    """
+    callee = None
+    for frame in _lightning_frames():
+        if frame.f_code.co_name == "dump_checkpoint":
+            return frame.f_locals["self"].trainer if callee == "_get_lightning_module_state_dict" else None
+        callee = frame.f_code.co_name
+    return None
 
 
-def lacks_entry_point() -> bool:
-    """Whether Lightning is imported but cannot find the callback, as when streamf1 is copied and not installed."""
-    groups = [f"{package}.callbacks_factory" for package in _PACKAGES if package in sys.modules]
-    return not all(importlib.metadata.entry_points(group=group, name="streamf1") for group in groups)
+def is_resuming(trainer: Any, epoch: int) -> bool:
+    """Whether this Trainer goes on from a checkpoint that was saved in this epoch."""
+    return trainer.state.fn == "fit" and trainer.ckpt_path is not None and trainer.current_epoch == epoch
 
 
-def serve(metric_type: type) -> None:
-    """Give each Trainer the callback from now on, and also any that was made before."""
-    _metric_types.append(metric_type)
-    for package in _passed_over:
-        # Lightning keeps no list of its Trainers, but the garbage collector has one of all objects.
-        for trainer in gc.get_objects():
-            if issubclass(type(trainer), sys.modules[package].Trainer) and hasattr(trainer, "callbacks"):
-                trainer.callbacks.insert(0, _callback(package))
+def is_within_training_epoch(trainer: Any) -> bool:
+    """Whether the current step is a training step, and not the first of its epoch."""
+    return bool(trainer.training and trainer.fit_loop.batch_idx > 0)
 
 
-def _callbacks(package: str) -> list[Any]:
-    """Lightning calls this for each new Trainer. A program that has not imported `F1Metric` gets nothing."""
-    if not _metric_types:
-        _passed_over.add(package)
-        return []
-    return [_callback(package)]
+def _trainer_types() -> tuple[Any, ...]:
+    return tuple(sys.modules[package].Trainer for package in _PACKAGES if package in sys.modules)
 
 
-for_lightning = functools.partial(_callbacks, "lightning.pytorch")
-for_pytorch_lightning = functools.partial(_callbacks, "pytorch_lightning")
+def _lightning_frames() -> Iterator[FrameType]:
+    """The callers that are Lightning's own code, nearest first."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").startswith(_PACKAGES):
+            yield frame
+        frame = frame.f_back
 
 
-def _callback(package: str) -> Any:
-    class F1MetricCheckpoints(importlib.import_module(package).Callback):  # type: ignore[misc]
-        def on_fit_start(self, trainer: Any, model: Any) -> None:
-            _watch(trainer, model)
-
-        on_validation_start = on_test_start = on_predict_start = on_fit_start
-
-        def __reduce__(self) -> tuple[Any, ...]:
-            """The spawning strategies pickle a Trainer's callbacks."""
-            return _callback, (package,)
-
-    F1MetricCheckpoints.__qualname__ = F1MetricCheckpoints.__name__
-    return F1MetricCheckpoints()
-
-
-def _watch(trainer: Any, model: Any) -> None:
-    _latest.set(weakref.ref(trainer))
-    # A callback's on_save_checkpoint would not do: Lightning skips it for a checkpoint of weights only.
-    is_wrapped = getattr(trainer.save_checkpoint, "func", None) is _save
-    if not is_wrapped and any(isinstance(module, tuple(_metric_types)) for module in model.modules()):
-        trainer.save_checkpoint = functools.partial(_save, trainer, trainer.save_checkpoint)
-
-
-def _save(trainer: Any, save_checkpoint: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-    token = _saving.set(trainer)
-    try:
-        save_checkpoint(*args, **kwargs)
-    finally:
-        _saving.reset(token)
+# An editable install of an earlier release keeps entry points with these names, which every Trainer calls for a list
+# of callbacks.
+for_lightning = for_pytorch_lightning = list

@@ -1,10 +1,9 @@
-"""Lightning and TorchMetrics: F1 as a real `torchmetrics.Metric`."""
+"""Lightning and TorchMetrics: F1 as a real `torchmetrics.Metric`, and any scores as a collection."""
 
 # ruff: noqa: E402  (require comes before the imports, to name the extra that a missing one is in)
 
 import functools
 import json
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,8 @@ import streamf1
 from streamf1 import Accumulator, ConfusionAccumulator
 from streamf1._extras import require
 from streamf1._inputs.predictions import Rule
+from streamf1._limits import MAX_MATRIX_SIDE
+from streamf1._text import quote
 from streamf1.integrations import _trainers
 from streamf1.integrations._predictions import base_prototype, checked_rule, count, empty_accumulator, is_wrapper
 
@@ -23,11 +24,13 @@ from torchmetrics import Metric
 from torchmetrics.utilities.exceptions import TorchMetricsUserError
 from torchmetrics.utilities.plot import plot_single_or_multi_val
 
-from streamf1.integrations.torch import DeviceCounter
+from streamf1.integrations._collection import Scores
+from streamf1.integrations._tensors import foreign_counts, moved_to, own_rank
+from streamf1.integrations.torch import Deferred, DeviceCounter
 
-__all__ = ["F1Metric"]
+__all__ = ["F1Metric", "scores"]
 
-_NO_EPOCH = -1  # The epoch of counts that no Trainer saved.
+_NO_EPOCH = -1  # The epoch of counts that no Trainer saved. Below it, -2 marks those of rank 0 alone, and so on.
 
 
 class F1Metric(Metric):
@@ -38,7 +41,7 @@ class F1Metric(Metric):
     num_classes : int, optional
         The labels are 0 to `num_classes - 1`. Left out, they are discovered.
     average, labels, pos_label, zero_division, empty
-        As in the accumulator's `f1`. None gives a tensor of class scores, and "classwise" a dict.
+        As in the accumulator's `f1`. None or "none" gives a tensor of class scores, and "classwise" a dict.
     prototype : accumulator, optional
         Count with an empty copy of this: multilabel, spans or Dice. It gives the classes and `ignore_index`.
     ignore_index : int, optional
@@ -46,7 +49,8 @@ class F1Metric(Metric):
     threshold, class_axis, top_k
         How scores become labels, as in the accumulator's `update_scores`.
     on_device : bool
-        Count with a `DeviceCounter`, so that `update` never waits for a GPU. A bad batch then raises in `compute`.
+        Count with a `DeviceCounter` or a `Deferred`, so that `update` does not wait for a GPU. A bad batch then
+        raises in `compute`.
     persistent : bool
         If false, the counts stay out of `state_dict()`, as in TorchMetrics.
     **kwargs
@@ -66,10 +70,14 @@ class F1Metric(Metric):
     full_state_update = False
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
+    __jit_ignored_attributes__ = [*Metric.__jit_ignored_attributes__, "_counter", "_deferred"]  # noqa: RUF012
     __jit_unused_properties__ = [*Metric.__jit_unused_properties__, "accumulator", "counts", "epoch"]  # noqa: RUF012
 
     # A default here also serves a pickle that lacks the attribute.
-    _counter: DeviceCounter | None = None  # Its counts add to those of `_acc`.
+    _counter: Any = None  # A `DeviceCounter`, whose counts add to those of `_acc`.
+    _deferred: Any = None  # Likewise a `Deferred`, for the batches that the counter cannot take.
+    _softmax: bool | None = None
+    _is_unplaced = False  # Whether the device is `meta`. Asking the device itself would slow each update.
     _fault: str | None = None  # The error of a bad batch on a device, from loaded counts or another rank's.
     _loaded_epoch: int | None = None
     _batch: Any = None  # Where `forward` counts. It is kept, so that a warning comes once and not for each batch.
@@ -93,19 +101,20 @@ class F1Metric(Metric):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.average, self.compute_on_cpu = average, False  # The counts are read on the host in any case.
+        self.average = None if average == "none" else average
+        self.compute_on_cpu = False  # The counts are read on the host in any case.
         options = {"labels": labels, "pos_label": pos_label, "zero_division": zero_division or None, "empty": empty}
         self._options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         self._acc = empty_accumulator(prototype, num_classes, ignore_index)
         self._rule = checked_rule(self._acc, threshold, class_axis, top_k)
-        if not hasattr(base_prototype(self._acc), "f1"):
-            raise TypeError(f"prototype is a {type(base_prototype(self._acc)).__name__}, which has no f1.")
         self._score(self._acc)  # A bad argument raises now rather than an epoch later.
         # A MetricCollection groups metrics whose states are equal, and NaN equals nothing. Passing the
         # counts on within a group would cost more than counting the batch again.
         self.add_state("ungrouped", torch.tensor(torch.nan), dist_reduce_fx="sum")
         self.add_state("counts", [], dist_reduce_fx=None, persistent=persistent)
+        self._is_unplaced = self.device.type == "meta"
         if on_device:
+            self._deferred = Deferred(self._acc)
             vars(self)["_counter"] = _device_counter(self._acc)  # As a submodule, it would be saved a second time.
 
     @property
@@ -130,16 +139,17 @@ class F1Metric(Metric):
                 raise ValueError(f"This F1Metric reads scores by {self._rule}, and cannot take counts made by {rule}.")
         self._acc = self._acc.copy().reset().merge(*(state.acc for state in states))
         self._fault = next((state.fault for state in states if state.fault), None)
-        if self._counter is not None:
-            self._counter._forget_counts()
+        for counter in self._on_device():
+            counter._forget_counts()
         self._computed = None
         self._update_count = max(self._update_count, int(self._acc.n_samples > 0))
 
     @property
     def epoch(self) -> Tensor:
-        """The epoch in which a Trainer is saving this metric, or else -1. It is saved beside the counts."""
-        trainer = _trainers.saving_trainer()
-        return torch.tensor(_NO_EPOCH if trainer is None else trainer.current_epoch)
+        """The epoch in which a Trainer is saving this metric, or else a negative number. It is saved too."""
+        if (trainer := _trainers.saving_trainer()) is not None:
+            return torch.tensor(trainer.current_epoch, device="cpu")
+        return torch.tensor(_NO_EPOCH if self._is_synced else _NO_EPOCH - 1 - own_rank(), device="cpu")
 
     def update(
         self,
@@ -168,13 +178,15 @@ class F1Metric(Metric):
             raise TorchMetricsUserError("The metric is synced, and unsync() would lose this batch. Call it first.")
         if self._loaded_epoch is not None:
             self._resume()
-        if self._counter is None:
-            ids = {"groups": groups, "clusters": clusters} if is_wrapper(self._acc) else {}
-            _count_on_host(self._acc, target, preds, self._rule, sample_weight=sample_weight, mask=mask, **ids)
-        elif sample_weight is None:
-            count(self._counter, target, preds, self._rule, mask=mask)
+        acc, rule = self._acc, self._rule
+        if self._counter is not None and sample_weight is None:
+            count(self._counter, target, preds, rule, mask=mask)
         else:
-            raise ValueError("sample_weight is given, but on_device=True counts whole rows. Leave one of them out.")
+            extras = {"sample_weight": sample_weight, "mask": mask, "softmax": self._softmax}
+            ids = {"groups": groups, "clusters": clusters} if is_wrapper(acc) else {}
+            _count_uncompiled(acc, target, preds, rule, self._deferred, **extras, **ids)
+        if self._is_unplaced and not getattr(preds, "is_meta", False):
+            self._leave_meta(getattr(preds, "device", "cpu"))
 
     @torch.jit.unused
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -184,9 +196,9 @@ class F1Metric(Metric):
         if self._loaded_epoch is not None:
             self._resume()
         attributes = vars(self)  # A Module takes microseconds to set each attribute.
-        kept = {"_acc": self._acc, "_counter": self._counter, "_fault": self._fault, "_computed": None}
+        kept = {name: getattr(self, name) for name in ("_acc", "_counter", "_deferred", "_fault")}
         batch = (self._acc.copy() if self._batch is None else self._batch).reset()
-        attributes.update(_acc=batch, _batch=batch, _counter=None, _fault=None)
+        attributes.update(_acc=batch, _batch=batch, _counter=None, _deferred=None, _fault=None)
         try:
             self.update(*args, **kwargs)
             kept["_acc"].merge(batch)
@@ -196,24 +208,26 @@ class F1Metric(Metric):
             else:
                 score = type(self).compute(self)  # The instance's own is wrapped, to sync and to cache.
         finally:
-            attributes.update(kept)
+            attributes.update(kept, _computed=None)
         attributes["_forward_cache"] = score  # Lightning logs this for on_step=True.
         return score
 
     def compute(self) -> Any:
         """The score of all rows on all ranks since the last reset, in float64 where the device has it."""
-        score, device = self._score(self._checked_total()), self.device
-        dtype = torch.float32 if device.type == "mps" else torch.float64
-        if isinstance(score, dict):
-            return {f"f1/{label}": torch.tensor(f1, dtype=dtype, device=device) for label, f1 in score.items()}
-        if isinstance(score, float):
-            return torch.full((), score, dtype=dtype, device=device)  # It takes a fraction of `tensor`'s time.
-        return torch.tensor(score, dtype=dtype, device=device)
+        return _as_tensors(self._score(self._checked_total()), self.device)
 
     def reset(self) -> None:
         """Forget the counts."""
         self._forget()
         super().reset()
+
+    def sync(self, *args: Any, **kwargs: Any) -> None:
+        """Take the counts of all ranks, as every TorchMetrics metric does."""
+        # A rank that has had no batch since it loaded a checkpoint still holds all that the checkpoint held.
+        trainer = None if self._loaded_epoch is None else _trainers.running_trainer()
+        if trainer is not None and trainer.world_size > 1 and not self._continues_under(trainer):
+            self._forget()
+        super().sync(*args, **kwargs)
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         """Plot one score or a sequence of them, as every TorchMetrics metric does."""
@@ -224,6 +238,8 @@ class F1Metric(Metric):
         self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """This rank's counts as one tensor of bytes. A Trainer's checkpoint gets all ranks' counts."""
+        if self._is_unplaced:  # It has no counts, and `from_pretrained` would take any key for a parameter's.
+            return {} if destination is None else destination
         state = super().state_dict(destination, prefix, keep_vars)
         if (counts := state.get(prefix + "counts")) is not None:
             # A Trainer saves on all ranks and writes only the first's. Any other caller may be alone, so cannot sync.
@@ -234,15 +250,21 @@ class F1Metric(Metric):
         return state
 
     def _score(self, acc: Any) -> Any:
-        while is_wrapper(acc):
-            acc = acc.total()
-        return acc.f1(self.average, **self._options)
+        if not hasattr(acc := _of_all_rows(acc), "f1"):
+            raise TypeError(f"prototype is a {type(acc).__name__}, which has no f1. For other scores, use scores().")
+        score = acc.f1(self.average, **self._options)
+        return {f"f1/{label}": f1 for label, f1 in score.items()} if isinstance(score, dict) else score
+
+    def _on_device(self) -> list[DeviceCounter | Deferred[Any]]:
+        has_counts = self._counter is not None and not self._counter._table.is_meta
+        return [counter for counter in (self._counter if has_counts else None, self._deferred) if counter is not None]
 
     def _total(self) -> tuple[Any, str | None]:
         """The counts, and the error of any bad batch. Raising it on one rank alone would leave the others waiting."""
-        if self._counter is None or self.device.type == "meta":
-            return self._acc, self._fault
-        return self._acc + self._counter.read(check=False), self._fault or self._counter._fault()
+        total, fault = self._acc, self._fault
+        for counter in self._on_device():
+            total, fault = total + counter.read(check=False), fault or counter._fault()
+        return total, fault
 
     def _checked_total(self) -> Any:
         total, fault = self._total()
@@ -253,8 +275,22 @@ class F1Metric(Metric):
     def _forget(self) -> None:
         self._acc.reset()
         self._fault = self._loaded_epoch = None
+        for counter in self._on_device():
+            counter.reset()
+
+    def _leave_meta(self, device: Any) -> None:
+        """A model that is built on `meta` gets its weights by assignment, which passes this metric by."""
+        super()._apply(lambda tensor: torch.full_like(tensor, torch.nan, device=device), ("counts",))
+        self._follow_device()
+
+    def _follow_device(self) -> None:
+        self._is_unplaced = self.device.type == "meta"
         if self._counter is not None:
-            self._counter.reset()
+            self._counter.to(self.device)
+
+    def _continues_under(self, trainer: Any) -> bool:
+        epoch = _NO_EPOCH if self._loaded_epoch is None else self._loaded_epoch
+        return bool(trainer.is_global_zero) and _trainers.is_resuming(trainer, epoch)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _resume(self) -> None:
@@ -263,28 +299,25 @@ class F1Metric(Metric):
         Lightning writes a checkpoint before it resets the metrics, and loads it on every rank. Kept, those
         counts would leak into the next epoch or test run, once for each rank.
         """
-        epoch, self._loaded_epoch = self._loaded_epoch, None
-        if (trainer := _trainers.running_trainer()) is not None:
-            within = trainer.training and trainer.current_epoch == epoch and trainer.fit_loop.batch_idx > 0
-            if not (within and trainer.is_global_zero):
-                self._forget()
-        elif _trainers.lacks_entry_point():
-            warnings.warn(
-                "F1Metric is adding to counts that it loaded. Under a Trainer they may be of an earlier epoch, but "
-                "Lightning cannot say, as streamf1 is not installed. Install it with pip, or reset() after loading.",
-                stacklevel=2,
-            )
+        trainer = _trainers.running_trainer()
+        if trainer is not None and not (self._continues_under(trainer) and _trainers.is_within_training_epoch(trainer)):
+            self._forget()
+        self._loaded_epoch = None
 
     # TorchMetrics and torch have no public way to do what these three overrides do.
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         epoch = int(state_dict.pop(prefix + "epoch", _NO_EPOCH))
         if (saved := state_dict.pop(prefix + "counts", None)) is not None:
+            if self._is_unplaced:
+                self._leave_meta(saved.device)
             # Without rows the settings do not matter, and must not keep a model's weights from loading.
             _, acc, fault = _State.from_tensor(saved)
             self.counts, self._loaded_epoch = ([saved], epoch) if acc.n_samples or fault else ([], None)
-            if self._counter is not None:
-                self._counter.reset()
+            if acc.n_samples and self.sync_on_compute:
+                self._fault = fault or foreign_counts(_NO_EPOCH - 1 - epoch)
+            for counter in self._on_device():
+                counter.reset()
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
@@ -305,14 +338,66 @@ class F1Metric(Metric):
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = ()) -> torch.nn.Module:
         """The counts are never cast, and a cached score is never rounded."""
         self._computed = None
+        if self._is_unplaced:
+            self._leave_meta(moved_to(fn, self.device))
         super()._apply(fn, (*exclude_state, "counts"))
-        if self._counter is not None:
-            self._counter.to(self.device)
+        self._follow_device()
         return self
 
     def __hash__(self) -> int:
         """The inherited one hashes the state's tensors, which are new at each look."""
         return id(self)
+
+
+class _NamedScores(F1Metric):
+    """Counts as `F1Metric` does, for all the members of a collection. It computes a dict of their scores."""
+
+    def __init__(self, names: list[str], prototype: Accumulator, softmax: bool = False, **options: Any) -> None:
+        vars(self).update(_names=names, _softmax=softmax or None)  # The base class tries the names at once.
+        super().__init__(average=None, prototype=prototype, **options)
+        if softmax and not hasattr(base_prototype(self._acc), "update_classes"):
+            raise ValueError("softmax is given, but only a ThresholdAccumulator has a use for it. Leave it out.")
+
+    def _score(self, acc: Any) -> dict[str, float]:
+        acc = _of_all_rows(acc)
+        return {name: self._one_score(acc, name) for name in vars(self)["_names"]}
+
+    def _one_score(self, acc: Any, name: str) -> float:
+        scope = {key: self._options.get(key) for key in ("labels", "pos_label")}
+        score: float = acc.score(name, **scope)
+        stem, _, average = name.partition("_")
+        # `score` takes neither `zero_division` nor `empty`, so with those it is the ratio's own method that answers.
+        if self._options.keys() - scope.keys() and stem in ("f1", "precision", "recall", "jaccard", "specificity"):
+            unused = "labels" if average == "binary" else "pos_label"
+            score = getattr(acc, stem)(average, **{key: value for key, value in self._options.items() if key != unused})
+        return score
+
+
+def scores(prototype: Accumulator, names: Sequence[str], *, prefix: str | None = None, **options: Any) -> Scores:
+    """A `MetricCollection` of these scores, for `self.log_dict`. It counts each batch once, for all of them.
+
+    Parameters
+    ----------
+    prototype : accumulator
+        Count with an empty copy of this. The collection's `accumulator` has the counts.
+    names : sequence of str
+        Those that the accumulator's `score` takes, such as "f1_macro", "mcc" or "roc_auc".
+    prefix : str, optional
+        Goes before each name, as in "val_".
+    **options
+        Those of `F1Metric`, but `persistent` is false by default. For a `ThresholdAccumulator` that is given a class
+        a row, `softmax` is as in its `update_classes`.
+
+    Examples
+    --------
+    >>> val = scores(ConfusionAccumulator(3), ["accuracy", "f1_micro"], prefix="val_")
+    >>> val.update(torch.tensor([0, 1, 1, 2]), torch.tensor([0, 1, 2, 2]))
+    >>> {name: score.item() for name, score in val.compute().items()}
+    {'val_accuracy': 0.75, 'val_f1_micro': 0.75}
+    """
+    if isinstance(names, str) or not (names := list(names)):
+        raise TypeError(f'names is {quote(names)}. Pass a list of one score name or more, such as ["f1_macro"].')
+    return Scores(_NamedScores(names, prototype, **{"persistent": False, **options}), names, prefix)
 
 
 class _State(NamedTuple):
@@ -337,22 +422,32 @@ class _State(NamedTuple):
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _count_on_host(acc: Any, true: Any, pred: Any, rule: Rule, **extras: Any) -> None:
+def _count_uncompiled(acc: Any, true: Any, pred: Any, rule: Rule, into: Any, **extras: Any) -> None:
     try:
-        count(acc, true, pred, rule, **extras)
+        count(acc, true, pred, rule, into, **extras)
     except (TypeError, ValueError) as error:
         error.add_note("In F1Metric's (preds, target), target is y_true, and preds is y_pred or y_score.")
         raise
 
 
-def _device_counter(acc: Any) -> DeviceCounter:
-    settings = acc.settings
-    if not isinstance(acc, ConfusionAccumulator) or settings["num_classes"] is None:
-        raise ValueError(
-            "on_device=True counts one label a row, of a known number of classes. "
-            "Pass num_classes, or prototype=ConfusionAccumulator(num_classes, matrix=False)."
-        )
-    return DeviceCounter(settings["num_classes"], ignore_index=settings["ignore_index"], matrix=settings["matrix"])
+def _device_counter(acc: Any) -> DeviceCounter | None:
+    """A counter for plain labels of a known number of classes. Unlike a `Deferred`, it compiles and never waits."""
+    if not isinstance(acc, ConfusionAccumulator):
+        return None
+    classes, ignore, matrix = (acc.settings[name] for name in ("num_classes", "ignore_index", "matrix"))
+    if classes is None or isinstance(ignore, str) or (matrix and classes > MAX_MATRIX_SIDE):
+        return None
+    return DeviceCounter(classes, ignore_index=ignore, matrix=matrix)
 
 
-_trainers.serve(F1Metric)
+def _of_all_rows(acc: Any) -> Any:
+    return _of_all_rows(acc.total()) if is_wrapper(acc) else acc
+
+
+def _as_tensors(score: Any, device: torch.device) -> Any:
+    if isinstance(score, dict):
+        return {name: _as_tensors(each, device) for name, each in score.items()}
+    dtype = torch.float32 if device.type == "mps" else torch.float64
+    if isinstance(score, float):
+        return torch.full((), score, dtype=dtype, device=device)  # It takes a fraction of `tensor`'s time.
+    return torch.tensor(score, dtype=dtype, device=device)

@@ -20,11 +20,12 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
+from streamf1.integrations._deferred import Deferred
 from streamf1.integrations._device_counter import DeviceCounter
 
-__all__ = ["DeviceCounter", "all_reduce", "padding_mask"]
+__all__ = ["Deferred", "DeviceCounter", "all_reduce", "padding_mask"]
 
-DeviceCounter.__module__ = __name__  # Pickles name the public module.
+Deferred.__module__ = DeviceCounter.__module__ = __name__  # Pickles name the public module.
 
 
 def all_reduce(acc: Inner, *, group: "dist.ProcessGroup | None" = None, expected_n: int | None = None) -> Inner:
@@ -55,7 +56,7 @@ def all_reduce(acc: Inner, *, group: "dist.ProcessGroup | None" = None, expected
         what = "something" if isinstance(acc, Mergeable) else f"a {type(acc).__name__}"
         raise TypeError(
             f"acc on rank {states.index(b'')} is {what} that does not merge. "
-            "Pass an accumulator; for a SlidingWindow, pass its total(), and for a DeviceCounter its read()."
+            "Pass an accumulator: a SlidingWindow's total(), or the read() of a Deferred or a DeviceCounter."
         )
     # One order on every rank makes even weighted sums identical.
     total: Inner = streamf1.from_bytes(states[0])

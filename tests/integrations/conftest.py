@@ -30,3 +30,12 @@ def nccl(tmp_path, monkeypatch):
 @pytest.fixture(params=[1, 2], ids=["one process", "ddp"])
 def on_each_rank(request, ranks):
     return lambda work: [work(0)] if request.param == 1 else ranks(2, work)
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    return request.param

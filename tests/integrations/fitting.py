@@ -1,5 +1,7 @@
 """A LightningModule whose inputs are its logits, so that the right scores are known beforehand."""
 
+import os
+
 import lightning
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from torch import distributed as dist
 from torch.utils.data import DataLoader, TensorDataset
 from torchmetrics import MetricCollection
 
-from streamf1.integrations.lightning import F1Metric
+from streamf1 import ConfusionAccumulator
+from streamf1.integrations.lightning import F1Metric, scores
 from streamf1.integrations.torch import padding_mask
 from tests.integrations.engines import predictions
 
@@ -73,6 +76,56 @@ class _Joined(LightningEnvironment):
 
     def local_rank(self):
         return dist.get_rank()
+
+
+class _Spawned(LightningEnvironment):
+    main_port = 0
+
+
+class SpawnedOnAFile(DDPStrategy):
+    """Lightning's `ddp_spawn`, whose ranks meet through a file and not through a port.
+
+    The fork server has the frameworks imported, and hands over the model as "spawn" does: in shared memory.
+    """
+
+    def __init__(self, path):
+        super().__init__(start_method="forkserver", cluster_environment=_Spawned())
+        self.address = path.as_uri()
+
+    def setup_distributed(self):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        dist.init_process_group("gloo", init_method=self.address, rank=self.local_rank, world_size=self.num_processes)
+        super().setup_distributed()
+
+
+class Collected(Model):
+    """Logs several scores of the training rows, and of the validation rows, from one count of each."""
+
+    def __init__(self, **options):
+        super().__init__()
+        del self.train_f1
+        self.train_scores = scores(ConfusionAccumulator(5), ["f1_macro", "mcc"], prefix="train_", **options)
+        self.val = scores(ConfusionAccumulator(5), ["f1_macro", "f1_weighted"], **options)
+        self.rows = []
+
+    def training_step(self, batch, index):
+        logits, true = batch[0].roll(self.current_epoch, 1), batch[1]
+        self.train_scores(logits, true)
+        self.log_dict(self.train_scores, on_step=True, on_epoch=True)
+        self.seen.append((self.current_epoch, true.tolist(), logits.argmax(1).tolist()))
+        return (self.weight * logits).square().mean()
+
+    def validation_step(self, batch, index):
+        self.val.update(batch[0].roll(self.current_epoch, 1), batch[1])
+        self.log_dict(self.val)
+
+    def on_validation_epoch_end(self):
+        self.rows.append(self.val.accumulator.n_samples)
+
+
+def rows_of(steps):
+    """The true and the predicted labels of these steps of a model's `seen`."""
+    return [np.concatenate([step[side] for step in steps]) for side in (1, 2)]
 
 
 def trainer(**options):

@@ -36,11 +36,11 @@ def _serve(pipe):
 class Ranks:
     def __init__(self, folder):
         self.folder, self.pipes, self.processes = folder, [], []
+        multiprocessing.set_forkserver_preload(FRAMEWORKS)
 
     def __call__(self, size, work):
         """What `work(rank)` returns on each rank of a new default group."""
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(FRAMEWORKS)
         while len(self.pipes) < size:
             ours, theirs = context.Pipe()
             self.pipes.append(ours)

@@ -1,34 +1,34 @@
-"""What becomes of an F1Metric's counts when a model is saved and loaded."""
+"""What becomes of a metric's counts when a model is copied, saved and loaded."""
 
+import copy
 import pickle
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
-import numpy as np
+import lightning
 import pytest
+import pytorch_lightning
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities import rank_zero_only
 from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
 from torch.utils.data import DataLoader
+from transformers import PretrainedConfig, PreTrainedModel
 
-from streamf1 import ConfusionAccumulator
-from streamf1.integrations import _trainers
-from streamf1.integrations.lightning import F1Metric
+from streamf1 import ConfusionAccumulator, DiceAccumulator
+from streamf1.integrations.lightning import F1Metric, scores
+from streamf1.integrations.torch import DeviceCounter
 from tests.integrations.engines import predictions
-from tests.integrations.fitting import BATCH, Model, close, epoch_score, loader, trainer
+from tests.integrations.fitting import BATCH, Model, SpawnedOnAFile, close, epoch_score, loader, rows_of, trainer
+from tests.integrations.ranks import refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore::FutureWarning")
 
-# Written by version 0.1.0 from these made-up rows, and never rewritten.
+# Written by each release from these made-up rows, and never rewritten.
 SAVED = Path(__file__).with_name("saved")
 TRUE, LOGITS = map(torch.tensor, predictions(120, 5))
-
-
-def rows_of(steps):
-    return [np.concatenate([step[side] for step in steps]) for side in (1, 2)]
 
 
 @pytest.mark.parametrize("when", ["epoch end", "validation end", "last batch", "mid-epoch"])
@@ -100,51 +100,80 @@ def test_a_checkpoint_holds_all_ranks_counts_and_they_stay_out_of_a_later_run(on
         assert logged["macro"] == epoch_score(33, 2, 0)
 
 
-LATE_IMPORT = """
-import pickle, sys, lightning, pytorch_lightning, torch
+class Occasional(Model):
+    """Counts every fourth step, so its first update is not in an epoch's first step."""
 
-options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-early = {package: package.Trainer(accelerator="cpu", **options) for package in (lightning, pytorch_lightning)}
-assert not any(trainer.callbacks for trainer in early.values())
-assert not {"numba", "streamf1.integrations.lightning"} & set(sys.modules)
+    def training_step(self, batch, index):
+        if index % 4 == 3:
+            return super().training_step(batch, index)
+        return self.weight.square()
 
-from streamf1.integrations.lightning import F1Metric
 
-for package, made_before in early.items():
-    class Model(package.LightningModule):
+def test_a_new_trainer_drops_loaded_counts_whenever_the_first_update_comes():
+    model = Occasional.load_from_checkpoint(SAVED / "30cdc93" / "mid_epoch.ckpt")
+    trainer(max_epochs=1).fit(model, loader(80, seed=3))
+    assert model.history[0]["train_epoch"] == close(*rows_of(model.seen))
+
+
+def test_a_checkpoint_that_follows_a_resume_holds_each_step_once(ranks, tmp_path):
+    """No update comes between loading and saving, and every rank has loaded the counts of all."""
+
+    def work(rank):
+        for steps, start in ((5, None), (6, tmp_path / "5.ckpt")):
+            saver = ModelCheckpoint(tmp_path, str(steps), every_n_train_steps=steps)
+            trainer(max_steps=steps, callbacks=[saver]).fit(Occasional(), loader(160), ckpt_path=start)
+        return Model.load_from_checkpoint(tmp_path / "6.ckpt").train_f1.accumulator.n_samples
+
+    assert ranks(2, work) == [2 * BATCH] * 2
+
+
+class Exporting(Model):
+    @rank_zero_only
+    def on_save_checkpoint(self, checkpoint):
+        checkpoint["own"] = self.state_dict()
+
+
+def test_a_hook_on_one_rank_may_ask_for_the_state(ranks, tmp_path):
+    ranks(
+        2, lambda _: trainer(max_epochs=1, callbacks=[ModelCheckpoint(tmp_path, "saved")]).fit(Exporting(), loader(60))
+    )
+    saved, model, rows = torch.load(tmp_path / "saved.ckpt"), Model(), []
+    for name in ("own", "state_dict"):
+        model.load_state_dict(saved[name])
+        rows.append(model.train_f1.accumulator.n_samples)
+    assert rows == [30, 60]
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize("package", [lightning, pytorch_lightning])
+def test_a_trainer_is_found_under_either_name_and_left_as_it_is(package, tmp_path):
+    class Validated(package.LightningModule):
         def validation_step(self, batch):
             self.f1.update(batch, batch)
 
-    for trainer in (made_before, pickle.loads(pickle.dumps(package.Trainer(accelerator="cpu", **options)))):
-        model = Model()
-        model.f1 = F1Metric(5, average="macro")
-        model.f1.update(torch.ones(9).long(), torch.ones(9).long())
-        model.load_state_dict(model.state_dict())
-        trainer.validate(model, [torch.tensor([1, 2])], verbose=False)
-        assert model.f1.accumulator.n_samples == 2
-"""
+    setups = []
+
+    class Importing(package.Callback):
+        def setup(self, trainer, model, stage):
+            setups.append(stage)
+            runpy.run_module("streamf1.integrations.lightning")  # As on a first import.
+
+    model, callback = Validated(), Importing()
+    model.f1 = holder().f1
+    model.load_state_dict(model.state_dict())
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    runner = package.Trainer(accelerator="cpu", callbacks=[callback], enable_checkpointing=False, **quiet)
+    runner.validate(model, [torch.tensor([1, 2])], verbose=False)
+    runner.save_checkpoint(tmp_path / "saved.ckpt", weights_only=True)
+    assert (model.f1.accumulator.n_samples, torch.load(tmp_path / "saved.ckpt")["state_dict"]["f1.epoch"]) == (2, 0)
+    assert (setups, runner.callbacks, "save_checkpoint" in vars(runner)) == (["validate"], [callback], False)
 
 
-def test_a_trainer_gets_no_callback_until_the_metric_is_imported():
-    done = subprocess.run([sys.executable, "-c", LATE_IMPORT], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-
-
-def test_a_model_without_the_metric_is_saved_as_ever(tmp_path):
-    from lightning.pytorch.demos.boring_classes import BoringModel
-
-    (plain := trainer(max_steps=1)).fit(BoringModel())
-    assert "save_checkpoint" not in vars(plain)
-    plain.save_checkpoint(tmp_path / "plain.ckpt")
-    assert torch.load(tmp_path / "plain.ckpt")["callbacks"] == {}
-
-
-def test_without_the_entry_point_loaded_counts_are_warned_of(monkeypatch):
-    monkeypatch.setattr(_trainers.importlib.metadata, "entry_points", lambda **_: [])
-    metric = holder().f1
-    metric.load_state_dict(metric.state_dict())
-    with pytest.warns(UserWarning, match="not installed"):
-        metric.update(LOGITS, TRUE)
+@pytest.mark.usefixtures("ranks")
+def test_each_spawned_rank_has_its_own_counts(tmp_path):
+    spawner = trainer(devices=2, strategy=SpawnedOnAFile(tmp_path / "rendezvous"))
+    (logged,) = spawner.validate(Model(on_device=True), loader(45, seed=1), verbose=False)
+    assert logged["macro"] == pytest.approx(epoch_score(45, 1, 0).expected)
 
 
 def holder(rows=40, **options):
@@ -177,6 +206,88 @@ def test_an_fsdp2_checkpoint(ranks, tmp_path, persistent):
     assert ranks(2, work) == [(["bias", *(["f1.counts", "f1.epoch"] if persistent else []), "weight"], True)] * 2
 
 
+MEMBERS = {
+    "F1Metric": lambda **options: F1Metric(5, average="macro", **options),
+    "on a device": lambda **options: F1Metric(5, average="macro", on_device=True, **options),
+    "scores": lambda **options: scores(ConfusionAccumulator(5), ["mcc", "accuracy"], on_device=True, **options),
+    "DeviceCounter": lambda **options: DeviceCounter(5, **options),
+}
+
+
+class Holder(torch.nn.Module):
+    def __init__(self, member, persistent=True):
+        super().__init__()
+        self.net, self.member = torch.nn.Linear(5, 5), MEMBERS[member](persistent=persistent)
+
+    def forward(self, x):
+        return self.net(x)
+
+
+def count(model, rows=slice(40)):
+    """Count these rows, and return how many the model's member holds."""
+    member = model.member
+    member.update(TRUE[rows], TRUE[rows])
+    return (member.read() if isinstance(member, DeviceCounter) else member.accumulator).n_samples
+
+
+@pytest.mark.parametrize("member", ["F1Metric", "DeviceCounter"])
+def test_one_ranks_counts_are_refused_on_another(ranks, tmp_path, member):
+    def work(rank):
+        model, fresh = Holder(member), Holder(member)
+        count(model, slice(rank, 40, 2))
+        dcp.save(model.state_dict(), checkpoint_id=tmp_path)
+        dcp.load(
+            state := fresh.state_dict() if member == "DeviceCounter" else model.state_dict(), checkpoint_id=tmp_path
+        )
+        fresh.load_state_dict(state)
+        error = refusal(lambda: count(fresh))
+        fresh.member.reset()
+        after_reset = count(fresh)
+        fresh.load_state_dict(model.state_dict())
+        return error, after_reset, count(fresh)
+
+    errors, *rows = zip(*ranks(2, work), strict=True)
+    assert rows == [(40, 40), (60, 60)]
+    assert ["persistent=False" in str(error) for error in errors if error] == [True]
+
+
+@pytest.mark.parametrize("member", MEMBERS)
+def test_a_copy_made_in_inference_mode_and_a_scripted_model(member):
+    count(model := Holder(member))
+    with torch.inference_mode():
+        twin = copy.deepcopy(model)
+    assert count(twin) == 80
+    twin.member.reset()
+    assert (count(twin), count(model)) == (40, 80)
+    assert torch.equal(torch.jit.script(model)(LOGITS.float()), model(LOGITS.float()))
+
+
+@pytest.mark.parametrize("persistent", [True, False])
+@pytest.mark.parametrize("member", MEMBERS)
+def test_a_model_that_is_built_on_meta(member, persistent, tmp_path):
+    count(model := Holder(member, persistent))
+    for then in (lambda model: model, lambda model: model.to("cpu")):
+        with torch.device("meta"):
+            fresh = Holder(member, persistent)
+        fresh.load_state_dict(model.state_dict(), assign=True)
+        assert count(then(fresh)) == 40 + 40 * persistent
+
+    class Pretrained(PreTrainedModel):
+        config_class = PretrainedConfig
+
+        def __init__(self, config):
+            super().__init__(config)
+            self.net, self.member = torch.nn.Linear(5, 5), MEMBERS[member](persistent=persistent)
+            self.post_init()
+
+    count(model := Pretrained(PretrainedConfig()))
+    model.save_pretrained(tmp_path)
+    fresh = Pretrained.from_pretrained(tmp_path)
+    fresh.member.reset()
+    assert (count(fresh), torch.equal(fresh.net.weight, model.net.weight)) == (40, True)
+    assert member != "F1Metric" or fresh.member.compute().item() == 1
+
+
 @pytest.mark.parametrize("on_device", [False, True])
 def test_without_persistence_the_state_is_the_weights_alone(on_device):
     model = holder(persistent=False, on_device=on_device)
@@ -194,10 +305,10 @@ def test_without_persistence_the_state_is_the_weights_alone(on_device):
 def test_a_released_module_still_loads(form):
     options = {"persistent": form != "not persistent", "on_device": form == "on device"}
     if form == "pickle":
-        model = pickle.loads((SAVED / "module.pickle").read_bytes())
+        model = pickle.loads((SAVED / "bb87815" / "module.pickle").read_bytes())
     else:
         model = torch.nn.ModuleDict({"f1": F1Metric(5, average="macro", ignore_index=0, top_k=2, **options)})
-        model.load_state_dict(torch.load(SAVED / "state_dict.pt", weights_only=True))
+        model.load_state_dict(torch.load(SAVED / "bb87815" / "state_dict.pt", weights_only=True))
     model.f1.update(LOGITS[40:80], TRUE[40:80])
     model.f1(LOGITS[80:], TRUE[80:])
     one_pass = ConfusionAccumulator(5, ignore_index=0).update_scores(TRUE, LOGITS, top_k=2)
@@ -206,8 +317,26 @@ def test_a_released_module_still_loads(form):
     assert model.f1.accumulator.n_samples == 0
 
 
-def test_a_released_checkpoint_still_resumes():
+@pytest.mark.parametrize("form", ["state_dict", "pickle"])
+def test_a_released_module_that_counts_on_a_device_still_loads(form):
+    model = pickle.loads((SAVED / "30cdc93" / "module.pickle").read_bytes())
+    if form == "state_dict":
+        model.f1 = F1Metric(5, average="macro", ignore_index=0, top_k=2, on_device=True)
+        model.counter = DeviceCounter(5, ignore_index=0)
+        model.dice = F1Metric(average="macro", prototype=DiceAccumulator(5), class_axis=-1, on_device=True)
+        model.load_state_dict(torch.load(SAVED / "30cdc93" / "state_dict.pt", weights_only=True))
+    masks, channels = TRUE.reshape(6, 20), LOGITS.reshape(6, 20, 5)
+    model.f1.update(LOGITS[40:], TRUE[40:])
+    model.counter.update_scores(TRUE[40:], LOGITS[40:], top_k=2)
+    model.dice.update(channels[2:], masks[2:])
+    one_pass = ConfusionAccumulator(5, ignore_index=0).update_scores(TRUE, LOGITS, top_k=2)
+    assert model.f1.accumulator == model.counter.read() == one_pass
+    assert model.dice.accumulator == DiceAccumulator(5).update_scores(masks, channels, class_axis=-1)
+
+
+@pytest.mark.parametrize("release", ["bb87815", "30cdc93"])
+def test_a_released_checkpoint_still_resumes(release):
     model = Model()
-    trainer(max_epochs=1).fit(model, loader(80), loader(45, seed=1), ckpt_path=SAVED / "mid_epoch.ckpt")
+    trainer(max_epochs=1).fit(model, loader(80), loader(45, seed=1), ckpt_path=SAVED / release / "mid_epoch.ckpt")
     logits, true = loader(80).dataset[[*range(70), *range(10)]]
     assert model.history[0]["train_epoch"] == close(true, logits.argmax(1))

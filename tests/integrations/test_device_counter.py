@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -15,25 +16,18 @@ from streamf1 import ConfusionAccumulator, InputWarning
 from streamf1._inputs import device as transfers
 from streamf1.integrations.lightning import F1Metric
 from streamf1.integrations.torch import DeviceCounter, all_reduce
+from tests.integrations.devices import FLOATS, needs_cuda, never_waiting, on
 from tests.integrations.engines import predictions
 from tests.integrations.ranks import refusal
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 TRUE, LOGITS = map(torch.tensor, predictions(120, 5))
 PRED, KEEP = LOGITS.argmax(1), torch.arange(120) % 7 > 0
-
-
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_cuda])])
-def device(request):
-    return request.param
 
 
 def check(device, classes, settings, call, *arguments, **options):
     """The counter has what the host has, and finds a batch bad where the host refuses it."""
     host, counter = ConfusionAccumulator(classes, **settings), DeviceCounter(classes, **settings).to(device)
-    moved = {name: value.to(device) if torch.is_tensor(value) else value for name, value in options.items()}
-    getattr(counter, call)(*(argument.to(device) for argument in arguments), **moved)
+    getattr(counter, call)(*on(device, arguments), **on(device, options))
     error = refusal(lambda: getattr(host, call)(*arguments, **options))
     assert (refusal(counter.read) is None) == (error is None)
     assert counter.read(check=False) == host
@@ -44,13 +38,14 @@ SETTINGS = st.fixed_dictionaries(
     {"ignore_index": st.sampled_from([None, -100, -2, -1, 0, 3, 4]), "matrix": st.booleans()}
 )
 LABELS = st.sampled_from([0, 1, 2, 3] * 12 + [-100, -2, -1, 4])
+FLAGS = st.sampled_from([0, 1] * 12 + [2])
 SCORES = st.sampled_from([-np.inf, -1, -0.0, 0.0, 0.7, 0.701, np.inf] * 12 + [np.nan])
 
 
-@given(SETTINGS, st.lists(st.tuples(LABELS, LABELS, st.booleans()), max_size=12), st.booleans())
-def test_labels(device, settings, rows, is_masked):
+@given(SETTINGS, st.lists(st.tuples(LABELS, LABELS, FLAGS), max_size=12), st.sampled_from([None, bool, int, float]))
+def test_labels(device, settings, rows, mask):
     true, pred, keep = torch.tensor(rows, dtype=torch.int64).reshape(-1, 3).T
-    check(device, 4, settings, "update", true, pred, mask=keep.bool() if is_masked else None)
+    check(device, 4, settings, "update", true, pred, mask=mask and keep.to(mask))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -84,6 +79,16 @@ def test_values_that_only_look_like_labels(device, matrix):
         assert check(device, 200, settings, "update", fine, torch.tensor([odd, 1])) == 0
     assert check(device, 200, settings, "update", torch.tensor([2**64 - 100, 1], dtype=torch.uint64), fine) == 0
     assert check(device, 200, settings, "update", fine, fine, mask=torch.tensor([2, 1])) == 0
+    assert check(device, 200, settings, "update", torch.tensor([-100, 1]), fine, mask=torch.tensor([2, 1])) == 0
+
+
+@pytest.mark.parametrize(("low", "rows"), [(2**53 - 2, 1), (2**53 - 1, 0), (2**60, 0), (-(2**63), 0)])
+@pytest.mark.parametrize("true", [[1, 1], [-1, 1]])
+def test_integer_scores_that_float64_cannot_tell_apart(device, low, rows, true):
+    true, scores = torch.tensor(true), torch.tensor([[low, low + 1], [0, 1]])
+    rows *= int((true == 1).sum())
+    assert check(device, 2, {"ignore_index": -1}, "update_scores", true, scores) == rows
+    assert check(device, 2, {"ignore_index": -1}, "update_scores", true, scores[:, 1], threshold=0) == rows
 
 
 @pytest.mark.parametrize("top_k", [1, 2])
@@ -126,9 +131,9 @@ def test_read_names_the_first_bad_update_until_reset(device, monkeypatch):
         ("update", (TRUE, PRED), {"mask": KEEP[:1]}, "mask has shape"),
         ("update", (TRUE, PRED.to("meta")), {}, r"\.to\('meta'\)"),
         ("update", (np.ma.array([1]), [1]), {}, "MaskedArray"),
-        ("update_scores", (TRUE, LOGITS[:, :4]), {}, "num_classes is 5"),
+        ("update_scores", (TRUE, LOGITS[:, :4]), {}, "the 5 of num_classes"),
         ("update_scores", (TRUE, LOGITS[:, 0]), {}, "threshold"),
-        ("update_scores", (TRUE, LOGITS[:, 0]), {"threshold": 0}, "num_classes is 5"),
+        ("update_scores", (TRUE, LOGITS[:, 0]), {"threshold": 0}, "declares 5"),
         ("update_scores", (TRUE, LOGITS), {"threshold": 0}, "threshold is given"),
         ("update_scores", (TRUE, LOGITS), {"top_k": 6}, "top_k"),
         ("update_scores", (TRUE, LOGITS), {"class_axis": 0}, "does not fit"),
@@ -199,12 +204,9 @@ def test_an_update_never_waits_and_replays_in_a_cuda_graph(settings):
     )
     true, logits, keep = TRUE.cuda(), LOGITS.cuda(), KEEP.cuda()
     metric = F1Metric(5, average="macro", on_device=True).cuda()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with never_waiting():
         every_update(*counters, true, logits, keep)
         metric.update(logits, true)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         every_update(*counters, true, logits, keep)
     for counter in counters:
@@ -252,20 +254,18 @@ def test_the_metric_counts_as_on_the_host(device):
     true, logits = TRUE.to(device), LOGITS.to(device)
     for each in (host, metric):
         each.update(logits, true, mask=KEEP.to(device))
+        each.update(logits, true, sample_weight=true)
     assert metric(-logits, true) == host(-logits, true)
     assert metric.state_dict().keys() == host.state_dict().keys()
     loaded.update(true, true)
     loaded.load_state_dict(metric.state_dict())
     assert metric.accumulator == metric.clone().accumulator == loaded.accumulator == host.accumulator
-    with pytest.raises(ValueError, match="sample_weight"):
-        metric.update(logits, true, sample_weight=true)
-    with pytest.raises(ValueError, match="num_classes"):
-        F1Metric(average="macro", on_device=True)
 
 
-def test_a_bad_batch_on_one_rank_raises_on_all(ranks):
+@pytest.mark.parametrize("prototype", [ConfusionAccumulator(5), ConfusionAccumulator(labels=[4, 3, 2, 1, 0])])
+def test_a_bad_batch_on_one_rank_raises_on_all(ranks, prototype):
     def work(rank):
-        metric = F1Metric(5, average="macro", on_device=True)
+        metric = F1Metric(average="macro", prototype=prototype, on_device=True)
         metric.update(PRED, TRUE)
         metric.compute()
         metric.update(PRED + rank, TRUE)
@@ -280,24 +280,22 @@ def test_a_bad_batch_on_one_rank_raises_on_all(ranks):
 
 
 @pytest.mark.parametrize(
-    ("true", "pred"),
+    ("classes", "true", "is_warned_of"),
     [
-        (torch.eye(10), torch.eye(10).roll(1, 1)),
-        (torch.eye(2)[TRUE % 2], torch.eye(2)[PRED % 2]),
-        (LOGITS > 0, LOGITS > 1),
+        (10, torch.eye(10), True),
+        (2, torch.eye(2)[TRUE % 2], True),
+        (5, LOGITS > 0, True),
+        (3, LOGITS > 0, True),
+        (2, LOGITS > 0, False),
+        (5, TRUE.reshape(24, 5), False),
+        (5, TRUE > 0, False),
     ],
 )
-def test_indicator_rows_are_warned_of_once_when_read(true, pred):
-    metric = F1Metric(true.shape[1], average="micro", on_device=True)
-    metric.update(pred.long(), true.long())
-    with pytest.warns(InputWarning, match="one-hot") as caught:
-        assert metric.compute().item() == metric.clone().accumulator.accuracy()
-    assert len(caught) == 1
-
-
-@pytest.mark.filterwarnings("error::streamf1.InputWarning")
-@pytest.mark.parametrize(
-    ("classes", "labels"), [(5, TRUE.reshape(24, 5)), (2, (TRUE > 0).reshape(60, 2)), (5, TRUE > 0)]
-)
-def test_ordinary_labels_are_not_warned_of(classes, labels):
-    assert DeviceCounter(classes).update(labels, labels).read().n_samples == 120
+@pytest.mark.filterwarnings("always")
+def test_indicator_rows_are_warned_of_once_as_on_the_host(classes, true, is_warned_of):
+    for on_device in (False, True):
+        with warnings.catch_warnings(record=True) as caught:
+            metric = F1Metric(classes, average="micro", on_device=on_device)
+            metric.update(true.long().roll(1, -1), true.long())
+            assert metric.compute().item() == metric.clone().accumulator.accuracy()
+        assert [warning.category for warning in caught] == [InputWarning] * is_warned_of

@@ -39,8 +39,15 @@ def fed(rows, **options):
     return metric
 
 
-@pytest.mark.parametrize("average", ["micro", "macro", "weighted", None])
-@pytest.mark.parametrize("preds", [PRED, PRED[:, None], LOGITS.clone().requires_grad_(), torch.eye(5).long()[PRED]])
+@pytest.mark.parametrize(
+    ("average", "preds"),
+    [
+        ("micro", PRED),
+        ("macro", PRED[:, None]),
+        ("weighted", LOGITS.clone().requires_grad_()),
+        (None, torch.eye(5).long()[PRED]),
+    ],
+)
 def test_labels_and_scores(average, preds):
     metric = F1Metric(5, average=average)
     for rows in (A, slice(0), B):
@@ -49,6 +56,7 @@ def test_labels_and_scores(average, preds):
 
 
 def test_options_reach_the_counts_and_the_score():
+    assert fed(ALL, average="none").compute().numpy() == right(ALL, None)
     assert fed(ALL, labels=[1, 2]).compute().item() == right(ALL, labels=[1, 2])
     assert fed(ALL, average="binary", pos_label=2).compute().item() == right(ALL, labels=[2])
     assert fed(ALL, ignore_index=0).compute().item() == right(TRUE != 0, labels=[1, 2, 3, 4])

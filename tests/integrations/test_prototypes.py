@@ -86,7 +86,7 @@ class Validated(lightning.LightningModule):
         self.weight, self.f1 = torch.nn.Parameter(torch.ones(())), metric
 
     def validation_step(self, batch):
-        self.f1(*batch)
+        self.f1.update(*batch)
         self.log("f1", self.f1)
 
     def on_validation_epoch_end(self):
@@ -94,15 +94,16 @@ class Validated(lightning.LightningModule):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_lightning(on_each_rank, task):
+def test_lightning(ranks, task):
     prototype, rule, true, logits, average, expected = TASKS[task]
 
-    def work(rank):
-        model = Validated(F1Metric(average=average, prototype=prototype, **rule))
+    def validate(on_device):
+        model = Validated(F1Metric(average=average, prototype=prototype, on_device=on_device, **rule))
         rows = DataLoader(TensorDataset(torch.tensor(logits), torch.tensor(true)), 5)
         return trainer().validate(model, rows, verbose=False)[0]["f1"], model.score
 
-    assert on_each_rank(work)[0] == (pytest.approx(expected), pytest.approx(expected, abs=1e-9))
+    results = [validate(False), *ranks(2, lambda rank: validate(True))]
+    assert results == [(pytest.approx(expected), pytest.approx(expected, abs=1e-9))] * 3
     assert prototype.n_samples == 0
 
 
