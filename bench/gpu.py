@@ -1,68 +1,109 @@
-"""Times an update, and a training step with one, on a CUDA device: `python -m bench.gpu`."""
+"""Times what an update adds to a training step on a CUDA device: `python -m bench.gpu`.
+
+`python -m bench.gpu cpu` runs it on small inputs, only to show that it works.
+"""
 
 import statistics
+import sys
 import time
 
 import torch
-from torchmetrics.classification import MulticlassF1Score
+from torchmetrics import classification as peers
+from torchmetrics.segmentation import DiceScore
 
-from streamf1 import ConfusionAccumulator
-from streamf1.integrations.lightning import F1Metric
-from streamf1.integrations.torch import DeviceCounter
+from streamf1 import ConfusionAccumulator, DiceAccumulator, MultilabelAccumulator, ThresholdAccumulator
+from streamf1.integrations.lightning import scores
+from streamf1.integrations.torch import Deferred
 
-
-def microseconds(contenders, calls=30, rounds=9):
-    times = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
-        for name, work in contenders.items():
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(calls):
-                work()
-            torch.cuda.synchronize()
-            times[name].append((time.perf_counter() - start) / calls * 1e6)
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cuda"
+IS_TRIAL = DEVICE == "cpu"
+STEPS, ROUNDS, WIDTH = (2, 1, 64) if IS_TRIAL else (200, 7, 4096)
+TARGET = 1 / 3
 
 
-def race(rows, classes, dtype, step):
-    torch.manual_seed(0)
-    layers = torch.nn.Linear(1024, 4096), torch.nn.ReLU(), torch.nn.Linear(4096, classes)
-    model = torch.nn.Sequential(*layers).to("cuda", dtype)
+def microseconds(step, update, finish):
+    """A step's time in a short epoch. Counting that is put off until `finish` is part of it."""
+    wait = torch.get_device_module(DEVICE).synchronize
+    wait()
+    start = time.perf_counter()
+    for _ in range(STEPS):
+        step()
+        update()
+    finish()
+    wait()
+    return (time.perf_counter() - start) / STEPS * 1e6
+
+
+def training_step():
+    layers = torch.nn.Linear(WIDTH, WIDTH), torch.nn.ReLU(), torch.nn.Linear(WIDTH, WIDTH)
+    model, inputs = torch.nn.Sequential(*layers).to(DEVICE), torch.randn(256, WIDTH, device=DEVICE)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    inputs = torch.randn(rows, 1024, device="cuda", dtype=dtype)
-    fixed = model(inputs).detach()
-    true = torch.where(torch.rand(rows, device="cuda") < 0.8, fixed.argmax(1), 0)
 
-    def logits():
-        if not step:
-            return fixed
+    def step():
         optimizer.zero_grad()
-        output = model(inputs)
-        torch.nn.functional.cross_entropy(output, true).backward()
+        model(inputs).square().mean().backward()
         optimizer.step()
-        return output.detach()
 
-    ours, theirs = ConfusionAccumulator(classes), MulticlassF1Score(classes, average="macro").cuda()
-    assert abs(ours.update_scores(true, fixed).f1("macro") - theirs(fixed, true).item()) < 1e-5
-    counter = DeviceCounter(classes, matrix=classes <= 1000).cuda()
-    metric = F1Metric(average="macro", prototype=counter.read(), on_device=True).cuda()
-    assert counter.update_scores(true, fixed).read().f1("macro") == ours.f1("macro")
-    contenders = {"no metric": logits}
-    contenders["ConfusionAccumulator"] = lambda: ours.update_scores(true, logits())
-    contenders["DeviceCounter"] = lambda: counter.update_scores(true, logits())
-    contenders["F1Metric(on_device=True)"] = lambda: metric.update(logits(), true)
-    contenders["TorchMetrics"] = lambda: theirs.update(logits(), true)
-    work = f"{'a training step' if step else 'an update'}, {rows:,} x {classes:,} {str(dtype).removeprefix('torch.')}"
-    times = microseconds(contenders)
-    share = (times["DeviceCounter"] - times["no metric"]) / (times["TorchMetrics"] - times["no metric"])
-    target = f" (target 0.33{'' if share <= 1 / 3 else ', MISSED'})" if step else ""
-    each = "; ".join(f"{name} {time:,.0f} µs" for name, time in times.items())
-    print(f"| {work} | {each} | DeviceCounter adds {share:.2f} of what TorchMetrics adds{target} |")
+    return step
+
+
+def race(work, prototype, name, peer, true, output, tolerance=1e-4, **rule):
+    """`peer` gives the score of this name too. It takes `(output, true)`, as our collection does."""
+    deferred, metric, peer = Deferred(prototype), scores(prototype, [name], on_device=True, **rule), peer.to(DEVICE)
+    metric.to(DEVICE).update(output, true)
+    assert abs(metric.compute()[name].item() - peer(output, true).item()) < tolerance, work
+    update = getattr(deferred, "update" if isinstance(prototype, ThresholdAccumulator) else "update_scores")
+    contenders = {
+        "no metric": (lambda: None, lambda: None),
+        "TorchMetrics": (lambda: peer.update(output, true), lambda: (peer.compute(), peer.reset())),
+        "Deferred": (lambda: update(true, output, **rule), lambda: (deferred.read().score(name), deferred.reset())),
+        "on_device=True": (lambda: metric.update(output, true), lambda: (metric.compute(), metric.reset())),
+    }
+    step, times = training_step(), {contender: [] for contender in contenders}
+    for _ in range(ROUNDS + 1):
+        for contender, calls in contenders.items():
+            times[contender].append(microseconds(step, *calls))
+    bare, theirs, *ours = (statistics.median(each[1:]) for each in times.values())
+    shares = [(own - bare) / (theirs - bare) for own in ours]
+    cells = [f"{share:.2f}{'' if share <= TARGET else ', MISSED'}" for share in shares]
+    print(f"| {work} | {bare:,.0f} µs | {theirs - bare:,.0f} µs | {' | '.join(cells)} |")
+
+
+class DiceOfLogits(DiceScore):
+    def update(self, preds, target):
+        super().update(preds.argmax(1), target)
+
+
+def made_up(classes, *shape, background=0.0):
+    """True labels, and logits that mostly predict them."""
+    true = torch.randint(classes, shape, device=DEVICE) * (torch.rand(shape, device=DEVICE) >= background)
+    logits = torch.randn(shape[0], classes, *shape[1:], device=DEVICE)
+    return true, logits.scatter_(1, true[:, None], 3.0 + 3 * background)
+
+
+def main():
+    torch.manual_seed(0)
+    print(DEVICE if IS_TRIAL else torch.cuda.get_device_name(), torch.__version__)
+    print(f"| work | a step | TorchMetrics adds | Deferred's share of that | on_device's (target {TARGET:.2f}) |")
+    print("|---|---|---|---|---|")
+    for rows, classes in (256, 10), (1024, 1000):
+        peer = peers.MulticlassF1Score(classes, average="micro")
+        race(
+            f"labels, {rows:,} x {classes:,}", ConfusionAccumulator(classes), "f1_micro", peer, *made_up(classes, rows)
+        )
+    hot, probabilities = torch.randint(2, (256, 80), device=DEVICE), torch.rand(256, 80, device=DEVICE)
+    peer = peers.MultilabelF1Score(80, average="macro")
+    race("multilabel, 256 x 80", MultilabelAccumulator(80), "f1_macro", peer, hot, probabilities, threshold=0.5)
+    ranking, peer = ThresholdAccumulator(80, scale="probability"), peers.MultilabelAUROC(80, thresholds=200)
+    race("thresholds, 256 x 80", ranking, "roc_auc", peer, hot, probabilities, tolerance=1e-2)
+    for background in (0.0, 0.99):
+        true, logits = made_up(19, 8, *((128, 128) if IS_TRIAL else (512, 1024)), background=background)
+        work = f"{' x '.join(map(str, logits.shape))} logits, {background:.0%} background"
+        peer = peers.MulticlassF1Score(19, average="macro")
+        race(f"pixels, {work}", ConfusionAccumulator(19), "f1_macro", peer, true, logits, class_axis=1)
+        peer = DiceOfLogits(19, include_background=False, average="macro", input_format="index")
+        race(f"Dice, {work}", DiceAccumulator(19), "f1_macro", peer, true, logits, tolerance=1e-2, class_axis=1)
 
 
 if __name__ == "__main__":
-    print(torch.cuda.get_device_name(), torch.__version__)
-    for step in (False, True):
-        race(256, 10, torch.float32, step)
-        race(1024, 1000, torch.float32, step)
-        race(4096, 32_000, torch.bfloat16, step)
+    main()

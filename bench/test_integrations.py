@@ -1,3 +1,4 @@
+import itertools
 import statistics
 import time
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 from distributed import Client, wait
 from torcheval.metrics import MulticlassF1Score as TorchEvalF1
+from torchmetrics import MetricCollection, classification
 from torchmetrics.classification import MulticlassF1Score as TorchMetricsF1
 
 import streamf1
@@ -14,7 +16,7 @@ from bench.inputs import labels, macro_of, seconds
 from streamf1 import ConfusionAccumulator
 from streamf1.integrations import dask as on_dask
 from streamf1.integrations import spark as on_spark
-from streamf1.integrations.lightning import F1Metric
+from streamf1.integrations.lightning import F1Metric, scores
 from tests.integrations.engines import dask_cluster, predictions, spark_session
 
 
@@ -38,6 +40,46 @@ def test_metric(race, call, given):
         {"TorchMetrics": 5 if call == "update" else 3},
         rounds=21,
         answers={name: lambda metric=metric: metric.compute().item() for name, metric in metrics.items()},
+    )
+
+
+@pytest.mark.parametrize("classes", [10, 1000])
+def test_update_and_compute(race, classes):
+    """A score at each step, after a million rows."""
+    true, pred = map(torch.from_numpy, labels(1_000_000, classes, np.int64))
+    metrics = {"streamf1": F1Metric(classes, average="macro"), "TorchMetrics": TorchMetricsF1(classes, average="macro")}
+
+    def stepper(metric):
+        metric.update(pred, true)
+        batches = itertools.cycle(zip(pred[:256_000].split(256), true[:256_000].split(256), strict=True))
+
+        def step():
+            metric.update(*next(batches))
+            return metric.compute()
+
+        return step
+
+    contenders = {name: stepper(metric) for name, metric in metrics.items()}
+    race(f"F1Metric's update and compute, 256 rows, K={classes:,}", contenders, {"TorchMetrics": 3}, rounds=15)
+
+
+def test_five_scores(race):
+    true, logits = map(torch.from_numpy, predictions(256, 10))
+    peers = {
+        "f1_macro": TorchMetricsF1(10, average="macro"),
+        "precision_macro": classification.MulticlassPrecision(10, average="macro"),
+        "recall_macro": classification.MulticlassRecall(10, average="macro"),
+        "accuracy": classification.MulticlassAccuracy(10, average="micro"),
+        "mcc": classification.MulticlassMatthewsCorrCoef(10),
+    }
+    collections = {"streamf1": scores(ConfusionAccumulator(10), list(peers)), "TorchMetrics": MetricCollection(peers)}
+    metrics = collections | {"one F1Metric": F1Metric(10, average="macro")}
+    race(
+        "scores() with five names, an update of 256 rows of logits, K=10",
+        {name: lambda metric=metric: metric.update(logits, true) for name, metric in metrics.items()},
+        {"TorchMetrics": 5, "one F1Metric": 1 / 1.3},
+        rounds=21,
+        answers={name: collection.compute for name, collection in collections.items()},
     )
 
 

@@ -1,5 +1,6 @@
 """Each script prints what scikit-learn gives on the same rows. Those that start no processes run in this one."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import torch
 from sklearn.base import clone
 from sklearn.metrics import f1_score
 
+import streamf1
 from streamf1 import ConfusionAccumulator
 from tests.integrations.engines import predictions, require_java
 
@@ -91,6 +93,33 @@ def test_the_sql_recipe_on_duckdb():
     assert acc.f1(None) == pytest.approx(f1_score(np.arange(1000) % 3, np.arange(1000) % 4, average=None), abs=1e-12)
     with pytest.raises(ValueError, match="missing"):
         acc.add_counts(*zip(*with_null, strict=True))
+
+
+def test_each_line_of_the_table_of_training_loops():
+    """Each line makes a metric that gives 1 to made-up logits which are all right."""
+    from streamf1.integrations.lightning import F1Metric, scores
+    from streamf1.integrations.torch import Deferred
+    from streamf1.integrations.transformers import ComputeF1
+
+    tags, true, hot = ["O", "B-A", "I-A"], torch.tensor([0, 1, 2, 1]), torch.eye(3)[[0, 1, 2, 1]]
+    names = {"F1Metric": F1Metric, "scores": scores, "Deferred": Deferred, "ComputeF1": ComputeF1, "K": 3, "tags": tags}
+    batches = {
+        "one logit a row": (hot[:, 1] - 0.5, hot[:, 1].long()),
+        "several labels a row": (hot - 0.5, hot.long()),
+        "entities": (hot[None], true[None]),
+        "Dice of each image": (hot.T.reshape(1, 3, 2, 2), true.reshape(1, 2, 2)),
+    }
+    table, results = (EXAMPLES.parent / "training.md").read_text().split("\n\n")[2], []
+    for row in table.splitlines()[2:]:
+        logits, labels = batches.get(row.split("|")[1].strip(), (hot, true))
+        for line in re.findall("`(.*?)`", row):
+            metric = eval(line, vars(streamf1) | names | {"id2label": dict(enumerate(tags))})
+            if isinstance(metric, ComputeF1):
+                results.append(metric((logits, labels))["f1_macro"])
+            elif callable(metric):
+                score = metric(logits, labels)
+                results.append(float(min(score.values()) if isinstance(score, dict) else score))
+    assert results == [1] * 13
 
 
 def test_torch(capsys):
