@@ -96,7 +96,9 @@ def lines(text):
         ("gold silver silver", "silver gold silver", None, 3, None),
         ("gold silver silver", "silver silver silver", None, 3, None),
         ("target other target", "target target other", None, 3, None),
-        ("gold gold silver", "pred gold gold", None, 2, "'gold' is taken as a header"),
+        ("gold gold silver", "pred gold gold", None, 2, None),
+        ("target a b", "prediction a a", None, 2, None),
+        ("gold silver bronze", "gold silver silver", None, 2, "'gold' is taken as a header"),
         ("gold gold silver", "gold gold", None, 2, "'gold' is taken as a header"),
     ],
 )
@@ -142,6 +144,12 @@ def test_conll_columns_give_a_tag_for_each_token(start, mark, options, pair, cel
     assert cells(found) == {("B-PER", "O"): 1, ("B-PER", "B-PER"): 1, ("O", "O"): 2, ("B-LOC", "B-LOC"): 1}
 
 
+@pytest.mark.parametrize(("first", "rows"), [("Target\tB-ORG", 3), ("gold\tNN", 3), ("token\tlabel", 2)])
+def test_a_first_token_may_be_named_like_a_column(first, rows, pair):
+    text = f"{first}\nprice\tNN\nfell\tVB\n"
+    assert score_files(**pair(text, text, "conll")).n_samples == rows
+
+
 @pytest.mark.parametrize(
     ("text", "suffix", "line"),
     [
@@ -175,3 +183,21 @@ def test_commas_below_a_header_may_be_in_numbers_or_prose(pair):
 
 def test_an_answer_may_hold_a_tab(pair):
     assert score_files(**pair("a\nb\n", "a\nWell,\tno\n"), labels="a,b").accuracy() == 0.5
+
+
+def test_empty_columns_may_end_each_line(pair, cells, caplog):
+    found = score_files(**pair('label,,\na,,\n"b,",,\n,,\n', "pred;\na;\na;\n", "csv"))
+    assert cells(found) == {("a", "a"): 1, ("b,", "a"): 1}
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("# Exported\n# by a script\nlabel\na\nb\na\n", "line 3: 'label' looks like a header"),
+        ('a\n"b\nc"\na\n', "line 2: this opens a quote"),
+    ],
+)
+def test_lines_that_may_be_no_values(text, warning, pair, caplog):
+    score_files(**pair(text, text, "csv"))
+    assert warning in caplog.text

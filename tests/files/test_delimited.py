@@ -232,3 +232,11 @@ def test_a_row_of_totals_named_in_a_column_that_is_not_read(write, caplog):
 def test_the_csv_module_is_left_as_it_was(write):
     assert score_files(write(CLEAN.replace("2,", f'"{"x" * 200_000}",') + ",,\n")).n_samples == 4
     assert csv.field_size_limit() == 131_072
+
+
+def test_an_empty_row_among_sets_of_labels(write, caplog):
+    assert score_files(write("label,pred\na|b,a\n,\n"), split="|").n_samples == 2
+    assert score_files(write("id,label,pred\n1,a|b,a\n2,,\n"), split="|").n_samples == 2
+    assert not caplog.records
+    assert score_files(write("id,label,pred\n1,a|b,a\n,,\n"), split="|").n_samples == 2
+    assert "line 3: every cell is empty" in caplog.text

@@ -34,12 +34,17 @@ MATRICES = {
 
 
 @pytest.mark.parametrize("form", MATRICES)
-@pytest.mark.parametrize("names", [("0", "1"), ("cat", "dog")])
+@pytest.mark.parametrize("names", [("0", "1"), ("-1", "1"), ("cat", "dog")])
 def test_saved_matrices(form, names, write, caplog):
     found = score_files(write(MATRICES[form](*names)), matrix=True)
     assert tuple(map(str, found.labels)) == names
     assert found.confusion_matrix().tolist() == [[1500, 3], [4, 40]]
     assert not caplog.records
+
+
+def test_numbers_as_r_names_columns(write):
+    found = score_files(write('"","X.1","X1"\n"-1",5,1\n"1",2,7\n'), matrix=True)
+    assert (found.labels, found.confusion_matrix().tolist()) == ((-1, 1), [[5, 1], [2, 7]])
 
 
 def test_matrices_without_names(tmp_path):

@@ -26,6 +26,7 @@ from streamf1._wording import flag
 _TITLES = {TRUE: "the true label", PRED: "the prediction", SCORE: "the score"}
 _ID_AND_LABEL = re.compile(r"([^,;| ]*\d[^,;| ]*)[,;| ](.+)")
 _SAMPLE_LINES = 1000
+_TITLE_LINES = 10
 _PIPE_LINES = 10**6  # A pipe cannot be read twice, so only its start is searched for the value of line 1.
 _ALSO_CLASSES = ("gold", "target", "truth", "actual")  # Usual names of a column, which a class may have too.
 
@@ -48,11 +49,14 @@ def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], 
             texts.append(_Lines(source, role, options))
             streams.append(texts[-1].chunks())
     if texts and options.header is None:
-        for text in _find_headers(texts, array_lengths):
-            level = logging.INFO if text.has_sure_header else logging.WARNING
+        headed = _find_headers(texts, array_lengths)
+        for text in headed:
+            is_sure = text.has_usual_name and any(each.has_sure_header for each in headed)
+            level = logging.INFO if is_sure else logging.WARNING
             note = "%s: %s is taken as a header. If it is a value, give %s."
             log.log(level, note, text.source.line(1), quote(text.first), flag("header", False))
             text.text.skip(1)
+        _warn_of_title(texts)
     elif options.header:
         for text in texts:
             text.text.skip(1)
@@ -98,6 +102,9 @@ class _Lines:
     def has_usual_name(self) -> bool:
         return columns.is_usual_name(self.first, self.role)
 
+    def is_only_a_name(self, value: str) -> bool:
+        return columns.is_usual_name(value, self.role) and value.lower() not in _ALSO_CLASSES
+
     @property
     def has_word_above_numbers(self) -> bool:
         values = list(filter(_is_present, self.later))
@@ -106,7 +113,7 @@ class _Lines:
 
     @property
     def has_sure_header(self) -> bool:
-        return self.has_usual_name and (self.first.lower() not in _ALSO_CLASSES or self.has_word_above_numbers)
+        return self.is_only_a_name(self.first) or (self.has_usual_name and self.has_word_above_numbers)
 
     def chunks(self) -> Iterator[Chunk]:
         for block in self.text.blocks():
@@ -132,11 +139,16 @@ class _Lines:
 
     def _values(self, data: bytes) -> pa.Array:
         coded = split_lines(data).dictionary_encode()
-        values = pc.utf8_trim_whitespace(coded.dictionary)
+        values = self._trimmed(coded.dictionary)
         if self._is_quoted and b'"' in data:
             inside = pc.replace_substring(pc.utf8_slice_codeunits(values, 1, -1), '""', '"')
             values = pc.if_else(pc.match_substring_regex(values, '^".*"$'), inside, values)
         return pa.DictionaryArray.from_arrays(coded.indices, values)
+
+    def _trimmed(self, lines: pa.Array) -> pa.Array:
+        """A spreadsheet may end each line with the delimiters of empty columns."""
+        lines = pc.utf8_trim_whitespace(lines)
+        return pc.utf8_rtrim(lines, "".join(self._marks) + " ") if self._format in formats.DELIMITED else lines
 
     def _check_start(self, head: Block) -> None:
         """A delimiter on line 1 divides columns. So does a comma on most lines, unless it is in prose or a number."""
@@ -145,6 +157,11 @@ class _Lines:
             raise self.source.error(f"this is JSON, with several columns on a line. {_join_advice()}", 1)
         if self._marks:
             self._refuse_columns(head, self._lines_with("|".join(map(re.escape, self._marks)), head.data)[:1])
+        if self._is_quoted and (found := self._lines_with('^"([^"]|"")*$', head.data)).any():
+            warning = (
+                "%s: this opens a quote, but each line is counted as one value. Remove line breaks from the cells."
+            )
+            log.warning(warning, self.source.line(1 + int(found.argmax())))
         if self.role == SCORE or self._is_free_text or options.split or options.multi_hot or options.spans:
             return
         if "," in self._marks and 2 * (found := self._lines_with(r"\D,\S|,[^\d\s]", head.data)).sum() >= len(found):
@@ -154,7 +171,7 @@ class _Lines:
 
     def _lines_with(self, pattern: str, data: bytes) -> Array:
         """Which lines match, less those that are one quoted cell."""
-        lines = pc.utf8_trim_whitespace(split_lines(data))
+        lines = self._trimmed(split_lines(data))
         bare = pc.replace_substring_regex(lines, '^"([^"]|"")*"$', "") if self._is_quoted else lines
         return as_mask(pc.match_substring_regex(bare, pattern))
 
@@ -225,6 +242,16 @@ def _find_headers(texts: list[_Lines], array_lengths: list[int]) -> list[_Lines]
     if headed:
         _warn_of_unnamed_column(texts)
     return []
+
+
+def _warn_of_title(texts: list[_Lines]) -> None:
+    """A header is looked for only on line 1. One that stands below a title would be counted, with the title."""
+    for text in texts:
+        for line, value in enumerate(text.later[:_TITLE_LINES], 2):
+            if text.is_only_a_name(value) and [text.first, *text.later].count(value) == 1:
+                warning = "%s: %s looks like a header, but is counted. If it is one, remove the lines above it."
+                log.warning(warning, text.source.line(line), quote(value))
+                return
 
 
 def _warn_of_unnamed_column(texts: list[_Lines]) -> None:

@@ -22,6 +22,7 @@ from streamf1._wording import flag
 _DOCUMENT = b"-DOCSTART-"
 _DOCUMENT_LINE = re.compile(rb"-DOCSTART-(?<![^\n]-DOCSTART-)[^\n]*")
 _TO_LAST_GAP = re.compile(rb"(?s:.*\n)?[ \t]*\n")
+_TAG = re.compile("O|[BIESLU]-.+")
 _SAMPLE_LINES = 100
 
 
@@ -41,6 +42,17 @@ def has_tabs(source: Source, options: Options) -> bool:
     """Whether a tab divides any of the first lines. A pipe cannot be read twice, and is taken to have none."""
     lines = Text(copy(source), options.encoding).head(_SAMPLE_LINES) if source.size else []
     return any(b"\t" in line.strip() for line in lines)
+
+
+def opens_with_header(text: Text, request: Request) -> bool:
+    """A table of tokens may be named .conll too. Its first line names the columns needed, and does not end in a tag."""
+    options = request.options
+    if options.spans or options.header is False or (options.true or "").isdecimal():
+        return False
+    first, *later = [re.findall("[^\t,;|\n]+", line.decode()) for line in text.head(_SAMPLE_LINES)] or [[]]
+    if len(first) < 2 or _TAG.fullmatch(first[-1]) or any(cells[-1:] == first[-1:] for cells in later):
+        return False
+    return request.fit(first) == 1
 
 
 def _choose(request: Request, width: int) -> Choice:

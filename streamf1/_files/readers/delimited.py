@@ -75,6 +75,8 @@ class _Parser:
 
     def parse(self, block: Block, has_stray_quotes: bool) -> Chunk:
         block = block._replace(data=self._dialect.standard(block.data))
+        if self._counts_empty_rows and len(self._keys) > len(self._sides):
+            self._warn_of_empty_rows(block)
         if self._may_merge_rows and (merged := parse_distinct_lines(block, self._parse_distinct)):
             return merged
         # Arrow reads stray quotes as the csv module does, unless spaces come before them.
@@ -188,6 +190,19 @@ class _Parser:
             f"{first} has {width} cells, but this row has {len(cells)}: {quote(dialect.delimiter.join(cells))}. {fix}"
         )
 
+    def _warn_once(self, line: int, warning: str) -> None:
+        if self._one_warning.acquire(blocking=False):
+            log.warning("%s: %s", self._source.line(line), warning)
+
+    def _warn_of_empty_rows(self, block: Block) -> None:
+        """A sample with no labels would still have something in the other columns."""
+        empty = f"\n{self._dialect.delimiter * (len(self._keys) - 1)}\n".encode()
+        if (at := (b"\n" + block.data).find(empty)) >= 0:
+            warning = (
+                "every cell is empty, but the row is counted as a sample with no labels. If it is none, remove it."
+            )
+            self._warn_once(block.first_line + block.data.count(b"\n", 0, at), warning)
+
     def _warn_of_swallowed_rows(self, block: Block, chunk: Chunk) -> None:
         """In a file written without quoting, one row may open a quote and a later one happen to close it."""
         mark, width = self._dialect.delimiter, len(self._keys)
@@ -207,11 +222,6 @@ class _Parser:
             if stop - start > 1:
                 rows = [line.split(mark) for line in lines[start:stop] if line.strip()]
                 if all(len(cells) == width for cells in rows) and sum(map(is_row, rows)) > 1:
-                    if self._one_warning.acquire(blocking=False):
-                        log.warning(
-                            "%s: quotes make one row of %d lines that each look like a row. If they are, give %s.",
-                            self._source.line(block.first_line + start),
-                            len(rows),
-                            flag("quotes", False),
-                        )
+                    cause = f"quotes make one row of {len(rows)} lines that each look like a row."
+                    self._warn_once(block.first_line + start, f"{cause} If they are, give {flag('quotes', False)}.")
                     return

@@ -1,6 +1,5 @@
 """Which reader a file goes to. Each takes a request, and yields tasks that give chunks."""
 
-import re
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
@@ -104,15 +103,6 @@ def read(request: Request) -> Iterator[Task]:
     # Standard input and part-00000 have no name to go by, but JSON opens as no header does.
     if named in _JSON or (named not in _FORMATS and json_rows.OPENING.match(text.start())):
         return json_rows.read(text, request)
-    if is_conll(source, options) and (options.format == "conll" or not _opens_with_header(text, request)):
+    if is_conll(source, options) and (options.format == "conll" or not conll.opens_with_header(text, request)):
         return conll.read(text, request)
     return delimited.read(text, request)
-
-
-def _opens_with_header(text: Text, request: Request) -> bool:
-    """A table of tokens may be named .conll too, and its header tells."""
-    options = request.options
-    if options.spans or options.header is False or (options.true or "").isdecimal():
-        return False
-    names = re.findall("[^\t,;|\n]+", b"".join(text.head(1)).decode())
-    return len(names) > 1 and request.fit(names) == 1

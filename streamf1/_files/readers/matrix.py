@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,19 +19,19 @@ from streamf1._files.readers.records import CHUNK_ROWS
 from streamf1._files.readers.request import Request
 from streamf1._files.readers.text import Text
 from streamf1._files.roles import COUNT, PRED, TRUE
-from streamf1._files.sources import Source, log
+from streamf1._files.sources import FileError, Source, log
 from streamf1._text import quote
 from streamf1._types import Array
 from streamf1._wording import flag
 
-_TITLES = {TRUE: "the name of a true class", PRED: "the name of a predicted class", COUNT: "a cell"}
 _DELIMITERS = "\t;|, "  # The comma may mark thousands, and the space may pad.
 _CELL_END = "\r"  # Text has turned each one in the file into a line feed.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+")
 _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
-_TRUE_PREFIX = re.compile(r"^(true|actual|gold)[\s:=_.-]+", re.IGNORECASE)
-_PRED_PREFIX = re.compile(r"^(predicted|prediction|pred)[\s:=_.-]+", re.IGNORECASE)
-_R_PREFIX = re.compile(r"^X(?=\d+$)", re.IGNORECASE)  # R names the column 1 as X1.
+_SEPARATOR = r"[\s:=_.-]+?(?=-\d|[^\s:=_.-])"  # The minus of Actual -1 is part of the name.
+_TRUE_PREFIX = re.compile(rf"^(true|actual|gold){_SEPARATOR}", re.IGNORECASE)
+_PRED_PREFIX = re.compile(rf"^(predicted|prediction|pred){_SEPARATOR}", re.IGNORECASE)
+_R_NUMBER = re.compile(r"X(\.?\d+)", re.IGNORECASE)  # R names the columns 1 and -1 as X1 and X.1.
 _PREDICTIONS = re.compile(r"(y_)?pred(s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
 
 
@@ -43,6 +42,13 @@ class _Line(NamedTuple):
     @property
     def cells(self) -> list[str]:
         return self.joined.split(_CELL_END)
+
+    def cell(self, at: int) -> str:
+        return self.joined.split(_CELL_END, at + 1)[at]
+
+    @property
+    def is_only_name(self) -> bool:
+        return _CELL_END not in self.joined.rstrip(_CELL_END)
 
 
 class _Matrix(NamedTuple):
@@ -56,6 +62,8 @@ def read(request: Request, is_array: bool) -> Iterator[Task]:
     matrix = _without_totals(_from_array(source) if is_array else _from_text(request), source)
     counts, true, pred = _paired(matrix, request)
     source.share_read, step = 1, 1 + CHUNK_ROWS // max(len(pred), 1)
+    row, column = "the row's name", "the column's name"
+    titles = {TRUE: column, PRED: row} if request.options.transposed else {TRUE: row, PRED: column}
     true_names, pred_names = pa.array(true, pa.string()), pa.array(pred, pa.string())
 
     def chunk(start: int) -> Chunk:
@@ -65,7 +73,7 @@ def read(request: Request, is_array: bool) -> Iterator[Task]:
             PRED: pa.DictionaryArray.from_arrays(columns.astype(np.int32), pred_names),
             COUNT: pa.array(counts[start + rows, columns]),
         }
-        return Chunk(arrays, _TITLES, lambda row, role: source.name)
+        return Chunk(arrays, titles | {COUNT: "the cell"}, lambda row, role: source.name)
 
     return (partial(chunk, start) for start in range(0, len(true), step))
 
@@ -75,7 +83,7 @@ def _paired(matrix: _Matrix, request: Request) -> _Matrix:
     counts, true, pred = matrix
     options, has_prefixes = request.options, set(true).isdisjoint(pred)
     if has_prefixes:
-        pred = [_R_PREFIX.sub("", name) for name in pred]
+        pred = [found[1].replace(".", "-") if (found := _R_NUMBER.fullmatch(name)) else name for name in pred]
     if options.transposed:
         counts, true, pred = counts.T, pred, true
     if has_prefixes:
@@ -156,18 +164,20 @@ def _from_text(request: Request) -> _Matrix:
     source, options = request.source, request.options
     lines = _without_titles(_split(request))
     if not lines:
-        raise source.error(f"there is no table of counts. Name its delimiter with {flag('delimiter')}.")
+        raise source.error(
+            f"there is no table of counts at its end. Remove any lines below the matrix, or give {flag('delimiter')}."
+        )
     header = lines.pop(0).cells if (_has_header(lines) if options.header is None else options.header) else []
     # pandas prints the name of the columns in the corner, and that of the rows on a line of its own.
-    rows_name = lines[0].cells[0] if lines and not any(lines[0].cells[1:]) else None
-    lines = [line for line in lines if any(line.cells[1:])]
+    rows_name = lines[0].cell(0) if lines and lines[0].is_only_name else None
+    lines = [line for line in lines if not line.is_only_name]
     width = len(lines[0].cells) if lines else 0
     for line in lines:
         if (size := line.joined.count(_CELL_END) + 1) != width or len(header) not in (0, width, width - 1):
             raise source.error(f"this row has {size} cells, unlike those above it. Give only the matrix.", line.number)
     skipped = _count_name_columns(header, lines, width)
     columns = header[len(header) - (width - skipped) :]
-    rows = [line.cells[skipped - 1] for line in lines] if skipped else []
+    rows = [line.cell(skipped - 1) for line in lines] if skipped else []
     if not (columns and rows) and (not lines or len(lines) != width - skipped):
         shape = f"{len(lines)} rows of {width - skipped} counts"
         raise source.error(f"the matrix has {shape}. Make it square, or name its rows and its columns.")
@@ -191,17 +201,22 @@ def _split(request: Request) -> list[_Line]:
     last = data.rstrip().rpartition(b"\n")[2]
     dialects = [Dialect.of(mark, options) for mark in options.delimiter or _DELIMITERS]
     dialect = next((each for each in dialects if any(len(row.cells) > 1 for row in each.rows(last))), dialects[0])
-    lines, used = [], set[int]()
+    lines = []
     for start, _, written in dialect.rows(dialect.standard(data)):
         cells = written if "".join(written).isdecimal() else list(map(strip, written))
         cells = list(filter(None, cells)) if dialect.delimiter == " " else cells
         if any(cells):
             lines.append(_Line(start + 1, _CELL_END.join(cells)))
-            used.update(compress(range(len(cells)), cells))
         if max(len(lines), len(cells)) > limits.MATRIX_CLASSES + limits.TITLE_LINES:
-            raise source.error(f"the matrix passes the limit of {limits.MATRIX_CLASSES:,} classes. {_size_advice()}")
+            raise _too_large(source, f"{limits.MATRIX_CLASSES:,} classes")
     # A sheet's table may not start in its first column, or a delimiter may end each line.
-    return [line._replace(joined=_CELL_END.join(line.cells[min(used) : max(used) + 1])) for line in lines]
+    left = min((len(text) - len(text.lstrip(_CELL_END)) for _, text in lines), default=0)
+    right = max((text.rstrip(_CELL_END).count(_CELL_END) + 1 for _, text in lines), default=0)
+    return [line._replace(joined=_CELL_END.join(line.cells[left:right])) for line in lines]
+
+
+def _too_large(source: Source, limit: str) -> FileError:
+    return source.error(f"the matrix passes the limit of {limit}. {_size_advice()}")
 
 
 def _size_advice() -> str:
@@ -227,14 +242,14 @@ def _has_header(lines: list[_Line]) -> bool:
         return True
     if _is_number(corner):
         return len(lines) == width + 1
-    return not {line.cells[0] for line in lines[1:]}.isdisjoint(names)
+    return not {line.cell(0) for line in lines[1:]}.isdisjoint(names)
 
 
 def _count_name_columns(header: list[str], lines: list[_Line], width: int) -> int:
     """How many columns stand before the counts. The last of them names the rows."""
     if len(header) == width > 2 and not header[1]:  # A sheet may say Actual beside the names.
         return 2
-    if any(name and not _is_number(name) for name in (line.cells[0] for line in lines)):
+    if any(line.cell(0) and not _is_number(line.cell(0)) for line in lines):
         return 1
     if not header:
         return int(len(lines) == width - 1)
@@ -245,7 +260,7 @@ def _count_name_columns(header: list[str], lines: list[_Line], width: int) -> in
 def _counts(lines: list[_Line], skipped: int, source: Source) -> Array:
     """The cells after the first `skipped` of each line, as numbers."""
     counts = np.empty((len(lines), len(lines[0].cells) - skipped), np.int64)
-    count = lru_cache(2**16)(_count)
+    count, filled = lru_cache(2**16)(_count), 0
     # Beside whole numbers, 1.000 may be a thousand, as much of Europe writes it.
     has_digits = any(cell.isdecimal() for line in lines for cell in line.cells[skipped:])
     for row, line in zip(counts, lines, strict=True):
@@ -257,8 +272,8 @@ def _counts(lines: list[_Line], skipped: int, source: Source) -> Array:
             cause = f"{quote(cells[values.index(None)])} is not a count. Give only the matrix, without normalizing it."
             raise source.error(cause, line.number)
         row[:] = np.array(values)
-    if np.count_nonzero(counts) > limits.MATRIX_CELLS:
-        raise source.error(f"the matrix passes the limit of {limits.MATRIX_CELLS:,} cells above 0. {_size_advice()}")
+        if (filled := filled + int(np.count_nonzero(row))) > limits.MATRIX_CELLS:
+            raise _too_large(source, f"{limits.MATRIX_CELLS:,} cells above 0")
     return counts
 
 
@@ -271,7 +286,7 @@ def _count(cell: str) -> int | None:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(cell) and (_count(cell) is not None or is_fraction(cell))
+    return bool(cell) and (_count(cell.removeprefix("-") or "-") is not None or is_fraction(cell))
 
 
 def _counts_up(numbers: list[int]) -> bool:
