@@ -178,13 +178,13 @@ class F1Metric(Metric):
             raise TorchMetricsUserError("The metric is synced, and unsync() would lose this batch. Call it first.")
         if self._loaded_epoch is not None:
             self._resume()
-        acc, rule = self._acc, self._rule
         if self._counter is not None and sample_weight is None:
-            count(self._counter, target, preds, rule, mask=mask)
+            count(self._counter, target, preds, self._rule, mask=mask)
         else:
             extras = {"sample_weight": sample_weight, "mask": mask, "softmax": self._softmax}
-            ids = {"groups": groups, "clusters": clusters} if is_wrapper(acc) else {}
-            _count_uncompiled(acc, target, preds, rule, self._deferred, **extras, **ids)
+            if is_wrapper(self._acc):
+                extras.update(groups=groups, clusters=clusters)
+            _count_uncompiled(self._acc, target, preds, self._rule, self._deferred, extras)
         if self._is_unplaced and not getattr(preds, "is_meta", False):
             self._leave_meta(getattr(preds, "device", "cpu"))
 
@@ -304,7 +304,7 @@ class F1Metric(Metric):
             self._forget()
         self._loaded_epoch = None
 
-    # TorchMetrics and torch have no public way to do what these three overrides do.
+    # TorchMetrics and torch have no public way to do what these four overrides do.
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         epoch = int(state_dict.pop(prefix + "epoch", _NO_EPOCH))
@@ -334,6 +334,24 @@ class F1Metric(Metric):
                 vars(self).update(_computed=None, _update_count=self._update_count + 1)
 
         return counted
+
+    def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
+        """The inherited wrapper costs more than the score. With no ranks to sync, and one number, it only caches."""
+        inherited = super()._wrap_compute(compute)
+        if type(self).compute is not F1Metric.compute:
+            return inherited
+
+        @functools.wraps(compute)
+        def cached() -> Any:
+            is_plain = self._update_count and self.average is not None and not self._is_synced
+            if self._computed is not None or not is_plain or self.distributed_available_fn():
+                return inherited()
+            score = compute()
+            if self.compute_with_cache:
+                vars(self)["_computed"] = score
+            return score
+
+        return cached
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = ()) -> torch.nn.Module:
         """The counts are never cast, and a cached score is never rounded."""
@@ -422,7 +440,7 @@ class _State(NamedTuple):
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _count_uncompiled(acc: Any, true: Any, pred: Any, rule: Rule, into: Any, **extras: Any) -> None:
+def _count_uncompiled(acc: Any, true: Any, pred: Any, rule: Rule, into: Any, extras: dict[str, Any]) -> None:
     try:
         count(acc, true, pred, rule, into, **extras)
     except (TypeError, ValueError) as error:
