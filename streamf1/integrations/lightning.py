@@ -201,12 +201,12 @@ class F1Metric(Metric):
         attributes.update(_acc=batch, _batch=batch, _counter=None, _deferred=None, _fault=None)
         try:
             self.update(*args, **kwargs)
-            kept["_acc"].merge(batch)
             if self.dist_sync_on_step:
                 with self.sync_context(self.dist_sync_fn):
                     score = type(self).compute(self)
             else:
                 score = type(self).compute(self)  # The instance's own is wrapped, to sync and to cache.
+            kept["_acc"].merge(batch)
         finally:
             attributes.update(kept, _computed=None)
         attributes["_forward_cache"] = score  # Lightning logs this for on_step=True.

@@ -31,6 +31,7 @@ from tests.core import test_contract as contract
 from tests.core.kinds import KINDS, MERGEABLE, Kind
 from tests.integrations.devices import FLOATS, needs_cuda, never_waiting, on
 from tests.integrations.ranks import refusal
+from tests.test_device import Remote
 
 pytestmark = pytest.mark.filterwarnings("error::streamf1.InputWarning")
 
@@ -266,6 +267,34 @@ def transferred(monkeypatch):
 
     monkeypatch.setattr(transfers, "to_host", spy)
     return sizes
+
+
+def test_all_that_is_held_moves_in_one_transfer(monkeypatch):
+    def remote(value):
+        if isinstance(value, list | tuple):
+            return type(value)(map(remote, value))
+        return value.as_subclass(Remote) if torch.is_tensor(value) else value
+
+    sent = []
+    monkeypatch.setattr(transfers, "fetch", lambda tensor: sent.append(tensor) or tensor.cpu())
+    for prototype, method, arguments, options in updates(4, torch.bfloat16) + updates(40, torch.float16):
+        deferred, host = Deferred(prototype), prototype.copy()
+        for _ in range(3):
+            getattr(deferred, method)(*remote(arguments), **{name: remote(value) for name, value in options.items()})
+            send(host, method, arguments, options)
+        assert not sent
+        assert (deferred.read(), len(sent)) == (host, method != "update_spans")
+        sent.clear()
+
+
+def test_in_a_compiled_step_with_gradients_or_in_inference_mode():
+    deferred, true = Deferred(ConfusionAccumulator(3)), torch.arange(3)
+    step = torch.compile(lambda logits: deferred.update_scores(true, logits * 2) and logits.sum(), backend="eager")
+    for _ in range(3):
+        step(torch.eye(3, requires_grad=True)).backward()
+    with torch.inference_mode():
+        deferred.update_scores(true, torch.eye(3))
+    assert deferred.read().confusion_matrix().tolist() == (4 * np.eye(3)).tolist()
 
 
 def test_only_counts_and_best_classes_are_held(transferred):

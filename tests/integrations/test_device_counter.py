@@ -48,8 +48,12 @@ def test_labels(device, settings, rows, mask):
     check(device, 4, settings, "update", true, pred, mask=mask and keep.to(mask))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@given(SETTINGS, st.lists(st.tuples(LABELS, st.booleans(), *[SCORES] * 4), min_size=1, max_size=6), st.integers(1, 4))
+@given(
+    st.sampled_from(FLOATS),
+    SETTINGS,
+    st.lists(st.tuples(LABELS, st.booleans(), *[SCORES] * 4), min_size=1, max_size=6),
+    st.integers(1, 4),
+)
 def test_scores(device, dtype, settings, rows, top_k):
     table = torch.tensor(rows, dtype=torch.float64)
     true, keep, scores = table[:, 0].long(), table[:, 1].bool(), table[:, 2:].to(dtype)

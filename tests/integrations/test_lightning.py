@@ -133,6 +133,8 @@ def test_forward_cache_and_reset():
     metric = F1Metric(5, average="macro")
     assert metric(LOGITS[A], TRUE[A]).item() == metric.compute().item() == right(A)
     assert metric.compute() is metric.compute()
+    uncached = fed(A, compute_with_cache=False)
+    assert uncached.compute() is not uncached.compute()
     assert metric(preds=PRED[B], target=TRUE[B]).item() == right(B)
     assert (metric.compute().item(), metric.update_count) == (right(ALL), 2)
     metric.reset()
