@@ -5,11 +5,12 @@ import io
 import os
 import re
 import shutil
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
@@ -123,40 +124,31 @@ class Url:
         if self._is_web:  # One request, which every server can answer, with no limit on the time that it takes.
             timeout = require("aiohttp", "remote").ClientTimeout(None, sock_read=_SILENT_SECONDS)
             options = {"block_size": 0, "timeout": timeout}
-        return io.BufferedReader(self._download(**options), _BLOCK_BYTES)
+        return io.BufferedReader(self.open_unbuffered(**options), _BLOCK_BYTES)
+
+    def open_unbuffered(self, **options: object) -> io.RawIOBase:
+        sized = {"size": self.size} if self._is_web else {}  # Or fsspec would ask again.
+        with _blaming(self.text):
+            return _Download(self, self._fs.open(self._key, "rb", cache_type="none", **sized, **options))
 
     def open_seekable(self) -> IO[bytes] | io.RawIOBase:
         """A file that fetches just the bytes that are read, unless a web server can only send all of them."""
-        return self._download() if not self._is_web or self._serves_ranges else self.local_copy().open("rb")
-
-    def start(self, size: int) -> bytes:
-        with self._download() as file:
-            return file.read(size) or b""
-
-    def local_copy(self) -> Path:
-        """A temporary copy, which is removed with this object."""
-        return Path(self._copied.name, "copy")
+        return self.local_copy.open("rb") if self._is_web and not self._serves_ranges else self.open_unbuffered()
 
     @cached_property
-    def _copied(self) -> TemporaryDirectory[str]:
-        folder = TemporaryDirectory(prefix="streamf1-")
-        with self.open() as file, Path(folder.name, "copy").open("wb") as copy:
+    def local_copy(self) -> Path:
+        """A temporary copy, which is removed with this object."""
+        path = Path(mkdtemp(prefix="streamf1-"), "copy")
+        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
+        with self.open() as file, path.open("wb") as copy:
             shutil.copyfileobj(file, copy)
-        return folder
+        return path
 
     @cached_property
     def _serves_ranges(self) -> bool:
         with _blaming(self.text), suppress(ValueError):
-            with self._fs.open(self._key, "rb", cache_type="none", size=self.size) as file:
-                file.seek(-1, io.SEEK_END)
-                file.read(1)
-            return True
+            return bool(self.size and self._fs.read_block(self._key, self.size - 1, 1))
         return False
-
-    def _download(self, **options: object) -> io.RawIOBase:
-        sized = {"size": self.size} if self._is_web else {}  # Or fsspec would ask again.
-        with _blaming(self.text):
-            return _Download(self, self._fs.open(self._key, "rb", cache_type="none", **sized, **options))
 
     def _at(self, key: str, details: dict[str, Any] | None = None) -> "Url":
         start, found, _ = self.text.rpartition(self._key)  # The start may hold a host and a password.
@@ -232,7 +224,9 @@ def first_bytes(path: Any, size: int) -> bytes | None:
     """How a plain file starts. There is no answer for a folder, a pipe, a frame, or what is not there."""
     if is_url(path):
         with suppress(FileNotFoundError, PermissionError):  # A bucket may take writes and refuse reads.
-            return None if (url := Url(os.fspath(path))).is_dir() else url.start(size)
+            if not (url := Url(os.fspath(path))).is_dir():
+                with url.open_unbuffered() as download:
+                    return download.read(size)
     elif isinstance(path, str | os.PathLike) and path != "-" and Path(path).is_file():
         with Path(path).open("rb") as file:
             return file.read(size)

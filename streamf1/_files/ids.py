@@ -21,7 +21,8 @@ def canonical_ids(ids: pa.Array) -> pa.Array:
     Ids are equal where labels would be: 7, 7.00 and " 7" are one id, and 007 is another. Equal times are one id too.
     There may be as many ids as rows, so Python sees only the unusual ones.
     """
-    ids = nan_as_null(ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids)
+    ids = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
+    ids = nan_as_null(ids.cast(pa.float32()) if pa.types.is_float16(ids.type) else ids)
     if pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type) or pa.types.is_decimal(ids.type):
         with suppress(pa.ArrowException):
             return ids.cast(pa.int64())

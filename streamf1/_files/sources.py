@@ -116,7 +116,7 @@ class Source:
         """A local path to its bytes. A URL is downloaded."""
         if self.path is None or self.compression or (self.size is None and not self.is_remote):
             raise self.error("this format cannot be read from a pipe or compressed whole. Save it as a plain file.")
-        return os.fsencode(self.path.local_copy() if isinstance(self.path, Url) else self.path)
+        return os.fsencode(self.path.local_copy if isinstance(self.path, Url) else self.path)
 
     def line(self, number: int) -> str:
         return f"{self.name}, line {number}"

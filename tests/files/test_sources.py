@@ -2,8 +2,10 @@
 
 import datetime
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 import zipfile
 
 import duckdb
@@ -77,7 +79,7 @@ def every_source(table, bucket, website, plain_website):
         "a scanner": ds.dataset(folder / "a.parquet").scanner(),
         "a reader": table.to_reader(max_chunksize=3),
         "a stream": Stream(table),
-        "a relation": duckdb.connect().from_arrow(table),
+        "a relation": duckdb.from_arrow(table),
         "a list": [frame[:5], polars[5:]],
     }
     queries = {f"a query of {place}": {"sql": f"FROM '{place}/a.parquet'"} for place in (folder, s3.url, web.url)}
@@ -221,6 +223,12 @@ def test_what_pandas_means_by_its_types(cells):
     assert cells(score_files(pd.DataFrame(ROWS.to_numpy()), true=0, pred=1)) == CELLS
 
 
+@pytest.mark.parametrize("kind", [list, tuple, set, frozenset, np.array])
+def test_cells_of_several_labels_in_pandas(kind):
+    frame = pd.DataFrame({"y_true": [["a", 1], [], None], "y_pred": [["a"], [1], ["a"]]}).map(kind, "ignore")
+    assert score_files(frame, skip_missing=True).f1("classwise") == {"a": 1, "1": 0}
+
+
 def test_an_index_holds_the_id(cells):
     true, pred = (ROWS[[name]].set_axis([10, 20, 30]) for name in ROWS)
     assert cells(score_files(true_file=true, pred_file=pred[::-1], id="index")) == CELLS
@@ -245,12 +253,18 @@ def test_what_is_no_source_is_refused(source):
         score_files(source)
 
 
+def test_a_frame_is_no_matrix():
+    with pytest.raises(ValueError, match="matrix=True reads CSV"):
+        score_files(ROWS, matrix=True)
+
+
 def test_a_query_of_several_statements_and_of_duckdb_types(write, cells):
     path = write(ROWS.to_csv(index=False))
     query = f"""CREATE TYPE kind AS ENUM ('a', 'b'); -- A comment.
         SELECT y_true::kind AS y_true, y_pred, sum(1) AS n, uuid() AS key FROM '{path}' GROUP BY 1, 2;"""
     assert cells(score_files(sql=query, count="n")) == CELLS
     assert len(score_files(sql=query, group_by="key")) == 3
+    assert cells(score_files(sql='SELECT 1 AS "A", 2 AS a', true="a", pred="A")) == {(2, 1): 1}
 
 
 @pytest.mark.parametrize(
@@ -261,6 +275,7 @@ def test_a_query_of_several_statements_and_of_duckdb_types(write, cells):
         ("-- Only a comment.", "the query: it gives no table"),
         ("FROM 'no such file.csv'", "the query: .*no such file.csv"),
         ("FROM ROWS", "the query: .*"),
+        ("SELECT 1 AS y_true, 1 AS y_pred, 2 AS y_pred", "the query: the predictions could be any of"),
         ("SELECT 1 AS a, 2 AS b", "the query: no column .* The columns are 'a', 'b'"),
         ("SELECT 1 AS y_true, if(i < 3000000, 1, error('late')) AS y_pred FROM range(3000001) t(i)", "late"),
     ],
@@ -268,6 +283,19 @@ def test_a_query_of_several_statements_and_of_duckdb_types(write, cells):
 def test_a_bad_query(query, message):
     with pytest.raises(ValueError, match=message):
         score_files(sql=query)
+
+
+@pytest.mark.parametrize("rest", ["sum(hash(i)) AS y_pred", "1 AS y_pred WHERE i < 300000 OR hash(i) = 7"])
+def test_ctrl_c_ends_a_query_before_or_between_its_rows(rest):
+    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            score_files(sql=f"FROM range({10**13}) t(i) SELECT 1 AS y_true, {rest}")
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_a_query_gets_no_extension_by_itself_and_none_of_our_variables(cells):

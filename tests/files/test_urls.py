@@ -1,11 +1,13 @@
 """Files, folders and saved states at a URL, on real S3 and web servers."""
 
 import errno
+import gc
 import json
 import logging
 import os
 import subprocess
 import sys
+import tempfile
 import traceback
 
 import numpy as np
@@ -138,6 +140,16 @@ def test_a_dropped_connection_in_a_query_is_no_score(server, wide, request, few_
 def test_a_query_of_a_server_that_sends_only_whole_files(name, web, wide):
     (pyarrow.csv.write_csv if name == "a.csv" else pq.write_table)(wide, web.folder / name)
     assert score_files(sql=f"FROM '{signed(f'{web.url}/{name}')}'") == score_files(wide)
+
+
+def test_a_downloaded_copy_is_removed(web, wide, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    pq.write_table(wide, web.folder / "a.parquet")
+    copies = []
+    score_files(f"{web.url}/a.parquet", progress=lambda *_: copies.extend(tmp_path.iterdir()))
+    gc.collect()
+    assert copies
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_missing_object(served):

@@ -81,13 +81,13 @@ def _begin(request: Request) -> Iterator[Task]:
 
 def read(request: Request) -> Iterator[Task]:
     source, options = request.source, request.options
-    if isinstance(source, Frame):
-        return frames.read(source.table, request) if options.sql is None else sql.read(options.sql, request)
     named = format_of(source, options)
     if options.matrix:
-        if named in TABLES:
+        if named in TABLES or isinstance(source, Frame):
             raise source.error(f"{flag('matrix', True)} reads CSV, TSV and .npy. Save the matrix as one of those.")
         return matrix.read(request, is_array=named == "npy")
+    if isinstance(source, Frame):
+        return frames.read(source.table, request) if options.sql is None else sql.read(options.sql, request)
     if named in _BINARY:
         return _BINARY[named](request)
     if named == "npy":

@@ -1,12 +1,13 @@
 """Tables that a library holds or computes: pandas, Polars, Arrow and DuckDB. Only the columns needed are read."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from tempfile import TemporaryFile
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from streamf1._files.chunk import Chunk, Task
@@ -20,10 +21,11 @@ from streamf1._urls import without_secrets
 
 Batches: TypeAlias = Callable[[list[int]], Iterable[pa.RecordBatch]]  # Of the columns at these positions.
 
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 _SAMPLE_ROWS = 100  # The keys of objects are taken from this many rows, as in JSON.
 
 
-def read(table: Any, request: Request) -> Iterator[Task]:
+def read(table: Any, request: Request) -> Generator[Task, None, None]:
     """The rows of a frame, which is the request's source."""
     with blaming_library(request.source):
         table = _as_table(table, request)
@@ -76,11 +78,12 @@ def _as_arrow(table: Any) -> tuple[pa.Schema, Batches]:
 
         return pa.RecordBatchReader.from_stream(polars.DataFrame(schema=table.collect_schema())).schema, from_polars
     if _is(table, "duckdb", "DuckDBPyRelation"):
-        schema = pa.table(table.limit(0)).schema
+        # DuckDB would rename the second of two columns with one name, and the first would be scored in silence.
+        schema = pa.table(table.limit(0)).rename_columns(table.columns).schema
 
         def from_duckdb(fields: list[int]) -> Iterator[pa.RecordBatch]:
             with pa.RecordBatchReader.from_stream(table.project(", ".join(f"#{at + 1}" for at in fields))) as reader:
-                yield from reader
+                yield from (batch.rename_columns([schema.names[at] for at in fields]) for batch in reader)
 
         return schema, from_duckdb
     if _is(table, "pyarrow.dataset", "Dataset"):
@@ -143,4 +146,12 @@ def _pandas_array(column: Any, steps: Steps = ()) -> pa.Array:
         array = pa.array(column, from_pandas=True)
         if not isinstance(array.type, pa.ExtensionType):  # Periods and intervals are best known by their text.
             return widened(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
-    return pa.array(list(map(as_text, column)), pa.string(), mask=column.isna().to_numpy(bool))
+    missing = column.isna().to_numpy(bool)
+    if not missing.all() and all(map(_is_flat_list, column[~missing])):
+        lists = [None if gap else list(map(as_text, cell)) for cell, gap in zip(column, missing, strict=True)]
+        return pa.array(lists, pa.list_(pa.string()))
+    return pa.array(list(map(as_text, column)), pa.string(), mask=missing)
+
+
+def _is_flat_list(cell: object) -> bool:
+    return isinstance(cell, _LISTS) and not any(isinstance(item, (dict, *_LISTS)) for item in cell)

@@ -5,12 +5,11 @@ folder, and writes the result there. So every format keeps its rules and its mes
 """
 
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,12 +31,9 @@ from streamf1._text import and_more, quote
 from streamf1._urls import without_secrets
 from streamf1._wording import flag, unpaired_advice
 
-Result = TypeVar("Result")
-
 _MEMORY = "400MB"  # DuckDB's own. Python, Arrow and the blocks in flight come on top.
 _TABLES_A_QUERY = 4  # DuckDB needs memory for each table in a query, however small the table is.
 _EXAMPLES = 3
-_POLL_SECONDS = 0.1
 
 
 def read(parts: list[Part], options: Options) -> Generator[tuple[Source, Task], None, None]:
@@ -80,6 +76,7 @@ class _Join:
         self._batches = [later[at : at + _TABLES_A_QUERY] for at in range(0, len(later), _TABLES_A_QUERY)]
         self._step = max(CHUNK_ROWS // len(self._batches), 2**11)  # The rows of each result that are read at a time.
         self._share = 0.0
+        self._run = partial(sql.interruptible, connection, waiting=self._report_progress)
         roles = [table.part.role(role) for table in staged for role in table.columns]
         types = {kind for table in staged for name in table.columns.values() for kind in table.types(name)}
         is_labels = all(role.holds_labels for role in roles) and not any(map(pa.types.is_nested, types))
@@ -120,20 +117,10 @@ class _Join:
         is_ordered = self._is_grouped or len(self._batches) > 1 or self._options.weight is not None
         return f"FROM ({query}) ORDER BY row0 NULLS LAST" if is_ordered else query
 
-    def _run(self, query: Callable[[], Result]) -> Result:
-        """Run a query on a thread, so that this one can report progress and act on Ctrl-C."""
-        with ThreadPoolExecutor(1, "streamf1") as pool:
-            future = pool.submit(query)
-            try:
-                while wait([future], _POLL_SECONDS).not_done:
-                    share = self._connection.query_progress() / 100 / len(self._batches)
-                    self._share = max(self._share, min(0.99, share))
-                    self._report(self._share)
-            finally:
-                while not future.done():
-                    self._connection.interrupt()
-                    wait([future], _POLL_SECONDS)
-            return future.result()
+    def _report_progress(self) -> None:
+        share = self._connection.query_progress() / 100 / len(self._batches)
+        self._share = max(self._share, min(0.99, share))
+        self._report(self._share)
 
     def _examples(self, query: str) -> tuple[int, list[tuple[Any, ...]]]:
         """How many rows a query gives, and the first of them by their column `first`."""

@@ -60,7 +60,7 @@ def _size(array: pa.Array) -> int:
     """The bytes of a column. String views may point into the text of a far larger one, which does not count."""
     if pa.types.is_dictionary(array.type):
         return int(array.indices.nbytes)
-    return 16 * len(array) if pa.types.is_string_view(array.type) else int(array.nbytes)
+    return 16 * len(array) if pa.types.is_string_view(array.type) else int(widened(array).nbytes)
 
 
 def join_records(choice: Choice, records: Iterable[pa.RecordBatch], start: int) -> Chunk:

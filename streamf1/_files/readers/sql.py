@@ -1,13 +1,15 @@
 """DuckDB: a connection that loads nothing by itself, and the rows of the user's own query."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager, suppress
+from contextvars import copy_context
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from streamf1._extras import require
 from streamf1._files.chunk import Task
@@ -16,6 +18,9 @@ from streamf1._files.readers.parallel import thread_count
 from streamf1._files.readers.request import Request
 from streamf1._urls import Url, filesystem
 
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.1
 _PROTOCOL = re.compile(r"""['"]([a-z][a-z0-9+]+)://""")
 
 
@@ -37,6 +42,20 @@ def connected(**settings: object) -> Iterator[tuple[Any, Path]]:
             yield connection, Path(folder)
 
 
+def interruptible(connection: Any, call: Callable[[], Result], waiting: Callable[[], None] = lambda: None) -> Result:
+    """Run a call to DuckDB on a thread, so that this one can act on Ctrl-C, and call `waiting` now and then."""
+    with ThreadPoolExecutor(1, "streamf1") as pool:
+        future = pool.submit(copy_context().run, call)
+        try:
+            while wait([future], _POLL_SECONDS).not_done:
+                waiting()
+        finally:
+            while not future.done():
+                connection.interrupt()
+                wait([future], _POLL_SECONDS)
+        return future.result()
+
+
 def read(query: str, request: Request) -> Iterator[Task]:
     """The rows of a query, whose URLs are opened by fsspec."""
     with connected() as (connection, _), frames.blaming_library(request.source, query):
@@ -49,12 +68,14 @@ def read(query: str, request: Request) -> Iterator[Task]:
             except ImportError as error:
                 lacking = error
         try:
-            relation = connection.sql(query)
+            relation = interruptible(connection, lambda: connection.sql(query))
         except require("duckdb", "files").Error as error:
             raise lacking if lacking and "extension" in str(error) else error from None
         if relation is None:
             raise request.source.error("it gives no table. End it with a SELECT.")
-        yield from frames.read(relation, request)
+        with closing(frames.read(relation, request)) as tasks:
+            while task := interruptible(connection, lambda: next(tasks, None)):
+                yield task
 
 
 def _filesystem(protocol: str) -> Any:
