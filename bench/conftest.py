@@ -29,9 +29,9 @@ def _seconds(work, calls):
 
 
 def _rounds(seconds, ours, most):
-    """Slow work gets fewer rounds, and a slow peer that is far behind gets one."""
+    """Slow work gets fewer rounds, and a slow peer that is far behind gets none: its one warm call is enough."""
     if seconds > max(0.2, 10 * ours):
-        return 1
+        return 0
     return most if seconds < 1 else 3
 
 
@@ -45,7 +45,8 @@ def race(benchmark):
 
     def run(work, contenders, targets=None, rounds=7, answers=None):
         results = {name: contender() for name, contender in contenders.items()}
-        results = results if answers is None else {name: answer() for name, answer in answers.items()}
+        if answers is not None:
+            results = {name: results[name] if ask is contenders.get(name) else ask() for name, ask in answers.items()}
         for name, result in results.items():
             assert result is None or _agree(results["streamf1"], result), f"{name} disagrees on {work}"
 
@@ -62,7 +63,7 @@ def race(benchmark):
                     if once[name] < SHORTEST_ROUND:
                         contender()
                     times[name].append(_seconds(contender, calls[name]))
-        medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+        medians = {name: statistics.median(seconds or [once[name]]) for name, seconds in times.items()}
         ours = medians.pop("streamf1")
         ratios = {name: seconds / ours for name, seconds in medians.items()}
         RACES.append((work, ours, ratios, targets or {}))

@@ -99,12 +99,13 @@ def test_masks_of_noise(race):
     ],
 )
 def test_strings(race, kind, convert):
-    true, pred = (convert(NAMES[codes]) for codes in labels(1_000_000, 20))
+    rows = 200_000 if "pandas" in kind else 1_000_000  # scikit-learn takes over ten seconds for a million of those.
+    true, pred = (convert(NAMES[codes]) for codes in labels(rows, 20))
     contenders = {
         "streamf1": lambda: ConfusionAccumulator().update(true, pred).f1("macro"),
         "scikit-learn": lambda: f1_score(true, pred, average="macro"),
     }
-    race(f"1M string labels, {kind}", contenders, {"scikit-learn": 25})
+    race(f"{rows:,} string labels, {kind}", contenders, {"scikit-learn": 25})
 
 
 def test_groups(race):
