@@ -98,6 +98,12 @@ class SpawnedOnAFile(DDPStrategy):
         super().setup_distributed()
 
 
+class LoggingOwnRows(Model):
+    def on_validation_epoch_end(self):
+        dist.barrier()  # If the ranks shared a table, each would now see the rows of both.
+        self.log("rows", float(self.val["macro"].accumulator.n_samples))
+
+
 class Collected(Model):
     """Logs several scores of the training rows, and of the validation rows, from one count of each."""
 

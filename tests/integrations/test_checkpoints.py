@@ -21,7 +21,17 @@ from streamf1 import ConfusionAccumulator, DiceAccumulator
 from streamf1.integrations.lightning import F1Metric, scores
 from streamf1.integrations.torch import DeviceCounter
 from tests.integrations.engines import predictions
-from tests.integrations.fitting import BATCH, Model, SpawnedOnAFile, close, epoch_score, loader, rows_of, trainer
+from tests.integrations.fitting import (
+    BATCH,
+    LoggingOwnRows,
+    Model,
+    SpawnedOnAFile,
+    close,
+    epoch_score,
+    loader,
+    rows_of,
+    trainer,
+)
 from tests.integrations.ranks import refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore::FutureWarning")
@@ -172,8 +182,8 @@ def test_a_trainer_is_found_under_either_name_and_left_as_it_is(package, tmp_pat
 @pytest.mark.usefixtures("ranks")
 def test_each_spawned_rank_has_its_own_counts(tmp_path):
     spawner = trainer(devices=2, strategy=SpawnedOnAFile(tmp_path / "rendezvous"))
-    (logged,) = spawner.validate(Model(on_device=True), loader(45, seed=1), verbose=False)
-    assert logged["macro"] == pytest.approx(epoch_score(45, 1, 0).expected)
+    (logged,) = spawner.validate(LoggingOwnRows(on_device=True), loader(45, seed=1), verbose=False)
+    assert (logged["rows"], logged["macro"]) == (23, pytest.approx(epoch_score(45, 1, 0).expected))
 
 
 def holder(rows=40, **options):
