@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamf1 import score_files
+from streamf1._files import limits
 
 ROWS = 10_000_000
 NAMES = pl.Series([f"class_{at:02}" for at in range(20)])
@@ -196,6 +197,17 @@ def test_peak_memory_of_a_join(folder, figure):
     true, pred = shuffled_pair(5 * ROWS, folder)
     peak = peak_megabytes(5 * ROWS, "--true-file", true, "--pred-file", pred, "--id", "id")
     figure("peak memory, joining two shuffled files of 50M rows", f"{peak:.0f} MB (under 1,000)")
+    assert peak < 1000
+
+
+def test_peak_memory_of_the_largest_matrix(folder, figure):
+    classes, filled = limits.MATRIX_CLASSES, limits.MATRIX_CELLS // limits.MATRIX_CLASSES
+    cells = ["1234"] * filled + ["0"] * (classes - filled)
+    lines = (",".join(cells[at:] + cells[:at]) + "\n" for at in range(classes))
+    (path := folder / "a.csv").write_text("".join(lines))
+    peak = peak_megabytes(1234 * limits.MATRIX_CELLS, path, "--matrix")
+    size = f"{classes:,} classes in {path.stat().st_size >> 20} MiB"
+    figure(f"peak memory, a matrix of {size}", f"{peak:.0f} MB (under 1,000)")
     assert peak < 1000
 
 

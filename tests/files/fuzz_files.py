@@ -4,7 +4,6 @@ Any input must give counts or a message that names the file, and the same counts
 and without the fast paths.
 """
 
-import contextlib
 import logging
 import sys
 import tempfile
@@ -117,9 +116,11 @@ def test_one(data):
     options = choices[data[1] % len(choices)] | {"skip_missing": data[1] > 60}
     whole = outcome(path, 2**20, options)
     assert whole == outcome(path, 1 + data[2] % 64, options), (path.read_bytes(), options)
-    with contextlib.ExitStack() as stack:
-        for reader in (delimited, json_rows):
-            stack.enter_context(mock.patch.object(reader._Parser, "_parse_plain", return_value=None))
+    # The other parser of each format: the csv module, and DuckDB.
+    with (
+        mock.patch.object(delimited._Parser, "_parse_plain", return_value=None),
+        mock.patch.object(json_rows, "_FEW_BYTES", 0),
+    ):
         assert whole == outcome(path, 2**20, options), (path.read_bytes(), options)
 
 

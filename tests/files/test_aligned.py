@@ -186,7 +186,7 @@ def test_an_answer_may_hold_a_tab(pair):
 
 
 def test_empty_columns_may_end_each_line(pair, cells, caplog):
-    found = score_files(**pair('label,,\na,,\n"b,",,\n,,\n', "pred;\na;\na;\n", "csv"))
+    found = score_files(**pair('label,,\na,,\n"b,",,\n,,\n', "pred;\na;\na;\n;\n", "csv"))
     assert cells(found) == {("a", "a"): 1, ("b,", "a"): 1}
     assert not caplog.records
 
@@ -201,3 +201,8 @@ def test_empty_columns_may_end_each_line(pair, cells, caplog):
 def test_lines_that_may_be_no_values(text, warning, pair, caplog):
     score_files(**pair(text, text, "csv"))
     assert warning in caplog.text
+
+
+def test_punctuation_may_be_a_label(pair):
+    text = 'label\n;\n","\n.\n;\n","\n.\n'
+    assert score_files(**pair(text, text, "csv")).labels == (",", ".", ";")

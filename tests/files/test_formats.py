@@ -245,12 +245,13 @@ def test_threads_do_not_change_the_last_bit(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_imports_are_lazy(write):
+@pytest.mark.parametrize("content", ["label,pred\na,a\n", '{"label": "a", "pred": "a"}'])
+def test_imports_are_lazy(content, write):
     program = (
         "import sys, streamf1; assert 'pyarrow' not in sys.modules; streamf1.score_files(sys.argv[1]);"
-        "print(sorted({'numba', 'pandas', 'pyarrow'} & sys.modules.keys()))"
+        "print(sorted({'duckdb', 'numba', 'pandas', 'pyarrow'} & sys.modules.keys()))"
     )
-    done = subprocess.run([sys.executable, "-c", program, os.fspath(write("label,pred\na,a\n"))], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", program, os.fspath(write(content, "rows"))], capture_output=True)
     assert done.stdout.strip() == b"['pyarrow']"
 
 

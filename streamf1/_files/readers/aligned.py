@@ -94,6 +94,9 @@ class _Lines:
             raise source.error(f"this is a table, not .npy or text with one value a line. {_join_advice()}")
         self.text = Text(source, options.encoding)
         head = Block(source, b"".join(self.text.head(_SAMPLE_LINES)), 1)
+        # A spreadsheet may end each line with the delimiters of empty columns.
+        first_line = head.data.partition(b"\n")[0].decode().strip()
+        self._padding = "".join(mark for mark in self._marks if first_line.lstrip(mark).endswith(mark))
         sample: list[str] = self._values(head.data).to_pylist() or [""]
         self.first, self.later = sample[0], sample[1:]
         self._check_start(head)
@@ -146,9 +149,7 @@ class _Lines:
         return pa.DictionaryArray.from_arrays(coded.indices, values)
 
     def _trimmed(self, lines: pa.Array) -> pa.Array:
-        """A spreadsheet may end each line with the delimiters of empty columns."""
-        lines = pc.utf8_trim_whitespace(lines)
-        return pc.utf8_rtrim(lines, "".join(self._marks) + " ") if self._format in formats.DELIMITED else lines
+        return pc.utf8_rtrim(pc.utf8_trim_whitespace(lines), self._padding)
 
     def _check_start(self, head: Block) -> None:
         """A delimiter on line 1 divides columns. So does a comma on most lines, unless it is in prose or a number."""

@@ -54,9 +54,10 @@ def _read_lines(text: Text, request: Request) -> Iterator[Task]:
             yield block
 
     def rows_with(keys: list[str]) -> Iterator[Row]:
-        spellings = [(f'{key}"'.encode(errors="replace"), json.dumps(key)[1:].encode()) for key in keys]
+        spellings = [(key.encode(errors="replace"), json.dumps(key)[1:-1].encode()) for key in keys]
+        patterns = [re.compile(b'(?:%s)[".]' % b"|".join(map(re.escape, set(each)))) for each in spellings]
         for block in look_ahead():
-            if all(plain in block.data or escaped in block.data for plain, escaped in spellings):
+            if all(pattern.search(block.data) for pattern in patterns):
                 yield from (row for _, row in _line_rows(block))
 
     try:
@@ -166,7 +167,7 @@ class _Parser:
         for name in given:  # A column that the user has named may first appear later.
             offered = _offered(sample, given)
             if name not in offered and request.fit(offered) < 1:
-                later = rows_with([key for key in name.split(".") if not key.lstrip("-").isdecimal()][-1:])
+                later = rows_with([key for key in name.split(".") if not key.lstrip("-").isdecimal()])
                 sample += islice((row for row in later if name in row or name in _offered([row], [name])), 1)
         shape = shape_of_values(sample)
         self._choice = request.choose(list(shape) if isinstance(shape, dict) else [], shape)
@@ -199,9 +200,8 @@ class _Parser:
         return None
 
     def _parse_lines(self, block: Block) -> Chunk:
-        if len(block.data) > _FEW_BYTES and (
-            found := json_values.extract(block.data, self._choice.steps, self._as_text)
-        ):
+        is_long = len(block.data) > _FEW_BYTES // (16 if block.source.is_shard else 1)  # Shards share DuckDB's start.
+        if is_long and (found := json_values.extract(block.data, self._choice.steps, self._as_text)):
             kept, arrays = found
             return self._choice.chunk(arrays, lambda row, role: block.place(int(kept[row]), role))
         keys = {str(steps[0]) for steps in self._choice.steps.values()}

@@ -26,6 +26,8 @@ from streamf1._text import quote
 from streamf1._types import Array
 
 _CACHED_BYTES = 2**19
+_COUNTED_KEYS = 8
+_MOST_PATHS = 1000  # DuckDB searches an object anew for each path.
 _NESTED = {list, dict}
 _ESCAPES = str.maketrans({'"': '\\"', "\\": "\\\\", "'": "''"})  # For a key in a JSON path, in a SQL string.
 _TRAILING_COMMA = r",\s*[\]}]"
@@ -46,7 +48,7 @@ def to_arrow(values: Sequence[Any], nested_as_text: bool = False) -> pa.Array:
     if nested_as_text:
         values = [json.dumps(value, ensure_ascii=False) if type(value) in _NESTED else value for value in values]
     if _NESTED.isdisjoint(map(type, values)):
-        return pa.array(map(_utf8, values), pa.string())
+        return _strings(list(map(_utf8, values)))
     has_lists = list in map(type, values)
     for row, value in enumerate(values):
         if isinstance(value, dict) or (isinstance(value, list) and not _NESTED.isdisjoint(map(type, value))):
@@ -58,6 +60,14 @@ def to_arrow(values: Sequence[Any], nested_as_text: bool = False) -> pa.Array:
         if has_lists and not isinstance(value, list | None):
             raise NestedValueError(row, f"holds {quote(value)}, but other rows hold lists. Put it in a list.")
     return pa.array([None if value is None else list(map(_utf8, value)) for value in values], pa.list_(pa.string()))
+
+
+def _strings(texts: list[bytes | None]) -> pa.Array:
+    """As `pa.array`, which would import pandas. That takes longer than a small file."""
+    is_valid = np.packbits([text is not None for text in texts] or [False], bitorder="little")
+    offsets = np.cumsum([0, *(len(text or b"") for text in texts)], dtype=np.int32)
+    buffers = map(pa.py_buffer, (is_valid, offsets, b"".join(filter(None, texts))))
+    return pa.Array.from_buffers(pa.string(), len(texts), list(buffers))
 
 
 def _utf8(value: object) -> bytes | None:
@@ -78,6 +88,8 @@ def extract(
     data: bytes, paths: Mapping[Role, Steps], as_text: Collection[Role]
 ) -> tuple[Array, dict[Role, pa.Array]] | None:
     """The lines that are not blank, and the value at each path in them. None if the json module must read the block."""
+    if len(paths) > _MOST_PATHS:
+        return None
     duckdb = require("duckdb", "files")
     try:
         kept, lines = _objects(data)
@@ -121,8 +133,10 @@ def _repeats_a_key(data: bytes, lines: pa.Array, found: Mapping[Steps, pa.Array]
     expected: Counter[str | int] = Counter()
     for steps, count in rows.items():
         expected[steps[-1]] += count
-    # Counting is quicker than asking DuckDB, and shows that most keys occur only where their values were found.
-    unclear = {key for key in expected if isinstance(key, str) and _count(data, f'"{key}"'.encode()) != expected[key]}
+    # For a few keys, counting is quicker than asking DuckDB, and shows that most occur only where they were found.
+    unclear = {key for key in expected if isinstance(key, str)}
+    if len(unclear) <= _COUNTED_KEYS:
+        unclear = {key for key in unclear if _count(data, f'"{key}"'.encode()) != expected[key]}
     if not unclear:
         return False
     objects = _json_paths({steps[:-1] for steps in rows if steps[-1] in unclear})

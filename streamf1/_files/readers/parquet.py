@@ -13,6 +13,7 @@ from streamf1._files.readers.request import Choice, Request
 
 _RUN_BYTES = 2**24  # Neighbouring row groups are read together up to this size.
 _TASK_BYTES = 2**25  # Four columns of one of pyarrow's row groups fit in this.
+_FETCH_BYTES = 2**27  # The size of Spark's row groups.
 # Arrow can read only these encodings as a dictionary. Version 2 writers also use DELTA_BYTE_ARRAY and others.
 _CODABLE = frozenset({"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"})
 
@@ -38,13 +39,14 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
         def is_codable(path: str) -> bool:
             return all(_CODABLE.issuperset(metadata.row_group(at).column(leaves[path]).encodings) for at in groups)
 
+        stored = (metadata.row_group(group).column(at).total_compressed_size for group in groups for at in needed)
         with source.open_seekable() as file:
             reader = pq.ParquetFile(
                 file,
                 metadata=metadata,
                 read_dictionary=list(filter(is_codable, labels)),
                 # Fetching ahead saves requests. Without it, and with a buffer, memory does not grow with a row group.
-                pre_buffer=source.is_remote and rows == step,
+                pre_buffer=source.is_remote and sum(stored) <= _FETCH_BYTES,
                 buffer_size=2**20,
                 page_checksum_verification=True,
             )
