@@ -24,7 +24,7 @@ from streamf1._lock import ATOMIC_LOCK
 from streamf1._state.tally import Schema, Tally
 from streamf1._types import Array, ArrayLike
 
-MAX_ITEMS = 2**20  # A larger batch is never buffered, so it is not converted either.
+MAX_ITEMS = 2**21  # A larger batch is never buffered, so it is not converted either.
 MAX_BYTES = 2**20  # The rows stay in the processor's cache until they are counted.
 MAX_ROWS = 2**16
 MAX_GROWTH = 7  # Beside a large total, a buffer may be so many times larger. It is still counted on one thread.

@@ -64,7 +64,7 @@ class RunningTable(Buffer):
         # A score reads the whole window, so a few labels that lie far apart are better off in a row buffer.
         most_classes = min(CELLS_PER_ROW * (FEW_ROWS + cells + listed + rows), MAX_CLASSES)
         window = _window_for(signature, arrays, old._window if old else None, most_classes)
-        if window is None or rows > _kernels.running.most_rows(len(window)):
+        if window is None or rows > _kernels.running.most_rows(len(window), true.dtype):
             return None
         if old and old._window == window and old.has_room(rows):  # It has refused this batch, and so would another.
             return None
@@ -128,7 +128,7 @@ def _window_for(signature: Signature, arrays: list[Array], old: range | None, mo
     if len({array.shape for array in arrays}) > 1:
         return None
     counters = _kernels.counters
-    sample = slice(counters.SAMPLE if arrays[0].size >= counters.LONG else None)
+    sample = slice(counters.SAMPLE if arrays[0].size >= 2 * counters.LONG else None)
     true, pred, *mask = (array.ravel()[sample] for array in arrays)
     keep, ignore = mask[0] != 0 if mask else None, also if isinstance(also, int) else None
     true, pred = counters.Rows((true, pred), keep, None, ignore).kept().columns

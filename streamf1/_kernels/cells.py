@@ -74,15 +74,16 @@ def add_column(cells: Array, address: int, start: int, rows: int, passes: Array,
 def _count_in_bytes(counts: Array, low_bytes: Array, cells: Array, rows: int) -> None:
     end, side = np.int32(len(counts)), np.int32(len(low_bytes) - len(counts))
     stride, scale = np.int32(side + 1), np.float32(1 / (side + 1))
-    for i in range(BLOCK if side else 0):  # Floats divide in vectors. The product then checks the quotient.
+    places = scratch(BLOCK, np.uint32)
+    for i in range(BLOCK):  # Floats divide in vectors. The product then checks the quotient.
         label = np.int32(np.float32(np.int32(cells[i])) * scale + np.float32(0.5))
         is_diagonal = (np.int32(label * stride) == np.int32(cells[i])) & (label < side)
-        cells[i] = np.uint32(end + label) if is_diagonal else cells[i]
+        places[i] = np.uint32(end + label) if is_diagonal else cells[i]
     for i in range(rows):
-        cell = cells[i]
-        low_bytes[cell] = low = np.uint8(low_bytes[cell] + 1)
+        place = places[i]
+        low_bytes[place] = low = np.uint8(low_bytes[place] + 1)
         if low == 0:
-            counts[cell if cell < end else (cell - end) * stride] += 256
+            counts[cells[i]] += 256
 
 
 @kernel

@@ -29,15 +29,20 @@ from streamf1._types import Array
 LOW, SIDE, LANES, SUMS_LAST = range(ARRAY_TYPE + 1, ARRAY_TYPE + 5)
 DTYPE = 6
 _NOT_A_FLAG = 4 * DROPPED
+MAX_ROWS = 2**21  # In a batch, which holds the GIL for a few milliseconds.
 MAX_SCORES = 31  # In a row.
 _SCORE_BYTES = 8 * BLOCK * (MAX_SCORES + 1)
 
 DTypes: TypeAlias = tuple[np.dtype[Any], ...]
 
 
-def most_rows(side: int) -> int:
-    """The longest batch to count in place. Longer ones gain from threads, or from the loops of `pairs`."""
-    return 2**19 if side * side > counters.LARGE_TABLE else counters.LONG - 1
+def most_rows(side: int, true: np.dtype[Any]) -> int:
+    """The longest batch to count in place. Longer ones gain from threads, or from the loops of `pairs`.
+
+    They then pay for a table of their own, so the larger that is, the longer they must be.
+    """
+    shortest = 2 * counters.LONG if true.itemsize == 8 else counters.LONG
+    return max(shortest, min(8 * side * side, MAX_ROWS)) - 1
 
 
 def empty(window: range, ignore: int | None, dtypes: DTypes, room: int | None) -> tuple[Array, Array]:
@@ -61,7 +66,7 @@ def _layout(
         lines += [cells.line(2, dtypes[2], 1, 1, 0, DROPPED), cells.line(2, dtypes[2], 0, 2, 0, _NOT_A_FLAG)]
     if ignore is not None:
         lines.append(cells.ignoring_line(0, dtypes[0], ignore))
-    first = [*first_line(room or 2**31 - 1, most_rows(side))[:LOW], window.start, side, lanes, -1]
+    first = [*first_line(room or 2**31 - 1, most_rows(side, dtypes[0]))[:LOW], window.start, side, lanes, -1]
     plan = np.array([first, *([*line, ids[line[0]], 0] for line in lines)], np.int64)
     return 3 * side + (2 * room if room else lanes * (side * side + 1)), plan
 
