@@ -86,21 +86,22 @@ def every_source(table, bucket, website, plain_website):
     return {name: {"paths": source} for name, source in found.items()} | queries
 
 
+WORDS, NUMBERS, BOOLEANS = ["cat", "a label of more than 12 bytes", 'é, "b"'], [-1, 0, 7], [True, False]
 LAYOUTS = {
-    "labels": {"skip_missing": True},
-    "closed labels": {"labels_from_truth": True, "group_by": "part", "cluster_by": "user"},
-    "weights": {"skip_missing": True, "weight": "w", "time": "day", "every": "week"},
-    "counts": {"skip_missing": True, "count": "user"},
-    "a threshold": {"true": "flag", "score": "w", "threshold": 0.5},
-    "all thresholds": {"true": "flag", "score": "w", "scale": "probability"},
-    "several labels": {"true": "tags", "pred": "part", "split": "|"},
-    "entities": {"true": "entity", "pred": "found", "spans": True},
+    "labels": (NUMBERS, {"skip_missing": True}),
+    "closed labels": (WORDS, {"labels_from_truth": True, "group_by": "part", "cluster_by": "user"}),
+    "weights": (BOOLEANS, {"skip_missing": True, "weight": "w", "time": "day", "every": "week"}),
+    "counts": (WORDS, {"skip_missing": True, "count": "user"}),
+    "a threshold": (BOOLEANS, {"score": "w", "threshold": 0.5}),
+    "all thresholds": ([0, 1], {"score": "w", "scale": "probability"}),
+    "several labels": (WORDS, {"true": "tags", "pred": "part", "split": "|"}),
+    "entities": (WORDS, {"true": "entity", "pred": "found", "spans": True}),
+    "free text": (WORDS, {"true": "part", "pred": "tags", "extract": "north|south"}),
 }
 
 
 @st.composite
-def tables(draw):
-    labels = draw(st.sampled_from([["cat", "a label of more than 12 bytes", 'é, "b"'], [-1, 0, 7], [True, False]]))
+def tables(draw, labels):
     columns = {
         "y_true": labels,
         "y_pred": [*labels, None],
@@ -108,22 +109,21 @@ def tables(draw):
         "user": [1, 2, 3, 40],
         "w": [0.25, 0.5, 1.0],
         "day": [datetime.date(2024, 3, day) for day in (3, 4, 12)],
-        "flag": [0, 1],
         "tags": ["north", "north|south", "west"],
         "entity": ["B-X I-X", "O B-Y"],
         "found": ["B-X I-X", "O B-Y", "B-X O"],
     }
     row = st.fixed_dictionaries({name: st.sampled_from(values) for name, values in columns.items()})
-    first = [{name: values[at] for name, values in columns.items()} for at in (0, 1)]
+    first = [{name: values[at] for name, values in columns.items()} for at in (0, 1, -1)]
     return pa.Table.from_pylist([*first, *draw(st.lists(row, min_size=5, max_size=30))])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize(("labels", "options"), LAYOUTS.values(), ids=LAYOUTS)
 @settings(max_examples=2, phases=[Phase.generate])
-@given(table=tables())
-def test_the_same_rows_give_the_same_result(options, table, bucket, website, plain_website):
-    sources = every_source(table, bucket, website, plain_website)
+@given(drawn=st.data())
+def test_the_same_rows_give_the_same_result(labels, options, drawn, bucket, website, plain_website):
+    sources = every_source(drawn.draw(tables(labels)), bucket, website, plain_website)
     found = {name: score_files(**source, **options).to_bytes() for name, source in sources.items()}
     assert [name for name, state in found.items() if state != found["a.parquet"]] == []
 
@@ -166,6 +166,7 @@ def test_nested_values_and_odd_names(frame_of, cells):
     assert score_files(frame_of(table), true="*", pred="b").f1("classwise") == pytest.approx({"x": 2 / 3, "y": 2 / 3})
 
 
+@pytest.mark.slow
 @each_frame
 def test_two_frames_by_position_and_by_id(frame_of, write):
     size = 1_100_000  # More than DuckDB hands over at once.
