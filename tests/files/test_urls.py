@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 
 import numpy as np
@@ -140,6 +141,19 @@ def test_a_dropped_connection_in_a_query_is_no_score(server, wide, request, few_
 def test_a_query_of_a_server_that_sends_only_whole_files(name, web, wide):
     (pyarrow.csv.write_csv if name == "a.csv" else pq.write_table)(wide, web.folder / name)
     assert score_files(sql=f"FROM '{signed(f'{web.url}/{name}')}'") == score_files(wide)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_query_is_right_when_threads_switch_between_a_seek_and_its_read(name, s3, wide, monkeypatch):
+    def slow_seek(*arguments, seek=s3fs.S3File.seek):
+        position = seek(*arguments)
+        time.sleep(0.01)
+        return position
+
+    monkeypatch.setattr(s3fs.S3File, "seek", slow_seek)
+    pyarrow.csv.write_csv(wide, s3.folder / "a.csv")
+    pq.write_table(wide, s3.folder / "a.parquet", row_group_size=10_000)
+    assert score_files(sql=f"FROM '{s3.url}/{name}'") == score_files(wide)
 
 
 def test_a_downloaded_copy_is_removed(web, wide, tmp_path, monkeypatch):

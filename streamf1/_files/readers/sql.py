@@ -32,6 +32,7 @@ def connected(**settings: object) -> Iterator[tuple[Any, Path]]:
         settings |= {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            "enable_external_file_cache": False,  # Or memory would grow with the files.
             "temp_directory": str(Path(folder, "spill")),
             "threads": thread_count(),
         }
@@ -64,7 +65,7 @@ def read(query: str, request: Request) -> Iterator[Task]:
             try:
                 fsspec = require("fsspec", "remote")
                 if protocol in fsspec.available_protocols() and not connection.filesystem_is_registered(protocol):
-                    connection.register_filesystem(_filesystem(protocol))
+                    _register(connection, protocol)
             except ImportError as error:
                 lacking = error
         try:
@@ -78,11 +79,15 @@ def read(query: str, request: Request) -> Iterator[Task]:
                 yield task
 
 
-def _filesystem(protocol: str) -> Any:
+def _register(connection: Any, protocol: str) -> None:
     is_web = protocol in ("http", "https")
     found, _ = filesystem(f"{protocol}://", skip_instance_cache=is_web)
     if is_web:  # DuckDB asks for a file's time, which fsspec lacks here, and for ranges, which a server may not serve.
         url_at, now = cache(Url), datetime.now()
         found.modified = lambda path: now
         found.open = lambda path, mode="rb": url_at(path).open_seekable()
-    return found
+    connection.register_filesystem(found)
+    # DuckDB's threads seek and read one Python file with no lock, so that one may get the bytes of another.
+    connection.execute("SET threads = 1")
+    with suppress(require("duckdb", "files").CatalogException):  # Older versions have no such threads.
+        connection.execute("SET async_threads = 0")
