@@ -1,5 +1,6 @@
 """`streamf1.metrics` against the functions that it replaces, on made-up labels of which seven in ten are right."""
 
+import importlib
 import subprocess
 import sys
 import warnings
@@ -29,6 +30,8 @@ def indicators():
 
 @pytest.fixture
 def against_sklearn(race):
+    importlib.import_module("numba")  # Or numpy would count the first million rows.
+
     def run(work, target, name, sides, rounds=5, **options):
         def calling(module):
             return lambda: getattr(module, name)(*sides, **options)
@@ -81,6 +84,13 @@ def test_a_warning_is_due(against_sklearn):
 def test_never_slower(against_sklearn, name, rows, classes):
     options = ({"average": "macro"} if name in AVERAGED else {}) | ({"beta": 2} if name == "fbeta_score" else {})
     against_sklearn(f"{rows:,} rows, {classes:,} classes", NEVER_SLOWER, name, labels(rows, classes), 3, **options)
+
+
+@pytest.mark.parametrize("name", ["f1_score", "accuracy_score", "confusion_matrix"])
+def test_never_slower_on_labels_that_lie_far_apart(against_sklearn, name):
+    ids, options = np.random.default_rng(1).integers(0, 10**15, 2000), {"average": "macro"} if name in AVERAGED else {}
+    sides = [ids[side] for side in labels(50_000, len(ids))]
+    against_sklearn("50,000 rows, 2,000 hashes", NEVER_SLOWER, name, sides, 3, **options)
 
 
 @pytest.mark.parametrize("rows", [1_000, 1_000_000])

@@ -15,8 +15,8 @@ import numpy as np
 from streamf1._scores import formulas
 from streamf1._scores.counts import divide
 from streamf1._types import Array, ArrayLike
-from streamf1.metrics._counts import count, count_pairs
-from streamf1.metrics._inputs import is_flag, is_one_of
+from streamf1.metrics._counts import count, count_pairs, right_rows
+from streamf1.metrics._inputs import is_flag, is_one_of, read_weights
 from streamf1.metrics._report import report
 from streamf1.metrics._scores import PRF, Averaged
 from streamf1.metrics._sklearn import drop_in, expect, metrics
@@ -132,11 +132,11 @@ def accuracy_score(
 ) -> float:
     """The share of rows that are wholly right, or their number. See `sklearn.metrics.accuracy_score`."""
     expect(is_flag(normalize))
-    rows = count(y_true, y_pred, sample_weight)
-    is_right, counts = rows.right()
-    if counts is None:
-        return int(np.count_nonzero(is_right)) / (rows.rows if normalize else 1)
-    return float(np.average(is_right, weights=counts) if normalize else np.dot(is_right, counts))
+    weights = read_weights(sample_weight)
+    is_right = right_rows(y_true, y_pred, weights)
+    if weights is None:
+        return int(np.count_nonzero(is_right)) / (len(is_right) if normalize else 1)
+    return float(np.average(is_right, weights=weights) if normalize else np.dot(is_right, weights))
 
 
 @drop_in
@@ -146,8 +146,8 @@ def balanced_accuracy_score(
     """The mean recall of the classes. See `sklearn.metrics.balanced_accuracy_score`."""
     expect(is_flag(adjusted))
     pairs = count_pairs(y_true, y_pred, sample_weight)
+    pairs.expect(np.bincount(pairs.true, pairs.counts, len(pairs.classes.codes)).all())
     counts = pairs.totals(pairs.matrix())
-    pairs.expect(counts.support.all())
     score, chance = formulas.balanced_accuracy(counts), 1 / len(counts.tp)
     return (score - chance) / (1 - chance) if adjusted else score
 

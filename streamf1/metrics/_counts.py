@@ -36,12 +36,10 @@ class Pairs:
     for, or their weight; None means one each.
     """
 
-    def __init__(self, y_true: Target, y_pred: Target, sample_weight: ArrayLike) -> None:
-        self.targets, (true, pred) = (y_true, y_pred), (y_true.column(), y_pred.column())
-        self.rows = len(true.codes)
-        expect(true.kind == pred.kind and len(pred.codes) == self.rows > 0)
-        self.counts = self.weights = read_weights(sample_weight, self.rows)
-        if self.weights is None and self.rows >= MANY_ROWS:
+    def __init__(self, y_true: Target, y_pred: Target, weights: Array | None) -> None:
+        self.targets, (true, pred) = (y_true, y_pred), _columns(y_true, y_pred, weights)
+        self.rows, self.counts, self.weights = len(true.codes), weights, weights
+        if self.weights is None and self.rows >= MANY_ROWS and _kernels.are_worth_loading(self.rows):
             cells = _kernels.counters.count_rows([true.codes, pred.codes], None, None, None, 0, [None, None]).cells()
             true, pred = Column(cells.columns[0].codes, true.names), Column(cells.columns[1].codes, pred.names)
             self.counts = cells.counts
@@ -66,25 +64,22 @@ class Pairs:
         chosen = slice(-1) if labels is None else self.find(labels)
         return _outcomes(self.rows if self.weights is None else self.weights.sum(), *sums[:, chosen])
 
-    def right(self) -> tuple[Array, Array | None]:
-        """Which pairs are right, and how much each counts."""
-        return self.true == self.pred, self.counts
-
     def by_row(self, labels: ArrayLike = None) -> ClassCounts:
         raise UnusualError
 
     def matrix(self, labels: ArrayLike = None) -> Matrix:
         """The confusion matrix over these labels, or else over all classes."""
-        matrix = side, true, pred, counts = self._whole_matrix
-        if labels is not None:
-            found, places = self.find(labels), np.full(side + 1, -1)
-            places[found] = np.arange(len(found))
-            true, pred = places[true], places[pred]
-            expect((true >= 0).any())
-            kept = (true >= 0) & (pred >= 0)
-            matrix = Matrix(len(found), true[kept], pred[kept], counts[kept])
-        self.expect(matrix.side > 1)
-        return matrix
+        if labels is None:
+            self.expect(len(self.classes.codes) > 1)
+            return self._whole_matrix
+        found, places = self.find(labels), np.full(len(self.classes.codes) + 1, -1)
+        self.expect(len(found) > 1)
+        places[found] = np.arange(len(found))
+        _, true, pred, counts = self._whole_matrix
+        true, pred = places[true], places[pred]
+        expect((true >= 0).any())
+        kept = (true >= 0) & (pred >= 0)
+        return Matrix(len(found), true[kept], pred[kept], counts[kept])
 
     def totals(self, matrix: Matrix) -> ClassCounts:
         """The totals by class of a matrix that has rows in two classes or more."""
@@ -117,10 +112,11 @@ class Pairs:
 class Indicators:
     """Rows of any number of labels: two indicator matrices, dense or sparse."""
 
-    def __init__(self, y_true: Target, y_pred: Target, sample_weight: ArrayLike) -> None:
+    def __init__(self, y_true: Target, y_pred: Target, weights: Array | None) -> None:
         self.targets, (self.rows, width) = (y_true, y_pred), y_true.numbers.shape
         expect(y_pred.is_matrix and y_pred.numbers.shape == (self.rows, width) and self.rows)
-        self.weights, self.classes = read_weights(sample_weight, self.rows), Column.of(range(width))
+        expect(weights is None or len(weights) == self.rows)
+        self.weights, self.classes = weights, Column.of(range(width))
 
     @lazy
     def _matrices(self) -> tuple[Any, Any, Any]:
@@ -140,12 +136,13 @@ class Indicators:
     def by_class(self, labels: ArrayLike = None) -> ClassCounts:
         chosen = slice(None) if labels is None else self.find(labels)
         true, pred = (target.numbers for target in self.targets)
-        if self.weights is None and type(true) is type(pred) is np.ndarray and true.size >= MANY_CELLS:
+        is_large = self.weights is None and type(true) is type(pred) is np.ndarray and true.size >= MANY_CELLS
+        if is_large and _kernels.are_worth_loading(true.size):
             tn, fp, fn, tp = MultilabelAccumulator().update(true, pred).one_vs_rest().reshape(-1, 4)[chosen].T
             return ClassCounts(tp, fp, fn, tn)
-        sums = np.array([_column_sums(matrix, self.weights) for matrix in self._matrices])
+        sums = np.array([_column_sums(matrix, self.weights) for matrix in self._matrices])[:, chosen]
         expect(self.weights is None or sums.any())  # The type of scikit-learn's zeros varies.
-        return _outcomes(self.rows if self.weights is None else self.weights.sum(), *sums[:, chosen])
+        return _outcomes(self.rows if self.weights is None else self.weights.sum(), *sums)
 
     def by_row(self, labels: ArrayLike = None) -> ClassCounts:
         chosen = None if labels is None else self.find(labels)
@@ -153,20 +150,37 @@ class Indicators:
         weights = 1 if self.weights is None else self.weights
         return _outcomes(matrices[0].shape[1] * weights, *(_row_sums(matrix) * weights for matrix in matrices))
 
-    def right(self) -> tuple[Array, Array | None]:
-        """Which rows are wholly right, and how much each counts."""
+    def right_rows(self) -> Array:
         hits, true, pred = map(_row_sums, self._matrices)
-        return true + pred == 2 * hits, self.weights
+        return np.asarray(true + pred == 2 * hits)
 
 
 def count(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> Pairs | Indicators:
-    true, pred = read_target(y_true), read_target(y_pred)
-    return Indicators(true, pred, sample_weight) if true.is_matrix else Pairs(true, pred, sample_weight)
+    weights, true, pred = read_weights(sample_weight), read_target(y_true), read_target(y_pred)
+    return Indicators(true, pred, weights) if true.is_matrix else Pairs(true, pred, weights)
 
 
 def count_pairs(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> Pairs:
     """As `count`, for the functions that take no indicator matrices."""
-    return Pairs(read_target(y_true), read_target(y_pred), sample_weight)
+    weights = read_weights(sample_weight)
+    return Pairs(read_target(y_true), read_target(y_pred), weights)
+
+
+def right_rows(y_true: ArrayLike, y_pred: ArrayLike, weights: Array | None) -> Array:
+    """Which rows are wholly right. This needs no list of the classes, which can cost more than all the rest."""
+    true, pred = read_target(y_true), read_target(y_pred)
+    if true.is_matrix:
+        return Indicators(true, pred, weights).right_rows()
+    first, second = (column.codes for column in share_names(_columns(true, pred, weights)))
+    expect(all(int(codes.min()) > -EXACT and int(codes.max()) < EXACT for codes in (first, second)))
+    return np.asarray(first == second)
+
+
+def _columns(y_true: Target, y_pred: Target, weights: Array | None) -> list[Column]:
+    true, pred = y_true.column(), y_pred.column()
+    expect(true.kind == pred.kind and len(true.codes) == len(pred.codes) > 0)
+    expect(weights is None or len(weights) == len(true.codes))
+    return [true, pred]
 
 
 def _renumber(*columns: Array) -> tuple[Array, list[Array]]:

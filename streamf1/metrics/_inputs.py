@@ -56,8 +56,8 @@ def read_target(values: ArrayLike) -> Target:
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(values):
         expect(values.format in ("csr", "csc", "coo", "lil") and values.dtype.kind in "biuf")
         return Target(values)
-    elif _is_nullable_number(values):
-        return Target(values.to_numpy(np.float64, na_value=np.nan))
+    elif _are_read_as_floats(values):
+        values = values.to_numpy(np.float64, na_value=np.nan)
     else:
         expect(library := library_of(values))
         column = read_column(library, values)
@@ -78,11 +78,18 @@ def _strings(column: Column) -> Target:
     return Target(strings=column)
 
 
-def _is_nullable_number(values: Any) -> bool:
-    """Whether this is a pandas column such as Int64 or boolean, which scikit-learn reads as floats."""
-    if library_of(values) != "pandas" or values.ndim != 1 or isinstance(values.dtype, np.dtype):
+def _are_read_as_floats(values: Any) -> bool:
+    """Whether these are numbers in pandas' own types, such as Int64 or a category of booleans.
+
+    scikit-learn makes floats of them, which shows in the names of a report's classes.
+    """
+    if library_of(values) != "pandas":
         return False
-    return hasattr(values.dtype, "numpy_dtype") and values.dtype.kind in "biuf"
+    pandas, dtypes = sys.modules["pandas"], set(values.dtypes) if values.ndim == 2 else {values.dtype}
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return False
+    expect(values.shape[1:] in ((), (1,)) and not any(isinstance(dtype, pandas.SparseDtype) for dtype in dtypes))
+    return all(dtype.kind in "iuf" or pandas.api.types.is_bool_dtype(dtype) for dtype in dtypes)
 
 
 def read_chosen(labels: ArrayLike) -> Column:
@@ -92,12 +99,12 @@ def read_chosen(labels: ArrayLike) -> Column:
     return column
 
 
-def read_weights(sample_weight: ArrayLike, rows: int) -> Array | None:
+def read_weights(sample_weight: ArrayLike) -> Array | None:
     if sample_weight is None:
         return None
     weights = read_target(sample_weight).numbers
-    expect(type(weights) is np.ndarray and weights.shape == (rows,) and weights.dtype in _WEIGHTS)
-    expect(weights.min() >= 0 and 0 < float(weights.max()) * rows < EXACT)
+    expect(type(weights) is np.ndarray and weights.ndim == 1 and weights.dtype in _WEIGHTS)
+    expect(weights.min() >= 0 and 0 < float(weights.max()) * len(weights) < EXACT)
     return weights  # type: ignore[no-any-return]
 
 

@@ -1,4 +1,4 @@
-"""Precision, recall, F-score and Jaccard with scikit-learn's averages and warnings, and its report of them."""
+"""Precision, recall, F-score and Jaccard with scikit-learn's averages and warnings."""
 
 import math
 from collections.abc import Collection

@@ -31,6 +31,7 @@ COLUMNS = {
     "pandas table": lambda values: pd.DataFrame({"y": values}),
     "pandas category": lambda values: pd.Series(values, dtype="category"),
     "pandas nullable": lambda values: pd.Series(values).convert_dtypes(),
+    "pandas nullable table": lambda values: pd.DataFrame({"y": values}).convert_dtypes(),
     "pandas arrow": lambda values: pd.Series(values).convert_dtypes(dtype_backend="pyarrow"),
     "polars": lambda values: pl.Series(values),
     "polars category": lambda values: pl.Series(values, dtype=pl.Categorical if values.dtype.kind == "U" else None),
@@ -83,6 +84,8 @@ ODD_ROWS = [
     lambda values: sparse.csr_array(values.reshape(len(values), -1)),
     lambda values: sparse.csr_array(values + 1) - sparse.csr_array(np.ones_like(values)) * 2,
     lambda values: sparse.dok_array(values),
+    lambda values: pd.DataFrame(values).convert_dtypes(),
+    lambda values: pd.DataFrame(values).astype(pd.SparseDtype(values.dtype)),
     lambda values: set(values.ravel().tolist()),
     lambda values: None,
 ]
@@ -161,6 +164,7 @@ def assert_same(ours, theirs):
         for own, other in zip(ours, theirs, strict=True):
             assert_same(own, other)
     elif isinstance(ours, float) or (isinstance(ours, np.ndarray) and ours.dtype != object):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-12, strict=True)
+        assert (np.shape(ours), np.result_type(ours)) == (np.shape(theirs), np.result_type(theirs))
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-12)
     else:
         assert str(ours) == str(theirs)

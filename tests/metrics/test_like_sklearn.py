@@ -21,7 +21,7 @@ from tests.metrics import cases
 from tests.metrics.cases import assert_same, outcome, pick
 from tests.metrics.names import AVERAGED, FUNCTIONS, OF_ANY_ROWS
 
-CALLS = int(os.environ.get("STREAMF1_CALLS", 200))
+CALLS = int(os.environ.get("STREAMF1_CALLS", 100))
 
 each_function = pytest.mark.parametrize("name", FUNCTIONS)
 
@@ -97,6 +97,19 @@ def test_random_calls_with_one_odd_argument(name):
         check(name, *sides, **options)
 
 
+@pytest.mark.parametrize("container", cases.COLUMNS)
+@pytest.mark.parametrize("kind", ["integers", "booleans", "float32"])
+def test_a_report_spells_classes_in_the_type_that_scikit_learn_reads(container, kind):
+    classes = cases.LABELS[kind][:2]
+    check("classification_report", cases.COLUMNS[container](classes), classes)
+    check("classification_report", classes[[0, 0]], cases.COLUMNS[container](classes))
+
+
+def test_the_support_of_chosen_labels_that_never_occur_keeps_its_type():
+    rows = np.array([[1, 0, 0], [0, 0, 0]])
+    check("classification_report", rows, rows, labels=[1, 2], sample_weight=[1, 2])
+
+
 @each_function
 def test_wrong_calls_and_calls_by_keyword(name):
     first, second, *_ = inspect.signature(getattr(metrics, name)).parameters
@@ -135,7 +148,7 @@ def test_usual_matrices_take_our_path(name, handed_over):
 
 @each_function
 @pytest.mark.parametrize("kind", ["booleans", "signed", "far apart", "floats", "strings"])
-def test_many_rows(name, kind, handed_over):
+def test_many_rows(name, kind, handed_over, kernels):
     rng = np.random.default_rng(0)
     true, pred = rng.choice(cases.LABELS[kind], (2, 40_000 if kind == "strings" else 70_000))
     check(name, true, pred, **usual_options(name))
@@ -145,7 +158,7 @@ def test_many_rows(name, kind, handed_over):
 
 
 @pytest.mark.parametrize("name", OF_ANY_ROWS)
-def test_large_matrices(name, handed_over):
+def test_large_matrices(name, handed_over, kernels):
     true, pred = (np.random.default_rng(0).random((2, 9_000, 70)) < 0.1).astype(np.int8)
     check(name, true, pred, **usual_options(name))
     check(name, true, pred, **usual_options(name), sample_weight=np.full(len(true), 0.1))

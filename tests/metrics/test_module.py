@@ -89,7 +89,7 @@ def test_any_other_name_is_scikit_learns_own():
 def test_a_first_score_loads_neither_scikit_learn_nor_numba_and_a_program_may_then_patch_ours_in():
     done = run(
         "import sys; from streamf1.metrics import f1_score\n"
-        "print(f1_score([0, 1] * 5000, [1, 1] * 5000), 'sklearn' in sys.modules, 'numba' in sys.modules)\n"
+        "print(f1_score([0, 1] * 50_000, [1, 1] * 50_000), 'sklearn' in sys.modules, 'numba' in sys.modules)\n"
         "import sklearn.metrics; print(sklearn.metrics.f1_score is f1_score); sklearn.metrics.f1_score = f1_score\n"
         "f1_score([0.5], [1])"
     )
