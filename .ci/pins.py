@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def name(requirement):
-    return re.match(r"[\w.-]+", requirement)[0]
+    return re.match(r"[\w.-]+", requirement)[0].removesuffix("-cpu")  # xgboost-cpu is a build of xgboost.
 
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]

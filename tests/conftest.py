@@ -20,6 +20,8 @@ for _name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[_name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 
+os.environ.setdefault("KERAS_BACKEND", "torch")  # Tests load torch anyway, and TensorFlow is slow to import.
+
 ROOT = Path(__file__).parent.parent
 SERVICES = ("ranks", "spark", "client")  # Fixtures that are slow to start: torch's ranks, Spark and Dask.
 

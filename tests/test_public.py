@@ -13,7 +13,7 @@ import streamf1
 from streamf1._cli.commands import cli
 
 SNAPSHOT = Path(__file__).with_name("public.txt")
-INTEGRATIONS = "torch", "lightning", "transformers", "dask", "spark", "boosting"
+INTEGRATIONS = "torch", "lightning", "transformers", "dask", "spark", "boosting", "keras"
 MODULES = ["plot", "metrics", *(f"integrations.{name}" for name in INTEGRATIONS)]
 PROTOCOLS = {"__init__", "__call__", "__add__", "__radd__", "__eq__", "__getitem__", "__iter__", "__len__"}
 ANSWERS = streamf1.Report, streamf1.Leaderboard  # Programs get these from calls, and never construct them.

@@ -75,7 +75,7 @@ class Multilabel(Decisions):
             )
         if not self.knows_rows:
             raise ValueError(
-                "These counts come from a ThresholdAccumulator, which bins each label apart and so cannot tell "
+                "A ThresholdAccumulator and the Keras metric count each label apart, so these counts cannot tell "
                 "how whole rows fare. Count the rows with MultilabelAccumulator.update_scores at this threshold."
             )
         cells = self._by_row

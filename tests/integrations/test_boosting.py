@@ -1,5 +1,6 @@
 """The metrics for XGBoost and LightGBM, on the real libraries, against scikit-learn on each round's predictions."""
 
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -205,7 +206,7 @@ def test_xgboosts_estimator(task, custom):
     ("task", "classes", "keyword"),
     [
         ("binary", [1, 2], "eval_set"),
-        ("binary", [1, 2], "eval_y"),
+        *([("binary", [1, 2], "eval_y")] if "eval_y" in inspect.signature(lgb.LGBMClassifier.fit).parameters else []),
         ("binary", ["ham", "spam"], "eval_set"),
         ("multiclass", [1, 2, 3, 4], "eval_set"),
     ],

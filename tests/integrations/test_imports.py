@@ -9,6 +9,7 @@ FRAMEWORKS = {
     "transformers": "transformers",
     "dask": "dask",
     "spark": "pyspark",
+    "keras": "keras",
 }
 
 
@@ -26,3 +27,9 @@ def test_the_packages_import_no_framework():
 def test_a_missing_framework_names_its_extra(extra, module):
     error = run(f"import sys; sys.modules[{module!r}] = None; import streamf1.integrations.{extra}").stderr
     assert f"streamf1[{extra}]" in error.splitlines()[-1]
+
+
+@pytest.mark.parametrize("extra", ["xgboost", "lightgbm"])
+def test_a_missing_booster_names_its_extra(extra):
+    call = f"from streamf1.integrations import boosting; boosting.{extra}_metric('mcc')"
+    assert f"streamf1[{extra}]" in run(f"import sys; sys.modules[{extra!r}] = None; {call}").stderr.splitlines()[-1]
