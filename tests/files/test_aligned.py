@@ -206,3 +206,9 @@ def test_lines_that_may_be_no_values(text, warning, pair, caplog):
 def test_punctuation_may_be_a_label(pair):
     text = 'label\n;\n","\n.\n;\n","\n.\n'
     assert score_files(**pair(text, text, "csv")).labels == (",", ".", ";")
+
+
+def test_a_very_long_line_is_refused_by_its_limit(pair):
+    text = "a\n" + "7" * 10**6 + "\n"
+    with pytest.raises(ValueError, match=r"line 2: .*10,000 characters"):
+        score_files(**pair(text, text))

@@ -24,7 +24,7 @@ from streamf1._types import Array
 from streamf1._wording import flag
 
 _TITLES = {TRUE: "the true label", PRED: "the prediction", SCORE: "the score"}
-_ID_AND_LABEL = re.compile(r"([^,;| ]*\d[^,;| ]*)[,;| ](.+)")
+_ID_AND_LABEL = re.compile(r"([^,;| \d]*+\d[^,;| ]*+)[,;| ](.+)")
 _SAMPLE_LINES = 1000
 _TITLE_LINES = 10
 _PIPE_LINES = 10**6  # A pipe cannot be read twice, so only its start is searched for the value of line 1.
