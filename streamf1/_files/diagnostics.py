@@ -395,7 +395,7 @@ def _strays(seen: Summary) -> dict[str, "LoneRow"]:
         if label not in once or pred.get(label, 0) > true[label] * (answer == label):
             return False  # A label that is predicted elsewhere is a class.
         if options.is_aligned and row.start == 0:  # Where no column has a name, any line may be a header.
-            is_rare = 100 * (len(once) - 1) <= seen.rows
+            is_rare = 100 * (len(once) - 1) <= seen.rows or answer not in true
             return options.header is None and row.pred >= 0 and answer not in others and is_rare
         if is_no_class(label) and answer not in others:
             return is_at_edge or answer != label or _RULE.fullmatch(label) is not None

@@ -87,6 +87,7 @@ def lines(text):
         ("sick 1 1 0 0", "0 1 0 0 0", None, 4, "'sick' is taken as a header"),
         ("sick 1 1 0 0", "1 0 0 0", None, 4, "'sick' is taken as a header"),
         ("mood neg neg pos pos", "mood neg pos pos pos", None, 5, "header=True"),
+        ("species a b b", "guess a a b", None, 4, "header=True"),
         ("mood neg neg pos pos", "mood neg pos pos pos", True, 4, None),
         ("mood neg neg pos pos", "mood neg pos pos pos", False, 5, None),
         ("1 1 1 0 0", "unsure 1 0 0 0", None, 5, None),
