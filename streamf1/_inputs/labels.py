@@ -25,7 +25,7 @@ from streamf1._text import quote
 from streamf1._types import INT64_MAX, INT64_MIN, Array, ArrayLike, Label
 from streamf1._warnings import warn
 
-MANY_STRINGS = 2**14
+MANY_STRINGS = 2**13
 SHORT_STRING = 64
 MANY_FLOATS = 2**16
 NOT_A_COUNT = ", but a count is a whole number from 0 that fits in int64. For weights, use sample_weight."

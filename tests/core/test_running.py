@@ -207,6 +207,16 @@ def test_memory_follows_the_rows_and_a_score_copies_no_matrix():
     assert held < 20 * 50_000
 
 
+@pytest.mark.parametrize("odd", ["b", "a\0", "\ud800", "é" * 99], ids=ascii)
+def test_a_long_list_of_strings_counts_as_its_parts(odd):
+    true, pred = ([["", "a", "class 2"][code] for code in side] for side in np.tile([TRUE % 3, PRED % 3], 40))
+    true[77] = odd
+    assert pairs_of(ConfusionAccumulator().update(true, pred)) == Counter(zip(true, pred, strict=True))
+    true[77] = None
+    with pytest.raises(ValueError, match=r"y_true\[77\] is None"):
+        ConfusionAccumulator().update(true, pred)
+
+
 @pytest.mark.parametrize("classes", [4, 1000])
 def test_a_child_and_its_parent_count_on_apart(classes):
     labels, acc = np.arange(300) % 4, ConfusionAccumulator(classes)
