@@ -83,7 +83,9 @@ def test_a_warning_is_due(against_sklearn):
 @pytest.mark.parametrize(("rows", "classes"), [(10, 1), (10, 5), (30_000, 10_000)])
 def test_never_slower(against_sklearn, name, rows, classes):
     options = ({"average": "macro"} if name in AVERAGED else {}) | ({"beta": 2} if name == "fbeta_score" else {})
-    against_sklearn(f"{rows:,} rows, {classes:,} classes", NEVER_SLOWER, name, labels(rows, classes), 3, **options)
+    options |= {"replace_undefined_by": 0} if name == "cohen_kappa_score" else {}  # NaN would agree with nothing.
+    work, rounds = f"{rows:,} rows, {classes:,} classes", 9 if rows == 10 else 3
+    against_sklearn(work, NEVER_SLOWER, name, labels(rows, classes), rounds, **options)
 
 
 @pytest.mark.parametrize("name", ["f1_score", "accuracy_score", "confusion_matrix"])

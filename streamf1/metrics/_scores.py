@@ -39,7 +39,10 @@ class Averaged:
             classes = rows.classes.values().tolist()
             expect(isinstance(rows, Pairs) and (len(classes) == 1 or (len(classes) == 2 and pos_label in classes)))
             expect(labels is None or read_chosen(labels))
-            return cls(rows, rows.by_class([pos_label]), average, zero_division)
+            if pos_label not in classes:
+                return cls(rows, rows.by_class([pos_label]), average, zero_division)
+            position = classes.index(pos_label)
+            return cls(rows, rows.by_class().take(slice(position, position + 1)), average, zero_division)
         if isinstance(rows, Pairs) and average not in (None, "samples"):
             rows.expect(pos_label in (None, 1))
         expect(pos_label in (None, 1))
