@@ -107,10 +107,10 @@ class Accumulator:
     def _subclass_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in ("_kind", "_store")}
 
-    def _is_stock(self) -> bool:
+    def _has_no_subclass(self) -> bool:
         """Whether the saved bytes say all about it: it is of no subclass, and wraps none."""
         prototype = self.__dict__.get("_prototype")
-        return type(self) is _CLASSES[self._kind.name] and (prototype is None or prototype._is_stock())
+        return type(self) is _CLASSES[self._kind.name] and (prototype is None or prototype._has_no_subclass())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Accumulator):
@@ -131,7 +131,7 @@ class Accumulator:
         return report()._repr_html_() if report else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._is_stock():
+        if self._has_no_subclass():
             return from_bytes, (self.to_bytes(),)
         return object.__new__, (type(self),), (self.to_bytes(), self._subclass_attributes())
 

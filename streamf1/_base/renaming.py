@@ -34,7 +34,7 @@ def renamed(kind: Kind, tally: Tally, labels: Mapping[Any, Label], groups: Mappi
         new_tables.append(add_up([Cells(columns, cells.counts)]))
     new_tally = new_kind.tally(new_tables, tally.rows, tally.width)
 
-    ignored = {axis.also for axis in new_kind.axes()[0]} & set(new_names["labels"].values())
+    ignored = {axis.ignored for axis in new_kind.axes()[0]} & set(new_names["labels"].values())
     if ignored and not new_kind.is_valid(new_tally):
         raise ValueError(
             f"labels makes {quote(ignored.pop())} both a true label and ignore_index. Choose another name. "

@@ -221,19 +221,19 @@ class _Storage(NamedTuple):
 @lru_cache(256)
 def _storage(argument: Argument) -> _Storage | None:
     """It is None if the kernel cannot check such an array. Small whole numbers are kept as int8."""
-    dtype, row_shape, (low, high, also, whole) = argument
+    dtype, row_shape, (low, high, ignored, whole) = argument
     if len(row_shape) > 1 or 0 in row_shape or not (dtype in KERNEL_INTEGERS or dtype in _FLOATS):
         return None
     least, most = -(2**53), 2**53
     if dtype.kind != "f":
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     low, high = max(low, least), min(high, most)
-    also = also if isinstance(also, int) and least <= also <= most else low
-    narrow = whole and min(low, also) >= -128 and max(high, also) <= 127
+    ignored = ignored if isinstance(ignored, int) and least <= ignored <= most else low
+    narrow = whole and min(low, ignored) >= -128 and max(high, ignored) <= 127
     if low > high or (whole and dtype.kind == "f" and not narrow):
         return None
     kept_as = np.dtype(np.int8) if narrow else dtype
-    return _Storage(kept_as, math.prod(row_shape) * kept_as.itemsize, (low, high, also))
+    return _Storage(kept_as, math.prod(row_shape) * kept_as.itemsize, (low, high, ignored))
 
 
 def _all_arrays(arrays: tuple[ArrayLike, ...], weights: ArrayLike, mask: ArrayLike, keys: Keys) -> tuple[Any, ...]:

@@ -16,10 +16,10 @@ from streamf1._wording import option_name
 
 
 class Axis(NamedTuple):
-    """What one column of a table may hold: the `allowed` values and `also`, or any labels if `allowed` is None."""
+    """What one column of a table may hold: the `allowed` values and `ignored`, or any labels if `allowed` is None."""
 
     allowed: Vocabulary | None
-    also: Label | None = None
+    ignored: Label | None = None
     role: str = "labels"
 
 
@@ -29,11 +29,11 @@ def index_axis(stop: int, first: int = 0) -> Axis:
 
 
 class Bounds(NamedTuple):
-    """The values that are always valid in one argument of an update: `low` to `high`, and `also`."""
+    """The values that are always valid in one argument of an update: `low` to `high`, and `ignored`."""
 
     low: int
     high: int
-    also: Label | None = None
+    ignored: Label | None = None
     whole: bool = True  # If false, so are the fractions between them. NaN never is.
 
 
@@ -54,8 +54,8 @@ class Update(NamedTuple):
     bounds: Callable[..., Sequence[Bounds] | None] | None = None
     itemwise: bool = False  # Whether each item is a sample, so that arrays of one shape may be flattened.
     # If the arrays are true and predicted labels: the tally of a table (true, predicted) and its number of rows.
-    # The store then counts in a running table, and drops the rows whose true label is the bounds' `also`.
-    of_pairs: Callable[[Table, int], Tally] | None = None
+    # The store then counts in a running table, and drops the rows whose true label is the bounds' `ignored`.
+    of_matrix: Callable[[Table, int], Tally] | None = None
     # Whether `tally` would warn of these arrays, which have several axes. Such a batch is never buffered.
     needs_warning: Callable[..., bool] | None = None
 
@@ -89,7 +89,7 @@ class Kind(ABC):
         """The names of the scores in `compute()`."""
         return list(self.scores())
 
-    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+    def max_count(self, tables: Sequence[Table], rows: int) -> int:
         """An upper bound on the largest count, for the overflow check. Override it if one row can add more than 1."""
         return 0
 
@@ -109,10 +109,10 @@ class Kind(ABC):
     def tally(self, tables: Sequence[Table], rows: int, width: int | None = None) -> Tally:
         """These tables as a tally, which notes whether discovered labels are strings or numbers."""
         schema: Mapping[str, str | int] = {} if width is None or not rows else {"width": width, "labels": "numbers"}
-        for at, axis, role in self._open_axes if rows else ():
+        for at, axis, role in self._undeclared_axes if rows else ():
             if (table := tables[at]).counts.size:
                 schema = agree(schema, {role: "numbers" if isinstance(table, Grid) else table.columns[axis].kind})
-        return Tally(tuple(tables), rows, schema, self.ceiling(tables, rows))
+        return Tally(tuple(tables), rows, schema, self.max_count(tables, rows))
 
     def batch_tally(self, batch: Batch, tables: Sequence[Table], width: int | None = None) -> Tally:
         """The tally of a batch's tables. Each wrapper adds a table of its own: the rows for each key."""
@@ -122,7 +122,7 @@ class Kind(ABC):
         return tally._replace(tables=(*tables, *batch.key_tables()), schema={**tally.schema, **batch.key_schema()})
 
     @lazy
-    def _open_axes(self) -> list[tuple[int, int, str]]:
+    def _undeclared_axes(self) -> list[tuple[int, int, str]]:
         """The table, axis and role of each column of discovered labels. Axes count from the end, after any keys."""
         return [
             (at, position, axis.role)

@@ -19,7 +19,7 @@ def restored(kind: Kind, saved: SavedTally) -> Tally:
             _check_axes(table, axes)
     tally = kind.tally(tables, rows, width)
     is_empty = width is None and not any(table.counts.size for table in tables)
-    if tally.ceiling > INT64_MAX or not (kind.is_valid(tally) if rows else is_empty):
+    if tally.max_count > INT64_MAX or not (kind.is_valid(tally) if rows else is_empty):
         raise damaged("its counts do not add up")
     return tally
 
@@ -27,6 +27,6 @@ def restored(kind: Kind, saved: SavedTally) -> Tally:
 def _check_axes(table: Table, axes: Sequence[Axis]) -> None:
     if len(table.lows if isinstance(table, Grid) else table.columns) != len(axes):
         raise damaged("a table has the wrong number of columns")
-    for axis, (allowed, also, _) in enumerate(axes):
-        if allowed is not None and not allowed.holds(table.used(axis), also):
+    for axis, (allowed, ignored, _) in enumerate(axes):
+        if allowed is not None and not allowed.holds(table.used(axis), ignored):
             raise damaged("a table holds a value that its settings do not allow")

@@ -36,9 +36,9 @@ class RunningTable(Buffer):
 
     def __init__(self, signature: Signature, window: range, room: int | None) -> None:
         """`room` is how many rows it can list, or None for a dense matrix."""
-        running, also = _kernels.running, signature.arguments[0].bounds.also
+        running, ignored = _kernels.running, signature.arguments[0].bounds.ignored
         dtypes = tuple([argument.dtype for argument in signature.arguments])
-        block, plan = running.empty(window, also if isinstance(also, int) else None, dtypes, room)
+        block, plan = running.empty(window, ignored if isinstance(ignored, int) else None, dtypes, room)
         super().__init__(signature, running.add(INFINITY_OF.get(dtypes[1])), block, plan)
         self._window, self._room = window, room
         self._earlier: tuple[Tally, range, Array | None] | None = None
@@ -83,12 +83,12 @@ class RunningTable(Buffer):
     @property
     def schema(self) -> Schema:
         """That of any tally of its rows."""
-        assert self.signature.update.of_pairs
-        return self.signature.update.of_pairs(_ONE_PAIR, 1).schema
+        assert self.signature.update.of_matrix
+        return self.signature.update.of_matrix(_ONE_PAIR, 1).schema
 
     def count(self, start: int, stop: int) -> Tally:
-        assert self.signature.update.of_pairs
-        return self.signature.update.of_pairs(_kernels.running.table(self._block, self._plan), stop)
+        assert self.signature.update.of_matrix
+        return self.signature.update.of_matrix(_kernels.running.table(self._block, self._plan), stop)
 
     def successor(self) -> Buffer | None:
         """A large table would take memory for rows that may never come."""
@@ -110,7 +110,7 @@ class RunningTable(Buffer):
         return (Vocabulary(labels), totals[:-1, :seen]), earlier.rows + rows
 
     def _spread(self, seen: Vocabulary, outcomes: Array) -> tuple[range, Array | None]:
-        """A window round this table's and these labels, and their totals in it, above a spare row."""
+        """The earlier totals, padded to a range that covers their labels and this table's, and one spare row."""
         window, labels = self._window, seen.values
         window = range(min(window.start, int(labels[0])), max(window.stop, int(labels[-1]) + 1))
         if outcomes.dtype.kind == "f" or window.stop - window.start > CELLS_PER_ROW * (len(self._window) + len(labels)):
@@ -122,7 +122,7 @@ class RunningTable(Buffer):
 
 def _window_for(signature: Signature, arrays: list[Array], old: range | None, most: int) -> range | None:
     """All valid labels if they are at most `most`, or else a window round the old one and this batch's labels."""
-    low, high, also, _ = signature.arguments[0].bounds
+    low, high, ignored, _ = signature.arguments[0].bounds
     if high - low < most:
         return range(low, high + 1)
     if len({array.shape for array in arrays}) > 1:
@@ -130,7 +130,7 @@ def _window_for(signature: Signature, arrays: list[Array], old: range | None, mo
     counters = _kernels.counters
     sample = slice(counters.SAMPLE if arrays[0].size >= 2 * counters.LONG else None)
     true, pred, *mask = (array.ravel()[sample] for array in arrays)
-    keep, ignore = mask[0] != 0 if mask else None, also if isinstance(also, int) else None
+    keep, ignore = mask[0] != 0 if mask else None, ignored if isinstance(ignored, int) else None
     true, pred = counters.Rows((true, pred), keep, None, ignore).kept().columns
     if not len(true):
         return None

@@ -61,7 +61,7 @@ class Store(Updatable):
         buffer = self._buffer
         if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
             return
-        is_pairs = update.of_pairs is not None and weights is None and not keys
+        is_pairs = update.of_matrix is not None and weights is None and not keys
         may_buffer = self.may_buffer and self._sum.rows < NEAR_OVERFLOW and _kernels.are_loaded()
         wants_buffer = may_buffer and (is_pairs or self._is_stream)
         found = signature_of(update, arrays, weights, mask, options, keys) if wants_buffer else None

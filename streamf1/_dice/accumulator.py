@@ -48,7 +48,7 @@ class DiceKind(Kind):
         label, step = Axis(self.classes), index_axis(STEPS + 1, first=NOT_TRUE)
         return [(label, Axis(self.classes, self.ignore)), (label, index_axis(4)), (label, step)]
 
-    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+    def max_count(self, tables: Sequence[Table], rows: int) -> int:
         pixels = tables[0].counts  # Only a damaged file has floats, and `is_valid` refuses it.
         return rows * BASE + (exact_sum(pixels) if pixels.dtype.kind == "i" else 0)
 

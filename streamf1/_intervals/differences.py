@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamf1._intervals.distributions import last_holding, normal_tails
+from streamf1._intervals.distributions import bisect_boundary, normal_tails
 from streamf1._intervals.formulas import Ends, sum_of_squares
 from streamf1._intervals.influence import Influence, ModelCells
 from streamf1._types import Array
@@ -84,10 +84,10 @@ def p_value(ends: Ends, tails: Callable[[float], float]) -> float:
         low, high = ends(quantile)
         return low > 0 or high < 0
 
-    return tails(last_holding(leaves_out_zero))
+    return tails(bisect_boundary(leaves_out_zero))
 
 
-def macro_fall(score: float, own: Array, other: Array) -> float:
+def unseen_class_bias(score: float, own: Array, other: Array) -> float:
     """How much lower a macro average might be, given how often each class occurs here and on the other side.
 
     One stray label adds a class that scores 0, and so lowers a macro average by a whole class's share. A side
@@ -116,7 +116,7 @@ def _macro_spreads(a: Influence, b: Influence, rows_a: ModelCells, rows_b: Model
         spreads.append(_bounding_rare_classes(a, b, common, rows_a, rows_b))
     if a.listed:
         return spreads
-    fall_a, fall_b = macro_fall(a.score, a.touched, b.touched), macro_fall(b.score, b.touched, a.touched)
+    fall_a, fall_b = unseen_class_bias(a.score, a.touched, b.touched), unseen_class_bias(b.score, b.touched, a.touched)
     return [Spread(low - fall_b, high + fall_a, deviation) for low, high, deviation in spreads]
 
 
@@ -144,7 +144,7 @@ def _spread(difference: float, a: Influence, b: Influence, rows_a: ModelCells, r
     swapped = sum_of_squares((b.switches(rows_b, rows_a.pred) - a.switches(rows_a, rows_b.pred)) / 2, counts)
     # One more disagreement, because models that have agreed so far need not go on so.
     unseen = max(model.drop(1) + model.rise(1) for model in (a, b)) ** 2
-    bias = b.shortfall() - a.shortfall()
+    bias = b.small_class_bias() - a.small_class_bias()
     undefined = b.undefined() - a.undefined()
     low = difference + min(bias, 0) + min(undefined, 0)
     high = difference + max(bias, 0) + max(undefined, 0)

@@ -29,7 +29,7 @@ def normal_tails(z: float) -> float:
 
 def t_critical_value(level: float, freedom: float) -> float:
     """The same as `critical_value`, for Student's t with so many degrees of freedom."""
-    return last_holding(lambda t: t_tails(t, freedom) > 1 - level)
+    return bisect_boundary(lambda t: t_tails(t, freedom) > 1 - level)
 
 
 def t_tails(t: float, freedom: float) -> float:
@@ -40,7 +40,7 @@ def t_tails(t: float, freedom: float) -> float:
     return 1 - _incomplete_beta(t * t / (freedom + t * t), 0.5, freedom / 2)
 
 
-def last_holding(condition: Callable[[float], bool]) -> float:
+def bisect_boundary(condition: Callable[[float], bool]) -> float:
     """The number from 0 up at which a condition stops holding. Bisecting its arctangent needs no upper limit."""
     low, high = 0.0, math.pi / 2
     for _ in range(50):

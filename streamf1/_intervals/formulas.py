@@ -123,7 +123,7 @@ def _row_jackknife(average: Influence, rows: ModelCells) -> Ends:
         # Towards 1 the misses run out, and their variance with them.
         upper_margin = -room * math.expm1(-margin / room) if room > 0 else 0
         down, up = math.hypot(margin, average.drop(z**2)), math.hypot(upper_margin, average.rise(z**2))
-        bias = average.shortfall(slack=up)
+        bias = average.small_class_bias(slack=up)
         return average.score - down + min(bias, 0), average.score + up + max(bias, 0) + average.undefined()
 
     return ends

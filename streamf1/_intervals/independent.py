@@ -209,4 +209,6 @@ def _unpaired_fall(score: float, own: SingleLabel, other: SingleLabel) -> float:
     target = RatioAverage.of("f1_macro", Scope(), own, other)
     here, there = target.influence(own), target.influence(other)
     expected = there.touched * (own.rows / other.rows)
-    return differences.macro_fall(score, here.touched, np.where((there.scores > 0) & (here.touched == 0), 0, expected))
+    return differences.unseen_class_bias(
+        score, here.touched, np.where((there.scores > 0) & (here.touched == 0), 0, expected)
+    )

@@ -103,7 +103,7 @@ class Influence:
         """The share of the average held by classes that score 0 only because their ratio is 0 / 0."""
         return mean(1.0 * (self.denominators == 0), self.weights) if self.weights.any() else 0.0
 
-    def shortfall(self, slack: float = 0.0) -> float:
+    def small_class_bias(self, slack: float = 0.0) -> float:
         """A generous estimate of how far the average lies below its true value because classes have few rows.
 
         More classes shrink the variance but never this bias. A class of one row scores 0 or 1, so the

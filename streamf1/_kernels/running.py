@@ -24,9 +24,9 @@ from streamf1._state.outcomes import FN, FP, TP
 from streamf1._state.tables import SMALL_GRID, Table
 from streamf1._types import Array
 
-# A plan's first line goes on from that of `copying`. LANES is 0 for a list. SUMS_LAST is for how many more rows
+# A plan's first line goes on from that of `copying`. LANES is 0 for a list. FRESH_ROWS is for how many more rows
 # the sums by class are kept up to date, or -1 if they are stale. Each further line is a `cells.line`, then DTYPE.
-LOW, SIDE, LANES, SUMS_LAST = range(ARRAY_TYPE + 1, ARRAY_TYPE + 5)
+LOW, SIDE, LANES, FRESH_ROWS = range(ARRAY_TYPE + 1, ARRAY_TYPE + 5)
 DTYPE = 6
 _NOT_A_FLAG = 4 * DROPPED
 MAX_ROWS = 2**21  # In a batch, which holds the GIL for a few milliseconds.
@@ -94,7 +94,7 @@ def _count_block(block: Array, plan: Array, trues: Array, preds: Array, rows: in
         for i in range(rows):  # A dropped row is overwritten by the next.
             counts[np.uint64(2 * filled)], counts[np.uint64(2 * filled + 1)] = trues[i], preds[i]
             filled += trues[i] < DROPPED
-    for i in range(rows if plan[0, SUMS_LAST] >= 0 else 0):
+    for i in range(rows if plan[0, FRESH_ROWS] >= 0 else 0):
         if trues[i] < DROPPED:
             _add_to_sums(block, side, trues[i], preds[i])
     return np.int64(kept)  # type: ignore[return-value]
@@ -131,7 +131,7 @@ def _add(infinity: Any, block: Array, plan: Array, arrays: Any) -> bool:
         rows = length_at(shape, 0)
     if rows > plan[0, MOST_ROWS] or plan[0, FILLED] + rows > plan[0, ROOM]:
         return False
-    plan[0, SUMS_LAST] = max(plan[0, SUMS_LAST] - rows, -1)
+    plan[0, FRESH_ROWS] = max(plan[0, FRESH_ROWS] - rows, -1)
 
     # The batch is read only once. At a bad block, the blocks before it are read again and taken back.
     trues, preds = scratch(BLOCK, np.uint32), scratch(BLOCK, np.uint32)
@@ -148,7 +148,7 @@ def _add(infinity: Any, block: Array, plan: Array, arrays: Any) -> bool:
             _argmax_of_block(infinity, addresses[1], start, size, plan[0, SIDE], preds)
         kept = _count_block(block, plan, trues, preds, size, filled, amount)
         if kept < 0 and amount > 0:
-            start, rows, amount, plan[0, SUMS_LAST] = 0, start, -1, -1
+            start, rows, amount, plan[0, FRESH_ROWS] = 0, start, -1, -1
         else:
             start, filled = start + BLOCK, filled + kept
     if amount > 0:
@@ -176,10 +176,10 @@ def _refresh_sums(block: Array, plan: Array) -> None:
 
 def _add_totals(block: Array, plan: Array, totals: Array, low: int) -> tuple[int, int, int, int]:
     side, offset, seen = plan[0, SIDE], plan[0, LOW] - low, 0
-    if plan[0, SUMS_LAST] < 0:
+    if plan[0, FRESH_ROWS] < 0:
         _refresh_sums(block, plan)
     # Keeping the sums slows counting. It stops when it has cost about as much as to find them again.
-    plan[0, SUMS_LAST] = side * side // 8
+    plan[0, FRESH_ROWS] = side * side // 8
     for i in range(side):
         totals[TP, np.uint64(offset + i)] += block[i]
         totals[FN, np.uint64(offset + i)] += block[np.uint64(side + i)] - block[i]

@@ -67,11 +67,11 @@ class ConfusionKind(Kind):
     @lazy
     def by_logits(self) -> Update:
         """Scores of shape (rows, classes), whose best column is the prediction."""
-        return Update(self._count_logits, self._logit_bounds, of_pairs=self._of_columns)
+        return Update(self._count_logits, self._logit_bounds, of_matrix=self._of_columns)
 
     @property
     def _of_columns(self) -> Callable[[Table, int], Tally] | None:
-        """`Update.of_pairs` for predictions that are the numbers of columns, if those are the labels too."""
+        """`Update.of_matrix` for predictions that are the numbers of columns, if those are the labels too."""
         return self._tally_of if self.declared is None or self.declared.span == range(len(self.declared)) else None
 
     @lazy

@@ -27,7 +27,7 @@ class Decisions(Classes):
 
     @abstractmethod
     def partition(self) -> ClassCounts:
-        """Classes among which each decision has one true and one predicted, as MCC and kappa need."""
+        """The counts as those of a single-label problem, which MCC and kappa need."""
 
     @abstractmethod
     def is_binary(self) -> bool:

@@ -128,7 +128,7 @@ class SpanKind(Kind):
         tp, fp, fn, _ = totals.select(types.column).counts.as_floats()
         return bool((ill_formed[:2] <= np.array([tp + fn, tp + fp]) * (1 + 1e-9)).all())
 
-    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
+    def max_count(self, tables: Sequence[Table], rows: int) -> int:
         return sum(exact_sum(table.counts) for table in tables[:2] if table.counts.dtype.kind != "f")
 
     def totals(self, tally: Tally) -> Entities:

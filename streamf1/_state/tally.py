@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     tables: tuple[Table, ...]
     rows: int
     schema: Schema = MappingProxyType({})
-    ceiling: int = 0  # An upper bound on its counts, for the overflow check, if a row can add more than 1.
+    max_count: int = 0  # An upper bound on its counts, for the overflow check, if a row can add more than 1.
 
     @property
     def width(self) -> int | None:
@@ -91,20 +91,20 @@ class LazySum(NamedTuple):
     schema: Schema
     waiting: _Waiting = None
     waiting_size: int = 0
-    ceiling: int = 0
+    max_count: int = 0
 
     @classmethod
     def of(cls, total: Tally) -> "LazySum":
-        return cls(total, total.rows, total.schema, None, 0, total.ceiling)
+        return cls(total, total.rows, total.schema, None, 0, total.max_count)
 
     def plus(self, tally: Tally) -> "LazySum":
         if not tally.rows:
             return self
         rows = check_rows(self.rows + tally.rows)
-        if (ceiling := self.ceiling + tally.ceiling) > INT64_MAX:
+        if (max_count := self.max_count + tally.max_count) > INT64_MAX:
             raise ValueError(f"The counts of {rows:,} such samples would overflow int64. Score them in parts.")
         size = self.waiting_size + tally.size + 256  # Even an empty table takes memory.
-        return LazySum(self.total, rows, agree(self.schema, tally.schema), (tally, self.waiting), size, ceiling)
+        return LazySum(self.total, rows, agree(self.schema, tally.schema), (tally, self.waiting), size, max_count)
 
     def is_due(self) -> bool:
         """Whether the waiting tallies should now be added to the total."""
@@ -115,7 +115,7 @@ class LazySum(NamedTuple):
         while link:
             tally, link = link
             parts.append(tally.tables)
-        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.schema, self.ceiling)
+        return Tally(tuple(map(add_up, zip(*parts, strict=True))), self.rows, self.schema, self.max_count)
 
     def with_total(self, earlier: "LazySum", total: Tally) -> "LazySum":
         """Swap in `total`, the sum of the `earlier` state, and keep newer tallies. After a reset it does nothing."""

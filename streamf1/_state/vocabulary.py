@@ -64,11 +64,11 @@ class Vocabulary:
         nearest = self._order[np.searchsorted(self.values, values, sorter=self._order) % len(self)]
         return np.where(self.values[nearest] == values, nearest, -1)
 
-    def holds(self, column: Column, also: Label | None = None) -> bool:
-        """Whether every row's label is one of these, or is `also`."""
-        return bool(((self.find(column) >= 0) | column.equals(also)).all())
+    def holds(self, column: Column, ignored: Label | None = None) -> bool:
+        """Whether every row's label is one of these, or is `ignored`."""
+        return bool(((self.find(column) >= 0) | column.equals(ignored)).all())
 
-    def covers(self, table: Table, axes: int, also: Label | None) -> bool:
+    def covers(self, table: Table, axes: int, ignored: Label | None) -> bool:
         """Whether `holds` is true of the last `axes` axes of a table."""
         if not table.counts.size:
             return True
@@ -76,7 +76,7 @@ class Vocabulary:
         are_integers = isinstance(table, Grid) or all(table.columns[axis].names is None for axis in last)
         if span and are_integers and all(low in span and high in span for low, high in map(table.bounds, last)):
             return True
-        return all(self.holds(table.used(axis), also) for axis in last)
+        return all(self.holds(table.used(axis), ignored) for axis in last)
 
     def position(self, label: Label) -> int:
         """The position of one label, or -1."""

@@ -9,7 +9,7 @@ import numpy as np
 from streamf1._base.mergeable import Inner
 from streamf1._core import scoring
 from streamf1._inputs.keys import CLUSTERS
-from streamf1._intervals.differences import Comparison, macro_fall
+from streamf1._intervals.differences import Comparison, unseen_class_bias
 from streamf1._intervals.distributions import check_level
 from streamf1._intervals.formulas import Interval
 from streamf1._intervals.independent import full_name
@@ -191,8 +191,8 @@ class ClusteredAccumulator(Keyed[Inner], kind=ClusteredKind):
         of_a, of_b = self._statistic(name, Scope(sorted(in_a)), a), other._statistic(name, Scope(sorted(in_b)), b)
         seen_a, seen_b = np.array([(in_a[label], in_b[label]) for label in in_a | in_b]).T
         size = a.total.rows / b.total.rows
-        fall_a = macro_fall(of_a.read(a.total), seen_a, seen_b * size)
-        fall_b = macro_fall(of_b.read(b.total), seen_b, seen_a / size)
+        fall_a = unseen_class_bias(of_a.read(a.total), seen_a, seen_b * size)
+        fall_b = unseen_class_bias(of_b.read(b.total), seen_b, seen_a / size)
         return of_a._replace(fall=fall_a), of_b._replace(fall=fall_b)
 
     def _statistic(self, name: str | Callable[[Inner], float], scope: Scope, own: Buckets) -> Statistic:

@@ -43,8 +43,8 @@ class WrapperKind(Kind):
     def is_valid(self, tally: Tally) -> bool:
         return self.inner.is_valid(tally)
 
-    def ceiling(self, tables: Sequence[Table], rows: int) -> int:
-        return self.inner.ceiling(tables, rows)
+    def max_count(self, tables: Sequence[Table], rows: int) -> int:
+        return self.inner.max_count(tables, rows)
 
     def totals(self, tally: Tally) -> Any:
         return self.inner.totals(self.total(tally))

@@ -98,7 +98,9 @@ def test_the_shortfall_of_macro_f1_bounds_its_exact_bias(n, share):
     chances = stats.binom.pmf(hits, n, share)
     bias = 2 * share / (1 + share) - chances @ (2 * hits / (n + hits))
     hits = np.repeat(hits, np.round(chances * 10_000).astype(int))
-    assert 0 < bias <= Influence(ClassCounts(hits, 0 * hits, n - hits, 0 * hits), "macro").shortfall() <= 2.2 * bias
+    assert (
+        0 < bias <= Influence(ClassCounts(hits, 0 * hits, n - hits, 0 * hits), "macro").small_class_bias() <= 2.2 * bias
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
