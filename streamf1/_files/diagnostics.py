@@ -253,7 +253,10 @@ def lists_as_answers(seen: Summary) -> Messages:
 def no_shared_label(seen: Summary) -> Messages:
     """Warn if no prediction is a true label of any row."""
     for pred in seen.models:
-        if pred.rows and seen.true.rows.keys().isdisjoint(pred.rows):
+        if seen.options.extract and pred.rows.keys() == {NO_ANSWER}:
+            advice = "" if seen.options.ignore_case else f" If only the case differs, add {flag('ignore_case', True)}."
+            yield f"{flag('extract', seen.options.extract)} matches nothing in {pred.title}.{advice}"
+        elif pred.rows and seen.true.rows.keys().isdisjoint(pred.rows):
             sides = (f"{side.title} has {listing(sorted(side.rows), 3)}" for side in (seen.true, pred))
             yield f"No prediction is ever a true label: {', and '.join(sides)}."
 

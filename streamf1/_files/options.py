@@ -195,6 +195,11 @@ class Options:
             raise ValueError(f"{flag('split')} is empty. Give the text between labels, such as '|'.")
         if self.extract == "":
             raise ValueError(f"{flag('extract')} is empty. Give a regular expression, such as 'yes|no'.")
+        if not isinstance(self.extract, str | None):
+            kind = type(self.extract).__name__
+            raise TypeError(f"{flag('extract')} is a {kind}. Give the pattern as one string, such as 'yes|no'.")
+        if self.extract and "\b" in self.extract:
+            raise ValueError(rf"{flag('extract')} holds a backspace. For a word boundary, write a raw string: r'\b'.")
         if self.labels is not None and not all(split_names(self.labels) or [""]):
             raise ValueError(f"{flag('labels')} has an empty label. Give the classes, as in A,B,C.")
 

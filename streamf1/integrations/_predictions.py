@@ -34,7 +34,7 @@ def empty_accumulator(prototype: Any, num_classes: int | None, ignore_index: int
     if prototype is None:
         return ConfusionAccumulator(num_classes, ignore_index=ignore_index)
     if not isinstance(prototype, Mergeable):
-        raise TypeError(f"prototype is {quote(prototype)}. Pass an accumulator that merges: MultilabelAccumulator().")
+        raise TypeError(f"prototype is {quote(prototype)}. Pass an accumulator that merges: ConfusionAccumulator(3).")
     if isinstance(base_prototype(prototype), PairedAccumulator):
         raise TypeError("prototype is a PairedAccumulator, but a metric sees one model. Pass a ConfusionAccumulator.")
     for name, value in (("num_classes", num_classes), ("ignore_index", ignore_index)):

@@ -1,7 +1,5 @@
 """Keras 3: F1 as a metric for `compile`, on the TensorFlow, JAX and torch back ends."""
 
-# ruff: noqa: E402  (require comes before the imports, to name the extra that a missing one is in)
-
 import math
 from typing import Any, Literal
 
@@ -16,7 +14,16 @@ from streamf1._state.tables import Grid
 from streamf1._state.tally import Tally
 from streamf1._text import quote
 
-require("keras", "keras")
+try:
+    require("keras", "keras")
+except ModuleNotFoundError as error:
+    if (back_end := (error.name or "").partition(".")[0]) not in ("tensorflow", "jax", "torch"):
+        raise
+    raise ModuleNotFoundError(
+        f"Keras is set to run on {back_end}, which is not installed. Install it, or set KERAS_BACKEND to one of "
+        "tensorflow, jax and torch that you have.",
+        name=error.name,
+    ) from error.__cause__
 
 import keras
 from keras import ops

@@ -265,6 +265,28 @@ def test_answers_without_a_match_are_counted():
 
 
 @pytest.mark.parametrize(
+    ("pattern", "error", "message"),
+    [
+        (["yes", "no"], TypeError, "is a list. Give the pattern as one string"),
+        (re.compile("yes|no"), TypeError, "is a Pattern. Give the pattern as one string"),
+        ("\b(yes|no)\b", ValueError, "write a raw string"),
+    ],
+)
+def test_a_pattern_in_another_form_is_explained(pattern, error, message):
+    with pytest.raises(error, match=message):
+        evaluate(pd.DataFrame({"label": ["yes"], "pred": ["yes"]}), extract=pattern)
+
+
+def test_a_pattern_that_matches_nothing_is_named(caplog):
+    answers = pd.DataFrame({"label": ["yes", "no"], "pred": ["Yes.", "No."]})
+    evaluate(answers, extract="yes|no")
+    assert evaluate(answers, extract="yes|no", ignore_case=True).to_dict()["accuracy"] == 1
+    assert caplog.messages == [
+        "extract='yes|no' matches nothing in column 'pred'. If only the case differs, add ignore_case=True."
+    ]
+
+
+@pytest.mark.parametrize(
     ("names", "shown"), [(None, ["3", "1", "2"]), ({1: "cat", 2: "dog", 3: "eel"}, ["eel", "cat", "dog"])]
 )
 def test_thresholds_for_each_class_have_its_name(names, shown):
