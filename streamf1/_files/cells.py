@@ -22,6 +22,7 @@ from streamf1._wording import flag
 
 # 1,234 is left out: its comma may mark thousands.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][+-]?\d+)?")
+_PLAIN_LIST = r"^(\[(-?\d+(, -?\d+)*|'[^'\\,]*'(, '[^'\\,]*')*)?\])?$"  # Arrow alone can split these.
 _TYPE = (str, int, float)  # Of a span.
 _PRINTED_SPANS = r"^\s*[\[({]\s*([\[({]|(array|list)\()"
 
@@ -153,10 +154,10 @@ def weights(chunk: Chunk) -> Array:
 
 def counts(chunk: Chunk) -> Array:
     """How many samples each row stands for, exactly, or -1 where it does not say."""
-    try:
-        found = as_numpy(cast(chunk.columns[COUNT], pa.int64()))
-    except (pa.ArrowException, TypeError):  # There are nulls, spaces or numbers such as 3.0.
-        found = numbers(chunk, COUNT)
+    with suppress(pa.ArrowException, TypeError):  # There may be nulls, spaces or numbers such as 3.0.
+        if (found := as_numpy(cast(chunk.columns[COUNT], pa.int64()))).min(initial=0) >= 0:
+            return found
+    found = numbers(chunk, COUNT)
     missing = np.isnan(found)
     largest = 2**53 if found.dtype.kind == "f" else INT64_MAX
     if (bad := ~missing & ((found < 0) | (found > largest) | (np.nan_to_num(found) % 1 != 0))).any():
@@ -203,6 +204,8 @@ def _first(flags: pa.Array) -> int | None:
 def _split(cells: pa.Array, separator: str | None) -> pa.Array:
     """The items of each cell; null where a printed list cannot be read."""
     if (separator or "").strip() in ("", ",") and _matches(cells, printed.OPENING).true_count:
+        if not _matches(cells, _PLAIN_LIST).false_count:
+            return pc.split_pattern(pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), "'", ""), ", ")
         return pa.array([printed.labels_in(cell, separator) for cell in cells.to_pylist()], pa.list_(pa.string()))
     return pc.utf8_split_whitespace(cells) if separator is None else pc.split_pattern(cells, separator)
 

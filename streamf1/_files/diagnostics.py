@@ -31,6 +31,7 @@ FEW_LABELS = 50  # Fewer make a short report, which shows by itself what is wron
 _MANY_LABELS = 10_000  # So many are judged without waiting for the end of the file.
 _MOST_STRAYS = 3  # More labels that occur once are a long tail.
 _SEPARATORS = (*"|,;+/&#^~\t", "::", " ")
+_NESTED = re.compile(r"""[\[{]["'\[{\d]""")  # Not an answer such as [ERROR].
 _TAG = re.compile(r"[BIESLU]-.+")
 _SQL_COUNT = re.compile(r"count(star)?\(.*\)|countof.+")
 _COUNT = re.compile(
@@ -183,9 +184,15 @@ def count_in_thousands(seen: Summary) -> Messages:
 
 
 def scores_as_labels(seen: Summary) -> Messages:
-    """Refuse predicted labels that are mostly fractions, if no true label is one.
+    """Refuse what `fractions_as_labels` finds, unless a named column may hold ratings or codes, as the truth does."""
+    are_numbers = None not in (values := set(map(as_float, seen.true.rows))) and not values <= {-1, 0, 1}
+    return iter(()) if seen.options.pred is not None and are_numbers else fractions_as_labels(seen)
 
-    A column that the caller named must have fractions in most rows, and more of them than there are true labels.
+
+def fractions_as_labels(seen: Summary) -> Messages:
+    """Warn of predicted labels that are mostly fractions, if no true label is one.
+
+    A named column must have fractions in most rows, more of them than there are true labels, and not only halves.
     """
     options, true = seen.options, seen.true.rows
     for pred in () if any(map(is_fraction, true)) else seen.models:
@@ -194,6 +201,7 @@ def scores_as_labels(seen: Summary) -> Messages:
         are_most = 2 * len(fractions) >= len(strangers) > 0
         if options.pred is not None:
             are_most = len(fractions) > len(true) and 2 * sum(pred.rows[text] for text in fractions) > seen.rows
+            are_most &= not all(text[-2:] in (".5", ",5") for text in fractions)
         if are_most and not (options.has_closed_labels and len(strangers) < len(pred.rows)):
             fix = f"{flag('score')} and {flag('threshold', 0.5)}, or name the labels with {flag('pred')}"
             fix = flag("threshold", 0.5) if options.is_aligned else fix
@@ -245,7 +253,7 @@ def lists_as_answers(seen: Summary) -> Messages:
     if seen.options.has_closed_labels and not any(text[0] in "[{" for text in seen.true.rows):
         for pred in seen.models:
             answers = pred.rows.keys() - {NO_ANSWER}
-            if answers and all(text[0] + text[-1] in ("[]", "{}") for text in answers):
+            if answers and all(map(_NESTED.match, answers)):
                 fix = f"Give {flag('pred')} a path to a value inside it, as in answer.label or answer.0."
                 yield f"{pred.title} holds only lists or objects, such as {quote(min(answers))}. {fix}"
 
@@ -266,6 +274,13 @@ def scores_as_truth(seen: Summary) -> Messages:
     truth = seen.true.rows if seen.predicted <= {"0", "1"} and seen.predicted & seen.true.rows.keys() else ()
     if fractions := [text for text in truth if is_fraction(text) and (as_float(text) or 0) < 1]:
         yield f"{seen.true.title} holds fractions, such as {quote(min(fractions))}, and each is counted as a class."
+
+
+def missing_word_as_class(seen: Summary) -> Messages:
+    """Warn of a true word such as NA among text, if each class but that has a score."""
+    for text in sorted(seen.layout.unscored & seen.true.rows.keys()):
+        fix = f"If it means a missing value, give {flag('ignore_label', text)}."
+        yield f"The true label {quote(text)} has no score, so it is never predicted. {fix}"
 
 
 # Is it the right layout?
@@ -416,7 +431,8 @@ def _strays(seen: Summary) -> dict[str, "LoneRow"]:
 
 def differing_case(seen: Summary) -> Messages:
     """Refuse labels that differ only by case, unless each occurs on both sides."""
-    for twins in _alike(seen.classes, str.casefold) if seen.options.ignore_case is None else ():
+    are_tags = seen.layout.name == "entities" and not seen.layout.has_spans  # The case of a tag is never ignored.
+    for twins in _alike(seen.classes, str.casefold) if seen.options.ignore_case is None and not are_tags else ():
         if not all(text in seen.true.rows and text in seen.predicted for text in twins):
             fix = f"Give {flag('ignore_case', True)} if they are one label, or {flag('ignore_case', False)} if they are"
             yield f"the labels {listing(twins)} differ only by case. {fix} not."
@@ -541,17 +557,18 @@ def options_of_the_report(seen: Summary) -> Messages:
 
 # The rules of each layout, in order.
 
-_ON_COLUMNS = (another_column, count_in_thousands)  # In every layout.
+_ON_COLUMNS = (another_column, count_in_thousands, missing_word_as_class)  # In every layout.
 _ON_LABELS = (lookalikes, no_shared_label, scores_as_truth, several_labels_as_one, stray_rows, words_among_integers)
 REFUSALS: dict[str, tuple[Rule, ...]] = {
     "labels": (scores_as_labels, lists_as_answers, ids_as_labels, differing_case),
     "sets": (vectors_as_sets, scores_as_labels, ids_as_labels, differing_case),
     "thresholded": (more_than_two_labels, no_positive_label),
     "binary scores": (no_positive_label, differing_case),
+    "entities": (differing_case,),
 }
 WARNINGS: dict[str, tuple[Rule, ...]] = {
-    "labels": (*_ON_LABELS, named_ids_as_labels, unread_counts),
-    "sets": (sequences_as_sets, *_ON_LABELS),
+    "labels": (*_ON_LABELS, fractions_as_labels, named_ids_as_labels, unread_counts),
+    "sets": (sequences_as_sets, *_ON_LABELS, fractions_as_labels),
     "thresholded": (no_single_negative_label, stray_rows, unread_counts),
     "binary scores": (no_single_negative_label,),
     "entities": (tokens_as_sentences,),

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -26,9 +25,7 @@ class Encoder:
 
     def __init__(self, options: Options, may_merge: bool) -> None:
         self._options, self._may_merge = options, may_merge
-        self._extract: Callable[[pa.Array], pa.Array] | None = None
-        if options.extract is not None:
-            self._extract = cells.extractor(options.extract, bool(options.ignore_case))
+        self._extract = cells.extractor(options.extract, bool(options.ignore_case)) if options.extract else None
 
     def encode(self, chunk: Chunk) -> tuple[type[Layout], Rows]:
         options, roles = self._options, by_side(chunk.columns)

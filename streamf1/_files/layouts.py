@@ -39,6 +39,7 @@ class Layout:
 
     def __init__(self, options: Options, spellings: Spellings) -> None:
         self.options, self.spellings = options, spellings
+        self.unscored: set[str] = set()  # Words such as NA for which there is no score.
 
     @staticmethod
     def read(chunk: Chunk, roles: list[Role], options: Options) -> Side:
@@ -65,11 +66,10 @@ class Layout:
         return self.spellings.number(1 if self.options.pos_label is None else self.options.pos_label)
 
     def _refuse_unscored(self, rows: Rows, classes: Sequence[object]) -> None:
-        """With a score for each class, every true label needs one. Among integers, NA is judged at the end."""
+        """With a score for each class, every true label needs one. A word such as NA is judged at the end."""
         true, allowed = rows.coded()[TRUE].codes, list(map(self.spellings.number, classes))
-        if self.spellings.missing_words and all(as_integer(str(name)) is not None for name in classes):
-            allowed += self.spellings.missing_words
-        if (bad := ~np.isin(true, allowed)).any():
+        self.unscored.update(self.spellings.texts[word] for word in self.spellings.missing_words if word not in allowed)
+        if (bad := ~np.isin(true, allowed + self.spellings.missing_words)).any():
             text = self.spellings.texts[true[rows.earliest(bad)]]
             cause = f"is {quote(text)}, which the scores cannot predict: their classes are {listing(classes)}."
             fix = f"Give a score for every class, named as the true labels are, or drop it with {flag('ignore_label')}."
@@ -313,7 +313,7 @@ class Entities(Layout):
     def __init__(self, options: Options, spellings: Spellings) -> None:
         super().__init__(options, spellings)
         self.most_tags = 0
-        self._has_spans: bool | None = None  # It is not known while every list is empty.
+        self.has_spans: bool | None = None  # It is not known while every list is empty.
         self._names = names_in(options.names)  # Many data sets store tags by number.
         self._scheme = (options.scheme or "IOB2").upper()
         self._valid: set[str] = set()
@@ -330,12 +330,12 @@ class Entities(Layout):
     def prepare(self, rows: Rows) -> list[Any]:
         sides = rows.coded()
         for role, side in sides.items():
-            if len(side.codes) and self._has_spans is None:
-                self._has_spans = side.bounds is not None
-            if len(side.codes) and self._has_spans != (side.bounds is not None):
-                cause = "holds tags, among spans" if self._has_spans else "holds spans, among tags"
+            if len(side.codes) and self.has_spans is None:
+                self.has_spans = side.bounds is not None
+            if len(side.codes) and self.has_spans != (side.bounds is not None):
+                cause = "holds tags, among spans" if self.has_spans else "holds spans, among tags"
                 raise rows.error(side.sizes > 0, role, f"{cause}. Give every row a list of tags, or a list of spans.")
-        if self._has_spans is False:
+        if self.has_spans is False:
             return [self._tags(rows, role, side) for role, side in sides.items()]
         return [self._spans(side) for side in sides.values()]
 
@@ -345,9 +345,10 @@ class Entities(Layout):
     def _spans(self, side: Coded) -> list[list[tuple[int, int, str]]]:
         found: list[list[tuple[int, int, str]]] = [[] for _ in side.sizes]
         bounds = [] if side.bounds is None else side.bounds.tolist()
+        fold = str.casefold if self.options.ignore_case else str
         for row, (start, end), number in zip(side.owners().tolist(), bounds, side.codes.tolist(), strict=True):
             if number != self.spellings.ignored:
-                found[row].append((start, end, self._name(number)))
+                found[row].append((start, end, fold(self._name(number))))
         return found
 
     def _tags(self, rows: Rows, role: Role, side: Coded) -> pa.Array:
@@ -382,7 +383,7 @@ class Entities(Layout):
         return SpanAccumulator(scheme=self._scheme, strict=self.options.strict)
 
     def add(self, accumulator: Any, *sides: Any, **keywords: Any) -> None:
-        (accumulator.update if self._has_spans is False else accumulator.update_spans)(*sides, **keywords)
+        (accumulator.update if self.has_spans is False else accumulator.update_spans)(*sides, **keywords)
 
 
 def layout_of(chunk: Chunk, sides: list[list[Role]], options: Options) -> type[Layout]:

@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 
 from streamf1._files import limits
-from streamf1._files.labels import as_text
+from streamf1._files.labels import as_text, strip
 
 OPENING = r"^[\w.]*[\[{(]"  # No other cell is a printed list.
 
@@ -68,6 +68,13 @@ def labels_in(text: str, separator: str | None) -> list[str] | None:
     if not all(isinstance(item, str | bytes | int | float | None) for item in items):
         return None
     return [as_text(item).encode(errors="backslashreplace").decode() for item in items]
+
+
+def as_list(cell: object, separator: str) -> object:
+    """The labels of a cell that stands among lists. A list, an object, a null or a broken list stays as it is."""
+    split = labels_in if separator.strip() in ("", ",") else str.split
+    items = None if isinstance(cell, list | dict | None) else split(as_text(cell).strip(), separator)
+    return cell if items is None else list(filter(strip, items))
 
 
 def _is_whole_label(text: str) -> bool:

@@ -160,8 +160,10 @@ def test_a_first_token_may_be_named_like_a_column(first, rows, pair):
         ("Results\nid,label\n1,cat\n2,dog\n", "csv", 2),
         ("# sent_id = 1\n# text = Hi\n1\tHi\tINTJ\n", "conllu", 3),
         ("# comment\n" * 1500 + "1\tHi\tINTJ\n", "conllu", 1501),
+        ("# sent_id = 1\n1\tHi\thi\tINTJ\n", "conll", 2),
+        ("1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n", "conll", 1),
     ],
-    ids=["comma", "tab", "JSON", "title", "CoNLL-U", "late"],
+    ids=["comma", "tab", "JSON", "title", "CoNLL-U", "late", "comment", "ten columns"],
 )
 def test_lines_of_several_columns_are_refused(text, suffix, line, pair):
     with pytest.raises(ValueError, match=f"line {line}: .*several columns"):

@@ -220,11 +220,49 @@ def test_a_class_a_row_at_every_threshold(classes, save, caplog):
     assert score_files(vectors, score="p", scale="probability") == model.counts
 
 
-@pytest.mark.parametrize("label", ["bird", "NA"])
-def test_a_true_class_without_a_score_is_refused(label, save):
-    path = save(label=["cat", label], p_cat=[0.9, 0.5], p_dog=[0.1, 0.5])
-    with pytest.raises(ValueError, match=f"line 3: column 'label' is '{label}', which the scores cannot predict"):
+def test_a_true_class_without_a_score_is_refused(save):
+    path = save(label=["cat", "bird"], p_cat=[0.9, 0.5], p_dog=[0.1, 0.5])
+    with pytest.raises(ValueError, match="line 3: column 'label' is 'bird', which the scores cannot predict"):
         score_files(path, score="p_*", scale="probability")
+
+
+@pytest.mark.parametrize("word", ["NA", "None"])
+@pytest.mark.parametrize("scale", [None, "probability"])
+def test_a_true_word_that_may_mean_missing_needs_no_score(word, scale, save, caplog):
+    path = save(label=["cat", word, "dog"], p_cat=[0.9, 0.5, 0.2], p_dog=[0.1, 0.5, 0.8])
+    assert score_files(path, score="p_*", scale=scale).n_samples == 3
+    assert f"ignore_label={word!r}" in caplog.messages.pop()
+    caplog.clear()
+    assert score_files(path, score="p_*", scale=scale, ignore_label=word).n_samples == 2
+    assert score_files(save(label=[word], p_cat=[0.1], **{f"p_{word}": [0.9]}), score="p_*").accuracy() == 1
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("rows", [[[1, -2], [], [30]], [["a b", "[c]"], [], ["é"]], [["a, b"], ["it's"], [1, "a"]]])
+@pytest.mark.parametrize("split", [",", " "])
+def test_printed_lists_score_as_the_lists_do(rows, split, save):
+    columns = {"label": rows * 2, "pred": rows + rows[::-1]}
+    assert score_files(save(**columns), split=split) == score_files(save("jsonl", **columns))
+
+
+@pytest.mark.parametrize(("split", "cell"), [("|", "a| b|"), (",", "a,b"), (",", "('a', 'b')")])
+def test_json_may_mix_lists_and_text_to_split(split, cell, save, score_split):
+    lists = score_files(save("jsonl", label=[["a", "b"], ["a"], [], ["3"]], pred=[["a", "b"], [], ["b"], ["3"]]))
+    mixed = save("jsonl", label=[["a", "b"], "a", "", 3], pred=[cell, [], "b", [3]])
+    assert score_split(mixed, split=split) == lists
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_pattern_sees_truth_values_in_lower_case(suffix, save):
+    path = save(suffix, label=[True, False], pred=[True, False])
+    assert score_files(path, extract="true|false").accuracy() == 1
+
+
+def test_the_case_of_a_spans_type_is_as_that_of_a_label(save):
+    path = save("jsonl", label=[[(0, 7, "DRUG")]], pred=[[(0, 7, "drug")]])
+    with pytest.raises(ValueError, match="differ only by case"):
+        score_files(path, spans=True)
+    assert [score_files(path, spans=True, ignore_case=case).f1("micro") for case in (True, False)] == [1, 0]
 
 
 def test_the_path_that_is_named_for_mllib_vectors_works(tmp_path):

@@ -206,6 +206,20 @@ def test_named_row_numbers_are_scored_with_a_warning(warnings):
     assert "column 'y_true' looks like IDs" in message
 
 
+def test_named_ratings_and_codes_are_scored(warnings):
+    assert warnings("4,3.5", "5,4.5", "4,2.5", "5,5", **NAMED) == []
+    (message,) = warnings("250,250.1", "401,401.9", "250,250.2", "401,401", **NAMED)
+    assert "holds scores" in message
+
+
+def test_only_answers_that_are_all_lists_or_objects_are_refused(write):
+    options = {"pred": "pred", "labels": "yes,no"}
+    assert score_files(write("label,pred\nyes,[ERROR]\nno,{}\n"), **options).accuracy() == 0
+    for answer in ('{"label": "yes"}', '["yes"]', "[1]"):
+        with pytest.raises(ValueError, match="only lists or objects"):
+            score_files(write(f'{{"label": "yes", "pred": {answer}}}', "a.jsonl"), **options)
+
+
 def test_named_fractions_are_refused_only_as_scores(warnings):
     assert "but not '1.5', '2.5'" in warnings("1,1.5", "2,2.5", "3,2.5", "1,1", "3,1.5", "2,1.5", **NAMED)[0]
     with pytest.raises(ValueError, match=r"holds scores.*threshold=0\.5"):

@@ -180,8 +180,8 @@ class _Lines:
         if found.any():
             row = int(found.argmax())
             cause = f"{quote(split_lines(block.data)[row].as_py().strip())} is several columns, not one value."
-            advice = f"{_join_advice()} For CoNLL text without comments, give {flag('format', 'conll')}."
-            raise self.source.error(f"{cause} {advice}", block.first_line + row)
+            fix = f"For CoNLL text without comments, give {flag('format', 'conll')}; {flag('true')} and {flag('pred')}"
+            raise self.source.error(f"{cause} {_join_advice()} {fix} choose its columns.", block.first_line + row)
 
     def _warn_of_columns(self) -> None:
         """Warn if the lines are a token and its tag, or if most are a new id and a label that recurs."""

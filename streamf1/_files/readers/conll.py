@@ -22,6 +22,7 @@ from streamf1._wording import flag
 _DOCUMENT = b"-DOCSTART-"
 _DOCUMENT_LINE = re.compile(rb"-DOCSTART-(?<![^\n]-DOCSTART-)[^\n]*")
 _TO_LAST_GAP = re.compile(rb"(?s:.*\n)?[ \t]*\n")
+_CONLL_U = re.compile(rb"# [^\t]*$|(?:[^\t]*\t){9}_\s*$")  # A comment, or ten columns of which the last is empty.
 _TAG = re.compile("O|[BIESLU]-.+")
 _SAMPLE_LINES = 100
 
@@ -38,10 +39,10 @@ def read(text: Text, request: Request) -> Iterator[Task]:
         yield partial(_parse, block, width, choice, request)
 
 
-def has_tabs(source: Source, options: Options) -> bool:
-    """Whether a tab divides any of the first lines. A pipe cannot be read twice, and is taken to have none."""
+def has_tag_column(source: Source, options: Options) -> bool:
+    """Whether tabs set off a last column of tags, unlike in CoNLL-U. A pipe cannot be read twice, so it has none."""
     lines = Text(copy(source), options.encoding).head(_SAMPLE_LINES) if source.size else []
-    return any(b"\t" in line.strip() for line in lines)
+    return any(b"\t" in line.strip() for line in lines) and not any(map(_CONLL_U.match, lines))
 
 
 def opens_with_header(text: Text, request: Request) -> bool:

@@ -55,7 +55,7 @@ def is_conll(source: Source, options: Options) -> bool:
     if options.format is not None or named != "conll" or options.delimiter is not None:
         return options.format == "conll"
     # Paired by position, the lines are labels unless tabs divide them.
-    return not options.is_aligned or conll.has_tabs(source, options)
+    return not options.is_aligned or conll.has_tag_column(source, options)
 
 
 def read_all(requests: Sequence[Request]) -> Generator[tuple[Source, Task], None, None]:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from streamf1._files import limits
+from streamf1._files import limits, printed
 from streamf1._files.chunk import Chunk, Task
 from streamf1._files.readers import json_values
 from streamf1._files.readers.paths import inner_paths, shape_of_values, value_at
@@ -171,7 +171,7 @@ class _Parser:
                 sample += islice((row for row in later if name in row or name in _offered([row], [name])), 1)
         shape = shape_of_values(sample)
         self._choice = request.choose(list(shape) if isinstance(shape, dict) else [], shape)
-        self._may_merge_rows = request.may_merge_rows
+        self._may_merge_rows, self._split = request.may_merge_rows, request.options.split
         self._as_text = {role for role in self._choice.steps if self._takes_any_value(role, sample, request)}
 
     def _takes_any_value(self, role: Role, sample: list[Row], request: Request) -> bool:
@@ -216,8 +216,11 @@ class _Parser:
         arrays: dict[Role, pa.Array] = {}
         chunk = Chunk(arrays, choice.titles, lambda row, _: choice.source.line(line_of(row)))
         for role, steps in choice.steps.items():
+            values = [value_at(row, steps) for row in rows]
+            if self._split and role.family in SIDES and role not in self._as_text and list in map(type, values):
+                values = [printed.as_list(value, self._split) for value in values]
             try:
-                arrays[role] = json_values.to_arrow([value_at(row, steps) for row in rows], role in self._as_text)
+                arrays[role] = json_values.to_arrow(values, role in self._as_text)
             except json_values.NestedValueError as error:
                 raise chunk.error(error.row, role, error.cause) from None
         return choice.chunk(arrays, chunk.place)

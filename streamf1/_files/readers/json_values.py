@@ -72,7 +72,8 @@ def _strings(texts: list[bytes | None]) -> pa.Array:
 
 def _utf8(value: object) -> bytes | None:
     """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return None if value is None else as_text(value).encode(errors="backslashreplace")
+    text = json.dumps(value) if type(value) is bool else as_text(value)  # A pattern sees true, as the file has it.
+    return None if value is None else text.encode(errors="backslashreplace")
 
 
 def is_too_deep(value: Any) -> bool:
