@@ -25,7 +25,7 @@ OTHER_NAMES = {
     PRED: ("preds", "predictions", "pred_label", "predicted_label", "predicted_labels"),
     SCORE: (),
 }
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|idx|[gu]?uid))$|[a-z]I[dD]$")  # Such as id, doc_id or ImageId.
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:q?id|idx|[gu]?uid|file_?name))$|[a-z]I[dD]$")  # As id, doc_id or ImageId.
 _FILLER = re.compile(r'[\s_"\ufeff-]+')
 
 

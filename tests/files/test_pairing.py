@@ -22,7 +22,7 @@ def model(ids, name="id"):
     return f"{name},label,pred\n" + "".join(f"{key},{key // 20},{key // 20 ^ (key % 20 > 9)}\n" for key in ids)
 
 
-@pytest.mark.parametrize("name", ["id", "sample_id", "ImageId"])
+@pytest.mark.parametrize("name", ["id", "sample_id", "ImageId", "qid", "filename"])
 def test_models_whose_ids_disagree_are_not_paired_by_position(name, write, caplog, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 64)
     old, new = write(model(range(40), name), "old.csv"), write(model([*range(20), *range(39, 19, -1)], name), "new.csv")
