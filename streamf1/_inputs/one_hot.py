@@ -78,19 +78,24 @@ def find_channels(sides: Sequence[Array], classes: int) -> int | None:
     return axis if axis is not None and _hold_only_0_and_1(sides) else None
 
 
-def find_in_counts(
-    rule: Callable[..., int | None], shape: Shape, classes: int | None, sides: Sequence[Array], counts: Array
-) -> int | None:
-    """`indicator_axis` or `channel_axis` of labels that a device has counted: each pair of `sides` came `counts` times.
+def find_in_counts(rule: Callable[..., int | None], shape: Shape, classes: int | None, *cells: Array) -> int | None:
+    """`indicator_axis` or `channel_axis` of labels that a device has counted, as cells (true, predicted, count).
 
     Counts do not say where the ones were, so labels pass for one-hot if they have as many ones as rows.
     """
+    *sides, counts = (column[cells[2] > 0] for column in cells)
 
     def is_one_hot(axis: int) -> bool:
         rows = counts.sum() / shape[axis]
         return bool(rows > 1) and all(counts @ side == rows for side in (sides if rows < MANY_ROWS else sides[:1]))
 
     return rule(shape, classes, is_one_hot) if len(counts) and _hold_only_0_and_1(sides) else None
+
+
+def warn_if_indicators(warnings: WarningLog, shape: Shape, classes: int | None, *cells: Array) -> None:
+    """`warn_of_indicators`, if these cells were counted from labels that look so."""
+    if axis := find_in_counts(indicator_axis, shape, classes, *cells):
+        warn_of_indicators(warnings, shape, axis)
 
 
 def are_indicator_rows(lengths: Array, items: Array) -> bool:

@@ -37,14 +37,12 @@ class Score(Metric):
 
     def update(self, preds: Any, target: Any, **options: Any) -> None:
         """Count a batch for all the members, unless another of them has just done so."""
-        if self._shared.is_new_batch(self._name):
-            self._count(self._shared.metric.update, preds, target, options)
+        self._count(self._shared.metric.update, preds, target, options)
 
     @torch.jit.unused
     def forward(self, preds: Any, target: Any, **options: Any) -> Any:
         """As `update`, and return that batch's own score."""
-        if self._shared.is_new_batch(self._name):
-            self._count(self._shared.metric, preds, target, options)
+        self._count(self._shared.metric, preds, target, options)
         vars(self)["_forward_cache"] = score = self._shared.metric._forward_cache[self._name]
         return score
 
@@ -69,7 +67,8 @@ class Score(Metric):
 
     def _count(self, method: Callable[..., Any], preds: Any, target: Any, options: dict[str, Any]) -> None:
         try:
-            method(preds, target, **self._shared.metric._filter_kwargs(**options))
+            if self._shared.is_new_batch(self._name):
+                method(preds, target, **self._shared.metric._filter_kwargs(**options))
         except BaseException:
             self._shared.given_to = set()
             raise
@@ -95,10 +94,15 @@ class Scores(MetricCollection):
         """A copy of this rank's counts, for the report and other scores. `all_reduce` adds up those of all ranks."""
         return self._shared.metric.accumulator
 
+    @torch.jit.unused
+    def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """As `update`, and return that batch's own scores."""
+        self._shared.given_to = set()
+        return super().forward(*args, **kwargs)
+
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Count a batch once, as `F1Metric.update` does."""
-        if self._shared.given_to:
-            self._shared.given_to = set()
+        self._shared.given_to = set()
         if len(self._modules) == self._size:
             self._shared.metric.update(*args, **kwargs)
         else:  # Other metrics have been added.

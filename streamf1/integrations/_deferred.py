@@ -2,9 +2,9 @@
 
 import copy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from functools import partial
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -15,10 +15,9 @@ from streamf1._limits import MAX_DEFERRED_BYTES, MAX_DEFERRED_UPDATES
 from streamf1._lock import SWAP_LOCK
 from streamf1._text import quote
 from streamf1.integrations._predictions import base_prototype
+from streamf1.integrations._reading import CheckedLater, Counts
 from streamf1.integrations._reductions import Call, reduced
 from streamf1.integrations._tensors import describe_bad_updates
-
-Prototype = TypeVar("Prototype", bound=Accumulator)
 
 
 class _Counted(NamedTuple):
@@ -39,7 +38,7 @@ class _State(NamedTuple):
     size: int = 0  # Of the held updates, in bytes.
 
 
-class Deferred(Generic[Prototype]):
+class Deferred(CheckedLater[Counts]):
     """Takes an accumulator's updates on tensors of any device, without waiting for that device.
 
     An update keeps a copy of its arguments where they are, with logits reduced to their best class and pixels to
@@ -59,7 +58,7 @@ class Deferred(Generic[Prototype]):
     0.5
     """
 
-    def __init__(self, prototype: Prototype) -> None:
+    def __init__(self, prototype: Counts) -> None:
         if not isinstance(prototype, Accumulator):
             raise TypeError(f"prototype is {quote(prototype)}. Pass an accumulator: MultilabelAccumulator().")
         self._base = base_prototype(empty := prototype.copy().reset())
@@ -71,19 +70,6 @@ class Deferred(Generic[Prototype]):
             raise AttributeError(f"A Deferred has no {name}. It has its prototype's updates; for scores, call read().")
         return partial(self._hold, name)
 
-    def read(self, *, check: bool = True) -> Prototype:
-        """A new accumulator of the updates so far. This waits for the device, and makes one transfer.
-
-        Raises
-        ------
-        ValueError
-            If any batch since the last `reset` was bad. `check=False` gives the counts of the others.
-        """
-        if check and (fault := self._fault()):
-            raise ValueError(fault)
-        acc: Prototype = self._count_held().acc.copy()
-        return acc
-
     def reset(self) -> Self:
         """Forget the updates and any bad batch. It does not wait."""
         empty = _State(_Counted(self._state.counted.acc.copy().reset()))
@@ -93,9 +79,9 @@ class Deferred(Generic[Prototype]):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _hold(self, method: str, /, *arguments: Any, **options: Any) -> Self:
-        count, arguments, options = reduced(self._base, method, arguments, options)
+        add, arguments, options = reduced(self._base, method, arguments, options)
         sizes: list[int] = []
-        call = Call(count, *_each(partial(_own_copy, sizes), (arguments, options)))
+        call = Call(add, *_each(partial(_own_copy, sizes), (arguments, options)))
         with SWAP_LOCK:
             counted, held, size = self._state
             self._state = state = _State(counted, (*held, call), size + sum(sizes))
@@ -114,10 +100,9 @@ class Deferred(Generic[Prototype]):
                 self._state = _State(counted, now.held[len(before.held) :], now.size - before.size)
         return counted
 
-    def _fault(self) -> str | None:
-        """The error that `read` would raise, if any."""
-        counted = self._count_held()
-        return describe_bad_updates(counted.first_bad, counted.bad_updates, counted.why) if counted.why else None
+    def _read(self) -> tuple[Counts, str | None]:
+        acc, _, bad_updates, first_bad, why = self._count_held()
+        return acc.copy(), describe_bad_updates(first_bad, bad_updates, why)
 
     def _forget_counts(self) -> None:
         """For a caller that has taken the counts over. A bad batch is still remembered."""
@@ -134,14 +119,15 @@ class Deferred(Generic[Prototype]):
 def _count(counted: _Counted, calls: tuple[Call, ...]) -> _Counted:
     """These counts with the calls added, whose tensors move to the host in one transfer."""
     acc, updates, bad_updates, first_bad, why = counted
-    acc, values, given = acc.copy(), [], [(call.arguments, call.options) for call in calls]
+    acc, given = acc.copy(), [(call.arguments, call.options) for call in calls]
+    values: list[Any] = []
     _each(values.append, given)
     on_host = iter(device.to_host(*values))
     for call, (arguments, options) in zip(calls, _each(lambda _: next(on_host), given), strict=True):
         updates += 1
         try:
-            call.count(acc, *arguments, **options)
-        except (TypeError, ValueError, OverflowError) as error:
+            call.add(acc, *arguments, **options)
+        except Exception as error:  # Any that passed would come again in each later call, and nothing would be counted.
             bad_updates, first_bad, why = bad_updates + 1, first_bad or updates, why or str(error) or repr(error)
     return _Counted(acc, updates, bad_updates, first_bad, why)
 
@@ -157,8 +143,10 @@ def _each(function: Callable[[Any], Any], value: Any) -> Any:
 
 def _own_copy(sizes: list[int], value: Any) -> Any:
     """A copy on the same device, so that the caller may overwrite the value. Its size is added to the list."""
+    if isinstance(value, Iterator):
+        raise TypeError(f"A {type(value).__name__} cannot be kept for later. Pass a list.")
     if not isinstance(value, Tensor):
-        value = copy.deepcopy(value)
+        value = copy.deepcopy(list(value) if isinstance(value, KeysView | ValuesView | ItemsView) else value)
         sizes.append(getattr(value, "nbytes", None) or sys.getsizeof(value))
         return value
     if value.layout != torch.strided:

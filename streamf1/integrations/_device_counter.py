@@ -1,7 +1,7 @@
 """DeviceCounter: counts that stay on a GPU, so that a training step never waits for them."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -10,25 +10,19 @@ from torch import Tensor
 from streamf1 import ConfusionAccumulator
 from streamf1._inputs import device
 from streamf1._inputs.arrays import Shape
-from streamf1._inputs.one_hot import find_in_counts, indicator_axis, warn_of_indicators
+from streamf1._inputs.one_hot import warn_if_indicators
 from streamf1._inputs.predictions import Rule, class_axis_of
 from streamf1._inputs.settings import one_flag, whole_number
 from streamf1._inputs.warning_log import WarningLog
 from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._types import INT64_MAX, Array
-from streamf1.integrations._tensors import (
-    Classes,
-    check_shape,
-    describe_bad_updates,
-    foreign_counts,
-    moved_to,
-    own_rank,
-)
+from streamf1.integrations._reading import CheckedLater, origin, own_rank, remembered
+from streamf1.integrations._tensors import Classes, check_shape, describe_bad_updates, moved_to
 
 _TENSORS = ("_bad_updates", "_updates_before_bad", "_table")
 
 
-class DeviceCounter(torch.nn.Module):
+class DeviceCounter(torch.nn.Module, CheckedLater[ConfusionAccumulator]):
     """Counts labels on the device that they are on. An update reads no value on the host, so it never waits.
 
     An update cannot raise for a value that it has not read. A batch with a bad label or a NaN adds nothing, and
@@ -54,7 +48,7 @@ class DeviceCounter(torch.nn.Module):
 
     # A default here also serves a pickle that lacks the attribute.
     persistent = True
-    _saved_on = -1  # The rank whose counts were loaded, if that was another rank.
+    _fault: str | None = None  # The error for reading counts that were loaded.
 
     def __init__(
         self, num_classes: int, *, ignore_index: int | None = None, matrix: bool = True, persistent: bool = True
@@ -85,8 +79,7 @@ class DeviceCounter(torch.nn.Module):
         """Count a batch of labels as `ConfusionAccumulator.update` does, and return this counter."""
         true, pred = self._tensor("y_true", y_true), self._tensor("y_pred", y_pred)
         check_shape("y_pred", pred, true)
-        self._note_shape(true)
-        return self._add(true, pred, mask)
+        return self._add(true, pred, mask, may_be_one_hot=True)
 
     def update_scores(
         self,
@@ -104,50 +97,21 @@ class DeviceCounter(torch.nn.Module):
         axis = class_axis_of(tuple(true.shape), tuple(scores.shape), rule, self.num_classes)
         if not true.numel():
             return self._add(true, true, mask)
-        if axis is None:
-            self._note_shape(true)
         # The host refuses integers that are too large to compare, even in rows that are dropped.
         is_bad = None if scores.is_floating_point() else device.floating(scores).isnan().any()
-        return self._add(true, self._classes().predict(true, scores, axis, rule), mask, is_bad)
-
-    def read(self, *, check: bool = True) -> ConfusionAccumulator:
-        """A new accumulator of the counts so far. This waits for the device, and makes one transfer.
-
-        Raises
-        ------
-        ValueError
-            If any batch since the last `reset` was bad, or if the counts were loaded from another rank's state.
-            `check=False` gives the counts of the good batches.
-        """
-        state = device.fetch(torch.cat([self._bad_updates, self._updates_before_bad, self._table])).numpy()
-        if check and (fault := self._describe_fault(*state[:2])):
-            raise ValueError(fault)
-        table = state[2:].reshape(-1, self.num_classes + 1)
-        if self.matrix:
-            true, pred = np.nonzero(table)
-            counts = table[true, pred]
-        else:
-            true, pred, counts = _pairs_with_totals(*table)
-        if self.ignore_index is not None:
-            pred = np.where(pred == self.num_classes, self.ignore_index, pred)
-        shape = self._odd_shape
-        if shape and (axis := find_in_counts(indicator_axis, shape, self.num_classes, [true, pred], counts)):
-            warn_of_indicators(self._doubts, shape, axis)
-        acc = ConfusionAccumulator(self.num_classes, ignore_index=self.ignore_index, matrix=self.matrix)
-        return acc.add_counts(true, pred, counts)
+        return self._add(true, self._classes().predict(true, scores, axis, rule), mask, is_bad, axis is None)
 
     def reset(self) -> Self:
         """Forget the counts and any bad batch. The tensors stay where they are, so a CUDA graph stays valid."""
-        for tensor in (self._bad_updates, self._updates_before_bad, self._table):
+        for tensor in self._tensors():
             tensor.zero_()
-        self._odd_shape, self._saved_on = None, -1
+        self._odd_shape, self._saved_on, self._fault = None, -1, None
         return self
 
     def get_extra_state(self) -> Tensor:
         """For `state_dict`: the settings and the counts, as one tensor whose length never changes."""
-        settings = self._settings(own_rank() if self._saved_on < 0 else self._saved_on)
-        head = torch.tensor(settings, dtype=torch.int64, device=self._table.device)
-        return torch.cat([head, self._bad_updates, self._updates_before_bad, self._table])
+        head = self._table.new_tensor(self._settings(self._saved_on if self._fault else own_rank()))
+        return remembered(torch.cat([head, *self._tensors()]))
 
     def set_extra_state(self, state: Tensor) -> None:
         """For `load_state_dict`."""
@@ -156,19 +120,21 @@ class DeviceCounter(torch.nn.Module):
         if state.dtype != torch.int64 or settings != self._settings(rank):
             raise ValueError(f"The saved counts are not those of a DeviceCounter({self.extra_repr()}).")
         self._leave_meta(state.device)
-        for name, part in zip(_TENSORS, torch.split(state[4:], [1, 1, len(self._table)]), strict=True):
-            getattr(self, name).copy_(part)
-        self._saved_on = rank if foreign_counts(rank) and self._table.any() else -1
+        for tensor, part in zip(self._tensors(), torch.split(state[4:], [1, 1, len(self._table)]), strict=True):
+            tensor.copy_(part)
+        self._saved_on, self._fault = origin(state, rank if rank >= 0 and self._table.any() else -1)
 
     def extra_repr(self) -> str:
         """The settings, for printing a model."""
         return f"{self.num_classes}, ignore_index={self.ignore_index}, matrix={self.matrix}"
 
-    def _add(self, true: Tensor, pred: Tensor, mask: Tensor | None, is_bad: Tensor | None = None) -> Self:
+    def _add(self, true: Tensor, pred: Tensor, mask: Any, is_bad: Any = None, may_be_one_hot: bool = False) -> Self:
         """Every row adds 1 or 0 to a cell. Picking out the kept rows would have to wait, to learn how many."""
         if mask is not None:
             mask = self._tensor("mask", mask)
             check_shape("mask", mask, true)
+        if may_be_one_hot and not torch.compiler.is_compiling() and true.ndim > 1 and true.numel():
+            vars(self)["_odd_shape"] = tuple(true.shape)  # A Module takes microseconds to set an attribute.
         classes = self.num_classes
         row, column, kept, wrong = self._classes().locate(true, pred, mask)
         is_bad = wrong.any() if is_bad is None else wrong.any() | is_bad
@@ -187,8 +153,7 @@ class DeviceCounter(torch.nn.Module):
         if not isinstance(values, Tensor):
             if type(values) not in (list, tuple, np.ndarray):
                 raise TypeError(f"{name} is a {type(values).__name__}. Pass a tensor.")
-            self._leave_meta(torch.device("cpu"))
-            return torch.tensor(np.array(values), device=self._table.device)
+            values = torch.tensor(np.array(values), device="cpu" if self._table.is_meta else self._table.device)
         self._leave_meta(values.device)
         if values.device != self._table.device:
             raise ValueError(
@@ -197,23 +162,26 @@ class DeviceCounter(torch.nn.Module):
             )
         if values.is_complex():
             raise TypeError(f"{name} holds {values.dtype}. Pass real numbers.")
-        return values.detach() if values.requires_grad else values
+        return cast(Tensor, values.detach() if values.requires_grad else values)
 
     def _classes(self) -> Classes:
         return Classes(self.num_classes, self.ignore_index)
 
-    def _note_shape(self, true: Tensor) -> None:
-        if not torch.compiler.is_compiling() and true.ndim > 1 and true.numel():
-            vars(self)["_odd_shape"] = tuple(true.shape)  # A Module takes microseconds to set an attribute.
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, name) for name in _TENSORS]
 
-    def _fault(self) -> str | None:
-        """The error that `read` would raise, if any."""
-        return self._describe_fault(*torch.cat([self._bad_updates, self._updates_before_bad]).tolist())
-
-    def _describe_fault(self, bad_updates: int, updates_before: int) -> str | None:
-        if not bad_updates:
-            return foreign_counts(self._saved_on)
-        return describe_bad_updates(updates_before + 1, bad_updates, self._classes().why_bad())
+    def _read(self) -> tuple[ConfusionAccumulator, str | None]:
+        state, classes = device.fetch(torch.cat(self._tensors())).numpy(), self._classes()
+        table = state[2:].reshape(-1, self.num_classes + 1)
+        if self.matrix:
+            true, columns = np.nonzero(table)
+            counts = table[true, columns]
+        else:
+            true, columns, counts = _pairs_with_totals(*table)
+        cells = true, classes.predicted(columns), counts
+        warn_if_indicators(self._doubts, self._odd_shape or (), self.num_classes, *cells)
+        acc = ConfusionAccumulator(self.num_classes, ignore_index=self.ignore_index, matrix=self.matrix)
+        return acc.add_counts(*cells), describe_bad_updates(state[1] + 1, state[0], classes.why_bad()) or self._fault
 
     def _forget_counts(self) -> None:
         """For a caller that has taken the counts over. A bad batch is still remembered."""
@@ -230,7 +198,7 @@ class DeviceCounter(torch.nn.Module):
 
     def _save_to_state_dict(self, *args: Any) -> None:
         if self.persistent:
-            super()._save_to_state_dict(*args)  # type: ignore[no-untyped-call]
+            super()._save_to_state_dict(*args)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if self.persistent or prefix + "_extra_state" in state_dict:
@@ -240,8 +208,7 @@ class DeviceCounter(torch.nn.Module):
         """Follow the module to another device, but never to another dtype, nor into shared or uninitialised memory."""
         target = moved_to(fn, self._table.device)
         with torch.inference_mode(False):
-            for name in _TENSORS:
-                tensor = getattr(self, name)
+            for name, tensor in zip(_TENSORS, self._tensors(), strict=True):
                 setattr(self, name, torch.zeros_like(tensor, device=target) if tensor.is_meta else tensor.to(target))
         return self
 

@@ -17,7 +17,7 @@ from streamf1 import ConfusionAccumulator, DiceAccumulator, SpanAccumulator
 from streamf1._dice.masks import CaseReader, CountedMasks, Sides, warn_of_channels
 from streamf1._inputs import device
 from streamf1._inputs.arrays import Shape
-from streamf1._inputs.one_hot import channel_axis, find_in_counts, indicator_axis, warn_of_indicators
+from streamf1._inputs.one_hot import channel_axis, find_in_counts, warn_if_indicators
 from streamf1._inputs.predictions import Rule, class_axis_of
 from streamf1._inputs.settings import whole_number
 from streamf1._state.column import Column
@@ -28,12 +28,13 @@ from streamf1.integrations._tensors import Classes, check_shape
 
 FEW_ROWS = 2**12  # Up to so many, a copy takes fewer kernels than counting, and an error can name the row.
 COPIES = 64  # Of a table, so that neighbouring pixels of one class do not queue for one cell on a GPU.
+Reduction = Callable[..., "Call | None"]
 
 
 class Call(NamedTuple):
-    """An update for later: `count(accumulator, *arguments, **options)`, once their tensors are on the host."""
+    """An update for later: `add(accumulator, *arguments, **options)`, once their tensors are on the host."""
 
-    count: Callable[..., object]
+    add: Callable[..., object]
     arguments: tuple[Any, ...]
     options: dict[str, Any]
 
@@ -70,30 +71,25 @@ def _add_best_classes(axis: int, shape: Shape, acc: Any, y_true: Any, best: Tens
     acc.update_scores(y_true, device.BestClasses(np.broadcast_to(np.expand_dims(best.numpy(), axis), shape)), **options)
 
 
-def _pairs_of_labels(settings: dict[str, Any], y_true: Any, y_pred: Any, **options: Any) -> Call | None:
-    return _pairs(settings, y_true, y_pred, None, **options)
+def _of_labels(count: Reduction, settings: dict[str, Any], /, y_true: Any, y_pred: Any, **options: Any) -> Call | None:
+    return count(settings, Sides(y_true, y_pred, options.pop("mask", None)), None, options)
 
 
-def _pairs_of_scores(settings: dict[str, Any], y_true: Any, y_score: Any, **options: Any) -> Call | None:
-    rule = Rule(options.pop("threshold", None), options.pop("class_axis", None), options.pop("top_k", 1))
-    return _pairs(settings, y_true, y_score, rule, **options)
+def _of_scores(count: Reduction, settings: dict[str, Any], /, y_true: Any, y_score: Any, **options: Any) -> Call | None:
+    rule = Rule(options.pop("threshold", None), options.pop("class_axis", None), options.get("top_k", 1))
+    return count(settings, Sides(y_true, y_score, options.pop("mask", None)), rule, options)
 
 
-def _pairs(
-    settings: dict[str, Any],
-    true: Any,
-    pred: Any,
-    rule: Rule | None,
-    /,
-    mask: Any = None,
-    sample_weight: Any = None,
-    **ids: Any,
-) -> Call | None:
+def _pairs(settings: dict[str, Any], batch: Sides, rule: Rule | None, ids: dict[str, Any]) -> Call | None:
     """A confusion matrix in place of many rows; with groups or clusters, one for each item of the first axis."""
-    if not _can_count(Sides(true, pred, mask), rule) or true.numel() <= FEW_ROWS or settings["labels"] is not None:
+    true, pred, mask = batch
+    if not _can_count(batch, rule) or true.numel() <= FEW_ROWS or settings["labels"] is not None:
         return None
+    if rule is not None:
+        ids.pop("top_k", None)
     # Weights that a device had added up would be rounded in another order than on the host.
-    if sample_weight is not None or any(np.shape(column) != true.shape[:1] for column in ids.values()):
+    are_ids = ids.pop("sample_weight", None) is None and ids.keys() <= {"groups", "clusters"}
+    if not are_ids or any(np.shape(column) != true.shape[:1] for column in ids.values()):
         return None
     axis, size = None, settings["num_classes"]
     if rule is None:
@@ -113,20 +109,9 @@ def _pairs(
 
 
 def _add_pairs(classes: Classes, shape: Shape, declared: int | None, acc: Any, table: Tensor, /, **ids: Any) -> None:
-    true, pred, counts = _cells(classes, table)
-    used = counts > 0
-    if axis := find_in_counts(indicator_axis, shape, declared, [true[used], pred[used]], counts[used]):
-        warn_of_indicators(acc._store.warnings, shape, axis)
-    acc.add_counts(true, pred, counts, **ids)
-
-
-def _cases_of_labels(settings: dict[str, Any], y_true: Any, y_pred: Any, mask: Any = None, **ids: Any) -> Call | None:
-    return _cases(settings, Sides(y_true, y_pred, mask), None, ids)
-
-
-def _cases_of_scores(settings: dict[str, Any], y_true: Any, y_score: Any, mask: Any = None, **ids: Any) -> Call | None:
-    rule = Rule(ids.pop("threshold", None), ids.pop("class_axis", None), 1)
-    return _cases(settings, Sides(y_true, y_score, mask), rule, ids)
+    cells = _cells(classes, table)
+    warn_if_indicators(acc._store.warnings, shape, declared, *cells)
+    acc.add_counts(*cells, **ids)
 
 
 def _cases(settings: dict[str, Any], batch: Sides, rule: Rule | None, ids: dict[str, Any]) -> Call | None:
@@ -157,9 +142,7 @@ def _cases(settings: dict[str, Any], batch: Sides, rule: Rule | None, ids: dict[
 
 def _add_cases(classes: Classes, shapes: list[Shape], acc: Any, /, *tables: Tensor, **ids: Any) -> None:
     for shape, table in zip(shapes, tables, strict=True):
-        true, pred, counts = _cells(classes, table)
-        used = counts > 0
-        if axis := find_in_counts(channel_axis, shape, classes.size, [true[used], pred[used]], counts[used]):
+        if axis := find_in_counts(channel_axis, shape, classes.size, *_cells(classes, table)):
             warn_of_channels(acc._store.warnings, shape, axis)
     true, pred, counts = _cells(classes, torch.cat(tables))
     used = counts.nonzero()
@@ -181,39 +164,37 @@ def _table(classes: Classes, cases: int, true: Tensor, pred: Tensor, mask: Tenso
     return table.view(cases, copies, width).sum(1)
 
 
-def _cells(classes: Classes, table: Tensor) -> tuple[Array, Array, Array]:
+def _cells(classes: Classes, table: Tensor) -> tuple[Array, ...]:
     """The true label, the predicted label and the count of each cell of each case. It raises if a sample was wrong."""
     counts = table.numpy()
     if counts[:, -1].any():
         raise ValueError(classes.why_bad())
-    true, pred = np.divmod(np.arange(counts.shape[1] - 2), classes.size + 1)
-    is_outside = classes.ignore is not None and not 0 <= classes.ignore < classes.size
-    pred[pred == classes.size] = classes.ignore if is_outside else -1  # Otherwise that column is empty.
-    true, pred, counts = np.broadcast_arrays(true, pred, counts[:, :-2])
-    return true, pred, counts
+    true, columns = np.divmod(np.arange(counts.shape[1] - 2), classes.size + 1)
+    return np.broadcast_arrays(true, classes.predicted(columns), counts[:, :-2])
 
 
 def _can_count(sides: Sides, rule: Rule | None) -> bool:
     """Whether these are tensors that a device can count with nothing more from the host."""
-    if not _are_together(sides.true, sides.pred, *([] if sides.mask is None else [sides.mask])):
-        return False
-    return rule is None or (_are_scores(sides.pred) and isinstance(rule.threshold, Real | None))
+    is_on_one_device = _are_together(sides.true, sides.pred, *([] if sides.mask is None else [sides.mask]))
+    return is_on_one_device and (rule is None or (_are_scores(sides.pred) and isinstance(rule.threshold, Real | None)))
 
 
 def _are_together(*values: Any) -> bool:
-    return all(isinstance(v, Tensor) and not v.is_complex() and v.device == values[0].device for v in values)
+    """Whether these are dense tensors of real numbers, on one device."""
+    are_dense = all(isinstance(value, Tensor) and value.layout == torch.strided for value in values)
+    return are_dense and all(not value.is_complex() and value.device == values[0].device for value in values)
 
 
 def _are_scores(values: Any) -> bool:
     """Whether these are floats of 16 bits or more. The host has its own rules for any other scores."""
-    return isinstance(values, Tensor) and values.is_floating_point() and values.element_size() > 1
+    return _are_together(values) and values.is_floating_point() and values.element_size() > 1
 
 
 # By the function and not by its name, so that a subclass's own update is given its arguments as they came.
-_REDUCTIONS: dict[Any, tuple[Callable[..., Call | None], ...]] = {
-    ConfusionAccumulator.update: (_pairs_of_labels,),
-    ConfusionAccumulator.update_scores: (_pairs_of_scores, _best_classes),
-    DiceAccumulator.update: (_cases_of_labels,),
-    DiceAccumulator.update_scores: (_cases_of_scores, _best_classes),
+_REDUCTIONS: dict[Any, tuple[Reduction, ...]] = {
+    ConfusionAccumulator.update: (partial(_of_labels, _pairs),),
+    ConfusionAccumulator.update_scores: (partial(_of_scores, _pairs), _best_classes),
+    DiceAccumulator.update: (partial(_of_labels, _cases),),
+    DiceAccumulator.update_scores: (partial(_of_scores, _cases), _best_classes),
     SpanAccumulator.update_scores: (_best_classes,),
 }

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from streamf1._inputs import device
 from streamf1._inputs.arrays import same_shape
 from streamf1._inputs.floats import read_thresholds, rounded_values
 from streamf1._inputs.predictions import Rule
+from streamf1._types import Array
 
 
 class Classes(NamedTuple):
@@ -23,7 +24,7 @@ class Classes(NamedTuple):
         """The labels that these scores predict. `axis` is what `class_axis_of` gives for their shapes."""
         if axis is None:
             scores = device.floating(scores)
-            reached = scores >= float(_in_precision(rule.threshold, str(scores.dtype).removeprefix("torch.")))
+            reached: Tensor = scores >= float(_in_precision(rule.threshold, device.precision(scores)))
             return reached.long().masked_fill(scores.isnan(), self._no_label())
         pred: Tensor = device.argmax(scores, axis, self.labels(true) if rule.top_k > 1 else None, rule.top_k)
         return pred.masked_fill(pred < 0, self._no_label()) if self.ignore == -1 else pred
@@ -56,6 +57,10 @@ class Classes(NamedTuple):
             wrong = wrong | (mask.bool() & (mask != 1))
         return row, column, kept, wrong
 
+    def predicted(self, columns: Array) -> Array:
+        """The predicted label of each of these columns of the table. Without an `ignore`, the last one is empty."""
+        return np.where(columns == self.size, self.ignore or 0, columns)
+
     def why_bad(self) -> str:
         """Why a batch with a wrong sample was refused. The device does not keep which sample it was."""
         return (
@@ -75,12 +80,15 @@ def check_shape(name: str, values: Tensor, true: Tensor) -> None:
         )
 
 
-def describe_bad_updates(first: int, count: int, why: str) -> str:
-    """The error of `read`: the number of the first bad update, how many there were, and the cause of the first."""
+def describe_bad_updates(first: int, count: int, why: str) -> str | None:
+    """The error of `read`, if any: the number of the first bad update, how many there were, and the first's cause."""
+    if not count:
+        return None
     others = f" So did {count - 1:,} more." if count > 1 else ""
     return (
-        f"Since the last reset, update {first:,} (counting from 1) was bad and added nothing.{others} {why} "
-        "Call reset() to go on. On a Deferred or a DeviceCounter, read(check=False) gives the good batches."
+        f"Since the last reset, update {first:,} (counting from 1) was bad and added nothing.{others} "
+        f"{why.removesuffix('.')}. Call reset() to go on. On a Deferred or a DeviceCounter, read(check=False) gives "
+        "the good batches."
     )
 
 
@@ -90,21 +98,6 @@ def moved_to(move: Callable[[Tensor], Tensor], start: torch.device) -> torch.dev
         return move(torch.zeros(1, device=start)).device
     except NotImplementedError:
         return move(torch.zeros(1, device="cpu")).device
-
-
-def own_rank() -> int:
-    """This process's rank, or -1 if it is not one of several."""
-    return dist.get_rank() if dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1 else -1
-
-
-def foreign_counts(saved_on: int) -> str | None:
-    """The error for counts that this rank has loaded, if they are another's: the sum over ranks would be wrong."""
-    if saved_on < 0 or own_rank() in (-1, saved_on):
-        return None
-    return (
-        f"Rank {own_rank()} has loaded the counts of rank {saved_on}, as torch.distributed.checkpoint keeps only one "
-        "rank's. Save a file for each rank, call reset() after loading, or pass persistent=False."
-    )
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

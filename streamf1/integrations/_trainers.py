@@ -14,40 +14,41 @@ from typing import Any
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")  # One library under two names, each with its own classes.
 
 
-def running_trainer() -> Any:
-    """The Trainer whose `fit`, `validate`, `test` or `predict` has led to this call, or None."""
-    for frame in _lightning_frames():
-        trainer = frame.f_locals.get("trainer", frame.f_locals.get("self"))
-        if isinstance(trainer, _trainer_types()) and trainer.state.status == "running":
-            return trainer
-    return None
+def drops_counts(epoch: int, *, is_sync: bool) -> bool:
+    """Whether a Trainer is running under which counts that were saved in this epoch must go, at a sync or an update.
+
+    Lightning writes a checkpoint before it resets the metrics, and loads it on every rank. Kept, those counts would
+    leak into the next epoch or test run, once for each rank. So they go on only within their own training epoch.
+    """
+    trainer = _running_trainer()
+    if trainer is None or (is_sync and trainer.world_size == 1):
+        return False
+    is_resumed = trainer.state.fn == "fit" and trainer.ckpt_path is not None and trainer.current_epoch == epoch
+    is_within_epoch = is_sync or (trainer.training and trainer.fit_loop.batch_idx > 0)
+    return not (is_resumed and is_within_epoch and trainer.is_global_zero)
 
 
-def saving_trainer() -> Any:
-    """The Trainer that is asking for the model's state, on all ranks, for a checkpoint; or None.
+def saving_trainer() -> tuple[Any, bool]:
+    """The Trainer that is making a checkpoint, or None; and whether it is itself asking for the model's state.
 
-    A hook that asks for the state while a checkpoint is made does not count, as it may run on one rank alone.
+    It asks on all ranks, and before it calls any hook. A hook that asks again may run on one rank alone.
     """
     callee = None
     for frame in _lightning_frames():
         if frame.f_code.co_name == "dump_checkpoint":
-            return frame.f_locals["self"].trainer if callee == "_get_lightning_module_state_dict" else None
+            return frame.f_locals["self"].trainer, callee == "_get_lightning_module_state_dict"
         callee = frame.f_code.co_name
+    return None, False
+
+
+def _running_trainer() -> Any:
+    """The Trainer whose `fit`, `validate`, `test` or `predict` has led to this call, or None."""
+    types = tuple(sys.modules[package].Trainer for package in _PACKAGES if package in sys.modules)
+    for frame in _lightning_frames():
+        trainer = frame.f_locals.get("trainer", frame.f_locals.get("self"))
+        if isinstance(trainer, types) and trainer.state.status == "running":
+            return trainer
     return None
-
-
-def is_resuming(trainer: Any, epoch: int) -> bool:
-    """Whether this Trainer goes on from a checkpoint that was saved in this epoch."""
-    return trainer.state.fn == "fit" and trainer.ckpt_path is not None and trainer.current_epoch == epoch
-
-
-def is_within_training_epoch(trainer: Any) -> bool:
-    """Whether the current step is a training step, and not the first of its epoch."""
-    return bool(trainer.training and trainer.fit_loop.batch_idx > 0)
-
-
-def _trainer_types() -> tuple[Any, ...]:
-    return tuple(sys.modules[package].Trainer for package in _PACKAGES if package in sys.modules)
 
 
 def _lightning_frames() -> Iterator[FrameType]:

@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402  (require comes before the imports, to name the extra that a missing one is in)
 
+import contextlib
 import functools
 import json
 from collections.abc import Callable, Sequence
@@ -11,7 +12,6 @@ import streamf1
 from streamf1 import Accumulator, ConfusionAccumulator
 from streamf1._extras import require
 from streamf1._inputs.predictions import Rule
-from streamf1._limits import MAX_MATRIX_SIDE
 from streamf1._text import quote
 from streamf1.integrations import _trainers
 from streamf1.integrations._predictions import base_prototype, checked_rule, count, empty_accumulator, is_wrapper
@@ -25,7 +25,8 @@ from torchmetrics.utilities.exceptions import TorchMetricsUserError
 from torchmetrics.utilities.plot import plot_single_or_multi_val
 
 from streamf1.integrations._collection import Scores
-from streamf1.integrations._tensors import foreign_counts, moved_to, own_rank
+from streamf1.integrations._reading import check_counts, origin, own_rank, remembered
+from streamf1.integrations._tensors import moved_to
 from streamf1.integrations.torch import Deferred, DeviceCounter
 
 __all__ = ["F1Metric", "scores"]
@@ -80,6 +81,8 @@ class F1Metric(Metric):
     _is_unplaced = False  # Whether the device is `meta`. Asking the device itself would slow each update.
     _fault: str | None = None  # The error of a bad batch on a device, from loaded counts or another rank's.
     _loaded_epoch: int | None = None
+    _saved_on = -1  # The rank whose counts were loaded, if that was another rank.
+    _gathered: Any = None  # The counts of all ranks in a Trainer's last checkpoint, by this metric's `id`.
     _batch: Any = None  # Where `forward` counts. It is kept, so that a warning comes once and not for each batch.
 
     def __init__(
@@ -146,10 +149,8 @@ class F1Metric(Metric):
 
     @property
     def epoch(self) -> Tensor:
-        """The epoch in which a Trainer is saving this metric, or else a negative number. It is saved too."""
-        if (trainer := _trainers.saving_trainer()) is not None:
-            return torch.tensor(trainer.current_epoch, device="cpu")
-        return torch.tensor(_NO_EPOCH if self._is_synced else _NO_EPOCH - 1 - own_rank(), device="cpu")
+        """What is saved beside the counts where no Trainer gives its epoch: a negative number that names the rank."""
+        return remembered(torch.tensor(_NO_EPOCH if self._is_synced else _NO_EPOCH - 1 - own_rank(), device="cpu"))
 
     def update(
         self,
@@ -177,7 +178,7 @@ class F1Metric(Metric):
         if self._is_synced:
             raise TorchMetricsUserError("The metric is synced, and unsync() would lose this batch. Call it first.")
         if self._loaded_epoch is not None:
-            self._resume()
+            self._resume(self._loaded_epoch)
         if self._counter is not None and sample_weight is None:
             count(self._counter, target, preds, self._rule, mask=mask)
         else:
@@ -186,7 +187,7 @@ class F1Metric(Metric):
                 extras.update(groups=groups, clusters=clusters)
             _count_uncompiled(self._acc, target, preds, self._rule, self._deferred, extras)
         if self._is_unplaced and not getattr(preds, "is_meta", False):
-            self._leave_meta(getattr(preds, "device", "cpu"))
+            self.to(getattr(preds, "device", "cpu"))  # Its model got its weights by assignment, which passed it by.
 
     @torch.jit.unused
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -194,11 +195,11 @@ class F1Metric(Metric):
         """Count a batch as `update` does, and return that batch's own score. This always waits for the device."""
         # The inherited one resets the state before it reads the batch, so a bad batch would lose the counts.
         if self._loaded_epoch is not None:
-            self._resume()
+            self._resume(self._loaded_epoch)
         attributes = vars(self)  # A Module takes microseconds to set each attribute.
-        kept = {name: getattr(self, name) for name in ("_acc", "_counter", "_deferred", "_fault")}
+        kept = {name: getattr(self, name) for name in ("_acc", "_counter", "_deferred", "_fault", "_saved_on")}
         batch = (self._acc.copy() if self._batch is None else self._batch).reset()
-        attributes.update(_acc=batch, _batch=batch, _counter=None, _deferred=None, _fault=None)
+        attributes.update(_acc=batch, _batch=batch, _counter=None, _deferred=None, _fault=None, _saved_on=-1)
         try:
             self.update(*args, **kwargs)
             if self.dist_sync_on_step:
@@ -224,8 +225,7 @@ class F1Metric(Metric):
     def sync(self, *args: Any, **kwargs: Any) -> None:
         """Take the counts of all ranks, as every TorchMetrics metric does."""
         # A rank that has had no batch since it loaded a checkpoint still holds all that the checkpoint held.
-        trainer = None if self._loaded_epoch is None else _trainers.running_trainer()
-        if trainer is not None and trainer.world_size > 1 and not self._continues_under(trainer):
+        if self._loaded_epoch is not None and _trainers.drops_counts(self._loaded_epoch, is_sync=True):
             self._forget()
         super().sync(*args, **kwargs)
 
@@ -242,12 +242,17 @@ class F1Metric(Metric):
             return {} if destination is None else destination
         state = super().state_dict(destination, prefix, keep_vars)
         if (counts := state.get(prefix + "counts")) is not None:
-            # A Trainer saves on all ranks and writes only the first's. Any other caller may be alone, so cannot sync.
-            if _trainers.saving_trainer() is not None and self.sync_on_compute and not self._is_synced:
-                with self.sync_context(self.dist_sync_fn):
-                    counts = self.counts
-            state[prefix + "counts"], state[prefix + "epoch"] = counts[0], self.epoch
+            state[prefix + "counts"], state[prefix + "epoch"] = self._for_trainer() or (counts[0], self.epoch)
         return state
+
+    def _for_trainer(self) -> tuple[Tensor, Tensor] | None:
+        """All ranks' counts and the epoch, if a Trainer is saving. Any other caller may be alone, so cannot sync."""
+        trainer, is_on_all_ranks = _trainers.saving_trainer()
+        if is_on_all_ranks:
+            is_due = self.sync_on_compute and not self._is_synced
+            with self.sync_context(self.dist_sync_fn, should_sync=is_due, should_unsync=is_due):
+                self._gathered = {id(self): (self.counts[0], torch.tensor(trainer.current_epoch, device="cpu"))}
+        return self._gathered.get(id(self)) if trainer and self._gathered else None
 
     def _score(self, acc: Any) -> Any:
         if not hasattr(acc := _of_all_rows(acc), "f1"):
@@ -263,61 +268,43 @@ class F1Metric(Metric):
         """The counts, and the error of any bad batch. Raising it on one rank alone would leave the others waiting."""
         total, fault = self._acc, self._fault
         for counter in self._on_device():
-            total, fault = total + counter.read(check=False), fault or counter._fault()
+            acc, own_fault = counter._read()
+            total, fault = total + acc, fault or own_fault
         return total, fault
 
     def _checked_total(self) -> Any:
         total, fault = self._total()
-        if fault:
-            raise ValueError(fault)
+        check_counts(fault, self._saved_on)
         return total
 
     def _forget(self) -> None:
         self._acc.reset()
-        self._fault = self._loaded_epoch = None
+        self._fault, self._loaded_epoch, self._saved_on = None, None, -1
         for counter in self._on_device():
             counter.reset()
 
-    def _leave_meta(self, device: Any) -> None:
-        """A model that is built on `meta` gets its weights by assignment, which passes this metric by."""
-        super()._apply(lambda tensor: torch.full_like(tensor, torch.nan, device=device), ("counts",))
-        self._follow_device()
-
-    def _follow_device(self) -> None:
-        self._is_unplaced = self.device.type == "meta"
-        if self._counter is not None:
-            self._counter.to(self.device)
-
-    def _continues_under(self, trainer: Any) -> bool:
-        epoch = _NO_EPOCH if self._loaded_epoch is None else self._loaded_epoch
-        return bool(trainer.is_global_zero) and _trainers.is_resuming(trainer, epoch)
-
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _resume(self) -> None:
-        """Under a Trainer, loaded counts go on only in the training epoch they were saved in, and on one rank.
-
-        Lightning writes a checkpoint before it resets the metrics, and loads it on every rank. Kept, those
-        counts would leak into the next epoch or test run, once for each rank.
-        """
-        trainer = _trainers.running_trainer()
-        if trainer is not None and not (self._continues_under(trainer) and _trainers.is_within_training_epoch(trainer)):
+    def _resume(self, epoch: int) -> None:
+        """At the first update after loading, keep the loaded counts or drop them."""
+        if _trainers.drops_counts(epoch, is_sync=False):
             self._forget()
         self._loaded_epoch = None
 
     # TorchMetrics and torch have no public way to do what these four overrides do.
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        epoch = int(state_dict.pop(prefix + "epoch", _NO_EPOCH))
+        epoch = state_dict.pop(prefix + "epoch", _NO_EPOCH)
         if (saved := state_dict.pop(prefix + "counts", None)) is not None:
             if self._is_unplaced:
-                self._leave_meta(saved.device)
+                self.to(saved.device)
             # Without rows the settings do not matter, and must not keep a model's weights from loading.
             _, acc, fault = _State.from_tensor(saved)
-            self.counts, self._loaded_epoch = ([saved], epoch) if acc.n_samples or fault else ([], None)
-            if acc.n_samples and self.sync_on_compute:
-                self._fault = fault or foreign_counts(_NO_EPOCH - 1 - epoch)
+            self.counts, self._loaded_epoch = ([saved], int(epoch)) if acc.n_samples or fault else ([], None)
+            self._saved_on = -1
             for counter in self._on_device():
                 counter.reset()
+            if acc.n_samples and self.sync_on_compute and not fault:
+                self._saved_on, self._fault = origin(epoch, _NO_EPOCH - 1 - int(epoch))
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
@@ -356,10 +343,12 @@ class F1Metric(Metric):
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = ()) -> torch.nn.Module:
         """The counts are never cast, and a cached score is never rounded."""
         self._computed = None
-        if self._is_unplaced:
-            self._leave_meta(moved_to(fn, self.device))
+        if self._is_unplaced:  # Nothing can be copied from `meta`.
+            fn = functools.partial(torch.full_like, fill_value=torch.nan, device=moved_to(fn, self.device))
         super()._apply(fn, (*exclude_state, "counts"))
-        self._follow_device()
+        self._is_unplaced = self.device.type == "meta"
+        if self._counter is not None:
+            self._counter.to(self.device)
         return self
 
     def __hash__(self) -> int:
@@ -385,9 +374,12 @@ class _NamedScores(F1Metric):
         score: float = acc.score(name, **scope)
         stem, _, average = name.partition("_")
         # `score` takes neither `zero_division` nor `empty`, so with those it is the ratio's own method that answers.
-        if self._options.keys() - scope.keys() and stem in ("f1", "precision", "recall", "jaccard", "specificity"):
-            unused = "labels" if average == "binary" else "pos_label"
-            score = getattr(acc, stem)(average, **{key: value for key, value in self._options.items() if key != unused})
+        rules = {key: value for key, value in self._options.items() if key not in scope}
+        if rules and name.startswith("f1/"):
+            return next((f1 for label, f1 in acc.f1("classwise", **rules).items() if name == f"f1/{label}"), score)
+        if rules and stem in ("f1", "precision", "recall", "jaccard", "specificity"):
+            used = "pos_label" if average == "binary" else "labels"
+            score = getattr(acc, stem)(average, **rules, **{used: scope[used]})
         return score
 
 
@@ -450,12 +442,11 @@ def _count_uncompiled(acc: Any, true: Any, pred: Any, rule: Rule, into: Any, ext
 
 def _device_counter(acc: Any) -> DeviceCounter | None:
     """A counter for plain labels of a known number of classes. Unlike a `Deferred`, it compiles and never waits."""
-    if not isinstance(acc, ConfusionAccumulator):
-        return None
-    classes, ignore, matrix = (acc.settings[name] for name in ("num_classes", "ignore_index", "matrix"))
-    if classes is None or isinstance(ignore, str) or (matrix and classes > MAX_MATRIX_SIDE):
-        return None
-    return DeviceCounter(classes, ignore_index=ignore, matrix=matrix)
+    updates = "update", "update_scores"  # A subclass may have its own.
+    if all(getattr(type(acc), name, None) is getattr(ConfusionAccumulator, name) for name in updates):
+        with contextlib.suppress(TypeError, ValueError):  # No classes, too many, or a string to ignore.
+            return DeviceCounter(**{name: acc.settings[name] for name in ("num_classes", "ignore_index", "matrix")})
+    return None
 
 
 def _of_all_rows(acc: Any) -> Any:

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import runpy
+import warnings
 from pathlib import Path
 
 import lightning
@@ -17,7 +18,7 @@ from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_mo
 from torch.utils.data import DataLoader
 from transformers import PretrainedConfig, PreTrainedModel
 
-from streamf1 import ConfusionAccumulator, DiceAccumulator
+from streamf1 import ConfusionAccumulator, DiceAccumulator, InputWarning
 from streamf1.integrations.lightning import F1Metric, scores
 from streamf1.integrations.torch import DeviceCounter
 from tests.integrations.engines import predictions
@@ -151,7 +152,42 @@ def test_a_hook_on_one_rank_may_ask_for_the_state(ranks, tmp_path):
     for name in ("own", "state_dict"):
         model.load_state_dict(saved[name])
         rows.append(model.train_f1.accumulator.n_samples)
-    assert rows == [30, 60]
+    assert rows == [60, 60]
+
+
+class Rewriting(Model):
+    def on_save_checkpoint(self, checkpoint):
+        checkpoint["state_dict"] = self.state_dict()
+
+
+def test_a_state_that_a_hook_puts_in_the_checkpoint_resumes(on_each_rank, tmp_path):
+    def work(rank):
+        before, after, saver = Rewriting(), Model(), ModelCheckpoint(tmp_path, "saved", every_n_train_steps=3)
+        trainer(max_steps=3, callbacks=[saver]).fit(before, loader(80))
+        trainer(max_epochs=1).fit(after, loader(80), ckpt_path=tmp_path / "saved.ckpt")
+        return before.seen + after.seen, after.history[0]["train_epoch"]
+
+    seen, logged = zip(*on_each_rank(work), strict=True)
+    assert set(logged) == {logged[0]}
+    assert logged[0] == close(*rows_of([step for steps in seen for step in steps]))
+
+
+class Unlogged(Model):
+    """`self.log` does not compile."""
+
+    def training_step(self, batch, index):
+        self.train_f1.update(*batch)
+        return (self.weight * batch[0]).square().mean()
+
+
+@pytest.mark.parametrize(("is_resumed", "rows"), [(True, [*range(70), *range(10)]), (False, [*range(80)])])
+def test_a_compiled_step_finds_its_trainer(is_resumed, rows):
+    path = SAVED / "30cdc93" / "mid_epoch.ckpt"
+    model = Unlogged.load_from_checkpoint(path, on_device=True)
+    compiled = torch.compile(model, backend="eager")
+    trainer(max_epochs=1).fit(compiled, loader(80), ckpt_path=path if is_resumed else None)
+    logits, true = loader(80).dataset[rows]
+    assert model.train_f1.accumulator == ConfusionAccumulator(5).update_scores(true, logits)
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
@@ -241,7 +277,7 @@ def count(model, rows=slice(40)):
 
 
 @pytest.mark.parametrize("member", ["F1Metric", "DeviceCounter"])
-def test_one_ranks_counts_are_refused_on_another(ranks, tmp_path, member):
+def test_another_ranks_counts_are_refused_if_loaded_in_place(ranks, tmp_path, member):
     def work(rank):
         model, fresh = Holder(member), Holder(member)
         count(model, slice(rank, 40, 2))
@@ -259,6 +295,30 @@ def test_one_ranks_counts_are_refused_on_another(ranks, tmp_path, member):
     errors, *rows = zip(*ranks(2, work), strict=True)
     assert rows == [(40, 40), (60, 60)]
     assert ["persistent=False" in str(error) for error in errors if error] == [True]
+
+
+@pytest.mark.parametrize("member", MEMBERS)
+def test_all_ranks_may_load_the_file_of_one(ranks, tmp_path, member):
+    """The usual resume without a Trainer. Only a rank that reads another's counts is warned."""
+
+    def work(rank):
+        count(model := Holder(member))
+        if rank == 0:
+            torch.save(model.state_dict(), tmp_path / "saved.pt")
+        dist.barrier()
+        results = []
+        for is_reset in (True, False):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", InputWarning)
+                model.load_state_dict(torch.load(tmp_path / "saved.pt"))
+                if is_reset:
+                    model.member.reset()
+                results.append((count(model), any("counts of rank 0" in str(each.message) for each in caught)))
+        if member != "DeviceCounter":
+            model.member.compute()
+        return results
+
+    assert ranks(2, work) == [[(40, False), (80, False)], [(40, False), (80, True)]]
 
 
 @pytest.mark.parametrize("member", MEMBERS)

@@ -65,6 +65,13 @@ def test_a_copy_has_counts_of_its_own(twin_of):
     assert (plain(collection.compute()), plain(twin.compute())) == (right(A), right(ALL))
 
 
+def test_a_batchs_own_scores_after_one_member_was_updated():
+    collection = scores(ConfusionAccumulator(5), NAMES)
+    collection["mcc"](PRED[A], TRUE[A])
+    assert plain(collection(PRED[B], TRUE[B])) == right(B)
+    assert plain(collection.compute()) == right(ALL)
+
+
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_beside_other_metrics(is_nested):
     ours = whole = scores(ConfusionAccumulator(5), NAMES)
@@ -94,6 +101,10 @@ def test_options_and_other_prototypes():
     assert computed(ConfusionAccumulator(6), ["f1_macro", "f1_binary"], PRED, TRUE, **options) == {
         "f1_macro": close(TRUE, PRED, labels=[1, 5], zero_division=1),
         "f1_binary": close(TRUE, PRED, labels=[2]),
+    }
+    assert computed(ConfusionAccumulator(6), ["f1/3", "f1/5"], PRED, TRUE, zero_division=1) == {
+        "f1/3": close(TRUE, PRED, labels=[3]),
+        "f1/5": close(TRUE, PRED, labels=[5], zero_division=1),
     }
     masks = torch.tensor([[1, 0], [0, 0]]), torch.tensor([[1, 1], [0, 0]])
     dice = computed(DiceAccumulator(2), ["f1_macro", "jaccard_macro"], *masks, empty="one")

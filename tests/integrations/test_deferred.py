@@ -355,11 +355,57 @@ def test_an_interrupted_read_loses_nothing_and_a_subclass_gets_its_own_arguments
     assert deferred.read().confusion_matrix().tolist() == [[3, 0], [0, 3]]
 
 
+def test_any_error_of_a_batch_spoils_no_other():
+    class Named(ConfusionAccumulator):
+        def update(self, y_true, y_pred):
+            return super().update([{"a": 0, "b": 1}[name] for name in y_true], y_pred)
+
+    hot, one = torch.eye(3).long().repeat(4, 1), torch.ones(1).long()
+    for prototype, good, bad, why in (
+        (Named(2), (["b"], one), (["c"], one), "'c'"),
+        (ConfusionAccumulator(3), (one, one), (hot, hot), "one-hot"),  # In this file, a warning is an error.
+    ):
+        deferred = Deferred(prototype).update(*good).update(*bad).update(*good)
+        assert deferred.read(check=False) == prototype.update(*good).update(*good)
+        with pytest.raises(ValueError, match=f"update 2 .*{why}"):
+            deferred.read()
+
+
+@pytest.mark.parametrize("prototype", [ConfusionAccumulator(3), DiceAccumulator(3)])
+@pytest.mark.parametrize(("more", "options"), [(1, {}), (0, {"top_k": 2}), (0, {"weights": torch.ones(2)})])
+def test_large_labels_take_no_argument_that_the_host_refuses(prototype, more, options):
+    update = "update", [torch.zeros(2, 64, 64).long()] * (2 + more), options
+    assert str(refusal(lambda: send(prototype.copy(), *update))) in str(
+        refusal(send(Deferred(prototype), *update).read)
+    )
+
+
+def test_the_keys_of_a_dict_are_copied():
+    items = {"a": 1, "b": 2}
+    deferred = Deferred(SetAccumulator()).update([items.keys()], [["a"]])
+    items.clear()
+    assert deferred.read() == SetAccumulator().update([["a", "b"]], [["a"]])
+
+
+def test_a_metric_on_a_device_counts_as_its_subclassed_prototype_does():
+    class Shifted(ConfusionAccumulator):
+        def update(self, y_true, y_pred):
+            return super().update(y_true, y_pred - 1)
+
+    metric = F1Metric(prototype=Shifted(3), average="micro", on_device=True)
+    metric.update(torch.tensor([1, 2]), torch.tensor([0, 1]))
+    assert metric.compute() == 1
+
+
 def test_misuse():
     with pytest.raises(TypeError, match="prototype is"):
         Deferred(ConfusionAccumulator)
     for name in ("f1", "update_sets"):
         with pytest.raises(AttributeError, match=r"call read\(\)"):
             getattr(Deferred(ConfusionAccumulator()), name)
+    with pytest.raises(TypeError, match=r"generator.*Pass a list"):
+        Deferred(SetAccumulator()).update((row for row in [[1]]), [[1]])
+    with pytest.raises(TypeError, match="Sparse"):
+        Deferred(ConfusionAccumulator()).update_scores(torch.arange(2), torch.eye(2).to_sparse())
     with pytest.raises(TypeError, match="Sparse"):
         Deferred(MultilabelAccumulator()).update(torch.eye(2).to_sparse(), torch.eye(2))
