@@ -8,9 +8,10 @@ from streamf1._answers.leaderboard import Leaderboard
 from streamf1._base.accumulator import Accumulator, from_bytes, load
 from streamf1._dice.accumulator import DiceAccumulator
 from streamf1._files import score_files
+from streamf1._intervals.differences import Comparison
 from streamf1._intervals.formulas import Interval
 from streamf1._labels.accumulator import ConfusionAccumulator
-from streamf1._labels.paired import Comparison, PairedAccumulator
+from streamf1._labels.paired import PairedAccumulator
 from streamf1._multilabel.accumulator import MultilabelAccumulator
 from streamf1._report import Report
 from streamf1._sets.accumulator import SetAccumulator

@@ -227,7 +227,7 @@ class Batch:
         if len(self.shape) < 2 or not self._extras.warnings or any(c.names is not None for c in self.columns.values()):
             return
         sides = [column.codes.reshape(self.shape) for column in self.columns.values()]
-        if (axis := find_indicators(sides, declared and len(declared))) is not None:
+        if (axis := find_indicators(sides, len(declared) if declared else None)) is not None:
             warn_of_indicators(self._extras.warnings, self.shape, axis)
 
     def refuse(self, name: str, wrong: Array, values: Array, why: str) -> None:

@@ -15,7 +15,7 @@ from streamf1._intervals.formulas import Interval
 from streamf1._intervals.independent import full_name
 from streamf1._intervals.jackknife import Jackknife
 from streamf1._report import Report
-from streamf1._report.reporter import Intervals
+from streamf1._report.contents import Intervals
 from streamf1._scores.table import UNLIMITED, Scope, find_score
 from streamf1._state.tally import Tally
 from streamf1._text import quote

@@ -28,7 +28,8 @@ def add(table: list[Any], cells: Any, weights: Any) -> None:
     """Add one row to each of these cells, and its weight. The weights broadcast to the cells, or are None."""
     if weights is not None:
         weights = ops.reshape(ops.broadcast_to(weights, ops.shape(cells)), (-1,))
-    (_add_in_float64 if len(table) == 1 else _add_in_float32)(*table, ops.reshape(cells, (-1,)), weights)
+    add_to: Any = _add_in_float64 if len(table) == 1 else _add_in_float32
+    add_to(*table, ops.reshape(cells, (-1,)), weights)
 
 
 def first_weights(table: list[Any], cells: int) -> Any:
