@@ -20,7 +20,9 @@ from streamf1 import _kernels
 from streamf1._core.kind import ANY_INTEGER, BINARY, Bounds, Update
 from streamf1._inputs.arrays import KERNEL_INTEGERS, plain_array, plain_arrays
 from streamf1._inputs.batch import Extras, Keys
+from streamf1._inputs.labels import checked
 from streamf1._lock import ATOMIC_LOCK
+from streamf1._state.column import Column
 from streamf1._state.tally import Schema, Tally
 from streamf1._types import Array, ArrayLike
 
@@ -63,6 +65,9 @@ def signature_of(
     arrays = plain_arrays(_all_arrays(tuple(own), weights, mask, keys), MAX_ITEMS)
     if arrays is None or not arrays[0].size or (bounds := update.bounds(*arrays[: len(own)], *options)) is None:
         return None
+    for at, valid in enumerate(bounds if update.of_matrix else ()):
+        if valid.whole and arrays[at].dtype in _FLOATS and not _storage(Argument(arrays[at].dtype, (), valid)):
+            arrays[at] = _as_integers(arrays[at])
     flattened_axes = arrays[0].ndim if update.itemwise and arrays[0].ndim > 1 and _one_shape(arrays) else 0
     row_shapes = [() if flattened_axes else array.shape[1:] for array in arrays]
     absent = weights is None, mask is None
@@ -110,6 +115,21 @@ class Buffer(ABC):
         if type(arrays[0]) is ndarray and self._add(arrays):
             return True
         return self._add(tuple(map(plain_array, arrays))) or self._convert_and_add(arrays)
+
+    def recast(self, update: Update, arrays: tuple[ArrayLike, ...], mask: ArrayLike) -> tuple[Any, ArrayLike] | None:
+        """The same pairs of labels and their mask, in this buffer's types; or None if that changes nothing.
+
+        Otherwise a stream that mixes types, or masks only some batches, would start a buffer at every batch.
+        """
+        if update is not self._update or not update.of_matrix:
+            return None
+        signature, most_rows = self.signature, self._plan.item(_kernels.copying.MOST_ROWS)
+        if (given := plain_arrays(arrays, MAX_ITEMS)) is None or given[0].size > most_rows:
+            return None
+        pair = list(map(_in_type_of, signature.arguments, given))
+        if mask is None and not signature.absent[1]:
+            return tuple(pair), np.ones(pair[0].shape, self._dtypes[-1 - len(signature.keys)])
+        return None if all(map(is_, pair, given)) else (tuple(pair), mask)
 
     @property
     def filled(self) -> int:
@@ -244,6 +264,20 @@ def _all_arrays(arrays: tuple[ArrayLike, ...], weights: ArrayLike, mask: ArrayLi
     for _, values in keys:
         arrays += (values,)
     return arrays
+
+
+def _in_type_of(argument: Argument, array: Array) -> Array:
+    """Labels in an argument's integer type if it holds all of theirs. Any other array stays as it is."""
+    if array.dtype == argument.dtype or argument.dtype not in KERNEL_INTEGERS or not argument.bounds.whole:
+        return array
+    labels = _as_integers(array)
+    return labels.astype(argument.dtype, copy=False) if np.can_cast(labels.dtype, argument.dtype) else array
+
+
+def _as_integers(labels: Array) -> Array:
+    """Float labels as integers if they are all whole, or else as they are."""
+    column = checked(Column(labels.ravel())) if labels.dtype in _FLOATS else None
+    return labels if column is None else column.codes.reshape(labels.shape)
 
 
 def _one_shape(arrays: list[Array]) -> bool:

@@ -61,6 +61,10 @@ class Store(Updatable):
         buffer = self._buffer
         if buffer is not None and buffer.append(update, arrays, weights, mask, options, keys):
             return
+        if buffer is not None and (recast := buffer.recast(update, arrays, mask)):
+            arrays, mask = recast
+            if buffer.append(update, arrays, weights, mask, options, keys):
+                return
         is_pairs = update.of_matrix is not None and weights is None and not keys
         may_buffer = self.may_buffer and self._sum.rows < NEAR_OVERFLOW and _kernels.are_loaded()
         wants_buffer = may_buffer and (is_pairs or self._is_stream)

@@ -290,15 +290,35 @@ def test_numpy_and_the_kernels_give_the_same_counts_and_errors(settings, monkeyp
 
 @pytest.mark.parametrize("declared", [True, False], ids=["declared", "discovered"])
 @pytest.mark.parametrize("classes", [2, 100, 1000])
-def test_a_long_stream_takes_a_few_python_calls_a_batch(classes, declared):
+@pytest.mark.parametrize(
+    ("dtypes", "mask", "most"),
+    [(["i8"], None, 5), (["i8"], np.arange(200) > 9, 20), (["f4"], None, 40), (["i2", "i8", ">i4", "f8"], None, 40)],
+    ids=["plain", "a mask on some", "floats", "mixed types"],
+)
+def test_a_long_stream_takes_a_few_python_calls_a_batch(classes, declared, dtypes, mask, most):
     """Work is counted in calls, which a busy machine cannot blur as it does time. A new table takes about 100."""
     batches, calls = np.random.default_rng(0).integers(0, classes, (2000, 2, 200)), Counter()
     ConfusionAccumulator(2).update(*batches[0] % 2)  # This loads the kernel.
     acc, before = ConfusionAccumulator(classes if declared else None), sys.getprofile()
     sys.setprofile(lambda frame, event, _: calls.update([event]))
     try:
-        for true, pred in batches:
-            acc.update(true, pred)
+        for step, batch in enumerate(batches):
+            acc.update(*batch.astype(dtypes[step % len(dtypes)]), mask=mask if step % 2 else None)
     finally:
         sys.setprofile(before)
-    assert calls["call"] < 5 * len(batches)
+    assert calls["call"] < most * len(batches)
+    kept = np.ones((len(batches), 200), bool)
+    kept[1::2] = True if mask is None else mask
+    right = np.bincount((batches[:, 0] * classes + batches[:, 1])[kept], minlength=classes**2)
+    assert np.array_equal(acc.confusion_matrix().ravel(), right)
+
+
+@pytest.mark.parametrize("weights", [None, [1, 2]])
+@pytest.mark.parametrize("bad", [0.5, np.nan, np.inf, 1000.0, 2.0**32, 2**32, np.uint64(2**64 - 1)])
+def test_labels_of_another_type_are_never_cut_to_fit_the_stream(bad, weights):
+    acc, labels = ConfusionAccumulator(1000, ignore_index=-1), np.array([0, 999], np.int32)
+    for _ in range(3):
+        acc.update(labels, labels, sample_weight=weights)
+    with pytest.raises(ValueError, match=r"y_true\[1\]"):
+        acc.update(np.array([0, bad], type(bad)), labels, sample_weight=weights)
+    assert (acc.n_samples, acc.accuracy()) == (6, 1)
