@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamf1 import MultilabelAccumulator, _kernels
+from streamf1._inputs.frames import library_of
 from streamf1._lock import lazy
 from streamf1._scores.counts import ClassCounts
 from streamf1._state.column import Column, share_names
@@ -161,8 +162,8 @@ def count(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> Pai
 
 
 def count_pairs(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> Pairs:
-    """As `count`, for the functions that take no indicator matrices."""
-    weights = read_weights(sample_weight)
+    """As `count`, for the functions that take no indicator matrices. They keep weights of pandas' Int64 whole."""
+    weights = read_weights(np.asarray(sample_weight) if library_of(sample_weight) == "pandas" else sample_weight)
     return Pairs(read_target(y_true), read_target(y_pred), weights)
 
 

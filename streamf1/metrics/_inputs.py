@@ -12,6 +12,7 @@ from streamf1._types import Array, ArrayLike
 from streamf1.metrics._sklearn import UnusualError, expect
 
 EXACT = 2**53  # Below this, whole numbers are the same in integers and in floats.
+_TINY = 1e-30  # With far smaller weights, scikit-learn's products of sums underflow.
 _STRINGS = {str, np.str_}
 _WEIGHTS = frozenset(map(np.dtype, ["i4", "i8", "f4", "f8"]))
 
@@ -59,7 +60,7 @@ def read_target(values: ArrayLike) -> Target:
     elif _are_read_as_floats(values):
         values = values.to_numpy(np.float64, na_value=np.nan)
     else:
-        expect(library := library_of(values))
+        expect((library := library_of(values)) and len(values))
         column = read_column(library, values)
         if column is not None and column.names is not None and isinstance(column.names[0], str):
             return _strings(column)
@@ -104,7 +105,7 @@ def read_weights(sample_weight: ArrayLike) -> Array | None:
         return None
     weights = read_target(sample_weight).numbers
     expect(type(weights) is np.ndarray and weights.ndim == 1 and weights.dtype in _WEIGHTS)
-    expect(weights.min() >= 0 and 0 < float(weights.max()) * len(weights) < EXACT)
+    expect(weights.min() >= 0 and _TINY < float(weights.max()) * len(weights) < EXACT)
     return weights  # type: ignore[no-any-return]
 
 

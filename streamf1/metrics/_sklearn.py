@@ -52,7 +52,7 @@ def drop_in(ours: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return ours(*args, **kwargs)
-        except (TypeError, ValueError) as error:
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             if isinstance(error, UnusualError) and error.grouped:
                 true, pred, weights = error.grouped
                 options = {name: value for name, value in kwargs.items() if name not in names[:2]}

@@ -11,6 +11,8 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import sklearn.metrics
 from sklearn.exceptions import UndefinedMetricWarning
@@ -103,6 +105,17 @@ def test_a_report_spells_classes_in_the_type_that_scikit_learn_reads(container, 
     classes = cases.LABELS[kind][:2]
     check("classification_report", cases.COLUMNS[container](classes), classes)
     check("classification_report", classes[[0, 0]], cases.COLUMNS[container](classes))
+
+
+@each_function
+def test_empty_or_lazy_columns_and_numbers_at_the_ends_of_their_types(name):
+    options, (true, pred) = usual_options(name), np.random.default_rng(0).integers(0, 3, (2, 30))
+    for column in (pd.Series([], dtype="str"), pd.Series([], dtype="category"), pl.LazyFrame({"y": true})):
+        check(name, column, column, **options)
+    for weights in (pd.Series(true + 1, dtype="Int64"), (true + 1) * 1e-90, (true + 1) * 1e-320):
+        check(name, true, pred, sample_weight=weights, **options)
+    check(name, true, pred, labels=pd.Index([], dtype="str"), **options)
+    check(name, true, pred, zero_division=10**400, **options)
 
 
 def test_the_support_of_chosen_labels_that_never_occur_keeps_its_type():
