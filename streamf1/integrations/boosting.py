@@ -88,23 +88,21 @@ class _Metric:
         chosen = None if labels is None else tuple(_index(label, classes) for label in distinct_labels(labels).labels)
         return cls(name, scale, threshold, classes, positive, chosen)
 
-    def count(self, y_true: ArrayLike, output: ArrayLike, weights: ArrayLike) -> Any:
+    def count(self, true: Array, output: Array, weights: ArrayLike) -> Any:
         """An accumulator of one evaluation set."""
-        true, output = np.asarray(y_true), np.asarray(output)
-        weights = weights if weights is not None and len(weights) else None
-        if _are_classes(true, output):
-            if self.name == "best_f1" or self.threshold is not None or self.scale == "logit":
-                raise ValueError("The model's outputs are classes, but this metric needs scores. Use multi:softprob.")
-            return ConfusionAccumulator().update(true, output, sample_weight=weights)
         if self.scale == "probability" and output.size and not 0 <= output.min() <= output.max() <= 1:
             raise ValueError(
                 f"The model's outputs run from {output.min():g} to {output.max():g}, so they are not probabilities. "
                 'Under a custom objective they are margins: pass scale="logit".'
+                + " If they are classes, have the model give probabilities."
+                * _are_whole(output)
             )
         width = 2 if output.ndim == 1 else output.shape[1]
         is_multilabel = output.ndim == 2 and true.size == output.size
         self._check_classes(width)
         true = true.reshape(output.shape) if is_multilabel else self._indices(true.ravel(), width)
+        if output.ndim == width == 2 and not is_multilabel and self._needs_scores:  # Two classes are a binary task.
+            output = output[:, 1] if self.scale == "probability" else output[:, 1] - output[:, 0]
         if self.name == "best_f1":
             return self._binned(true, output, weights)
         if output.ndim == 2 and not is_multilabel:
@@ -151,6 +149,10 @@ class _Metric:
         return by_class.update_classes(true, output, softmax=self.scale == "logit", sample_weight=weights)
 
     @property
+    def _needs_scores(self) -> bool:
+        return self.name == "best_f1" or self.threshold is not None
+
+    @property
     def _chosen(self) -> tuple[int, ...] | None:
         return self.labels if self.pos_label is None else (self.pos_label,)
 
@@ -172,7 +174,15 @@ class _XGBoostMetric(_Metric):
         error = 1 - self.score(counts)
         return (self.__name__, error) if hasattr(second, "get_label") else error
 
-    def _count_all(self, collective: Any, y_true: ArrayLike, output: ArrayLike, weights: ArrayLike) -> Any:
+    def count(self, true: Array, output: Array, weights: ArrayLike) -> Any:
+        """Under multi:softmax, a model of three classes or more gives only the predicted one."""
+        if not (true.max(initial=0) > 1 and _are_whole(output)):
+            return super().count(true, output, weights)
+        if self._needs_scores or self.scale == "logit":
+            raise ValueError("The model's outputs are classes, but this metric needs scores. Use multi:softprob.")
+        return ConfusionAccumulator().update(true, output, sample_weight=weights)
+
+    def _count_all(self, collective: Any, y_true: Array, output: Array, weights: ArrayLike) -> Any:
         """The counts of all workers. If one fails they all do, since the others would wait for it."""
         own: bytes | Exception
         try:
@@ -187,16 +197,16 @@ class _XGBoostMetric(_Metric):
         return sum(counts) if counts else self.count(y_true, output, weights)
 
 
-def _arguments(first: ArrayLike, second: Any, weights: ArrayLike) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+def _arguments(first: ArrayLike, second: Any, weights: ArrayLike) -> tuple[Array, Array, ArrayLike]:
     """Labels, outputs and weights. An estimator passes those, and `train` and `cv` the outputs and their data set."""
-    return (
-        (second.get_label(), first, second.get_weight()) if hasattr(second, "get_label") else (first, second, weights)
-    )
+    if hasattr(second, "get_label"):
+        first, second, weights = second.get_label(), first, second.get_weight()
+    return np.asarray(first), np.asarray(second), weights if weights is not None and len(weights) else None
 
 
-def _are_classes(true: Array, output: Array) -> bool:
-    """Whether a model of three classes or more gives only the predicted one, as XGBoost's multi:softmax does."""
-    return bool(output.ndim == 1 and true.max(initial=0) > 1 and output.min() >= 0 and not (output % 1).any())
+def _are_whole(output: Array) -> bool:
+    """Whether each row's output could be a class index."""
+    return bool(output.ndim == 1 and output.min() >= 0 and (output == np.floor(output)).all())
 
 
 def _index(label: Label, classes: tuple[Label, ...] | None) -> int:

@@ -169,6 +169,26 @@ def test_multi_softmax_and_the_mean_over_rows():
     assert_logged(scores, [f1_macro(DATA["multilabel"][1][TEST], out >= 0.5, average="samples") for out in outputs])
 
 
+def test_only_xgboosts_outputs_can_be_classes():
+    with pytest.raises(ValueError, match="multi:softprob"):
+        xgboost_metric("best_f1")([0, 1, 2], [0, 2, 2])
+    assert lightgbm_metric("f1_macro", classes=[1, 2])([1, 2, 2], [0.0, 1.0, 1.0])[1] == 1
+    assert lightgbm_metric("f1_binary", classes=[1, 2], scale="logit")([1, 2, 2], np.zeros(3))[1] == 0.8
+
+
+@pytest.mark.parametrize("pos_label", [None, 0])
+def test_two_classes_under_a_multiclass_objective_are_a_binary_task(pos_label):
+    train, true = partial(train_xgboost, "binary", objective="multi:softprob", num_class=2), DATA["binary"][1][TEST]
+    positive = 1 if pos_label is None else pos_label
+    scores, outputs, _ = train({"name": "best_f1", "pos_label": pos_label})
+    assert scores[-1] == pytest.approx(best_f1(true == positive, outputs[-1][:, positive]), abs=0.005)
+    scores, outputs, _ = train({"name": "f1_binary", "pos_label": pos_label, "threshold": 0.3})
+    assert_logged(scores[-1], metrics.f1_score(true, outputs[-1][:, 1] >= 0.3, pos_label=positive))
+    margins = np.log(outputs[-1]) + true[:, None]  # Only the difference of a row's margins matters.
+    metric = xgboost_metric("f1_binary", scale="logit", threshold=np.log(3 / 7), pos_label=pos_label)
+    assert_logged(1 - metric(true, margins), scores[-1])
+
+
 def test_cv():
     (x, y), folds = DATA["binary"], [(np.arange(600), np.arange(600, 1000))]
     options = {"name": "f1_binary"}
@@ -318,7 +338,7 @@ def test_bad_options_fail_before_training(factory, options, message):
         ({}, [0.25, 1], [0.2, 0.7], "true label is 0.25"),
         ({}, [0, 1], [0.2, np.nan], "nan"),
         ({"scale": "logit"}, [0, 1], [0.2, np.nan], "NaN"),
-        ({"name": "best_f1"}, [0, 1, 2], [0, 2, 2], "multi:softprob"),
+        ({}, [0, 1, 1], [0, 2, 1], "If they are classes"),
         ({"threshold": 0.3}, [0, 1], np.eye(3)[:2], "the best class is predicted"),
         ({"name": "f1_binary"}, [0, 1], np.eye(3)[:2], "needs pos_label"),
         ({"name": "f1_samples"}, [0, 1], [0.2, 0.7], "no score named 'f1_samples'"),
