@@ -44,7 +44,7 @@ CASES = {
     "label": ("a.csv", lambda: b"label,pred\na," + b"x" * 10**6, "line 2: .*10,000 characters"),
     "labels": ("a.csv", lambda: numbered(b"#,#,1\n", 1_100_000), "1,000,000 distinct labels"),
     "groups": ("a.csv", lambda: numbered(b"a,a,#\n", 150_000), "100,000 groups"),
-    "ids": ("a.csv.gz", lambda: gzip.compress(numbered(b"#,1,1\n", 200_000), 1) * 1000, "looks like IDs"),
+    "ids": ("a.csv.gz", lambda: gzip.compress(numbered(b"#,1,1\n", 500_000), 1) * 400, "looks like IDs"),
     "scores": ("a.csv.gz", lambda: gzip.compress(numbered(b"1,0.#,1\n", 99) + b"1,0.5,1\n" * 10**6) * 3000, "--score"),
 }
 
