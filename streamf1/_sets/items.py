@@ -81,7 +81,7 @@ def _read_items(name: str, values: Sequence[Any], rows: list[int]) -> tuple[list
                     "and none as []. For the words of answers, use update_answers."
                 )
     kinds = set(map(type, chain.from_iterable(chosen)))
-    if not kinds <= {str, int, tuple} or (tuple in kinds and _has_tensor(list(chain.from_iterable(chosen)))):
+    if not kinds <= {str, int, tuple} or _has_tensor(chosen, kinds):
         _check_items(name, chosen, rows)
     return chosen, {next((sort for sort, base in _SORTS.items() if issubclass(kind, base)), None) for kind in kinds}
 
@@ -95,22 +95,23 @@ def _check_items(name: str, side: Iterable[Iterable[Any]], rows: list[int]) -> N
             except TypeError:
                 why = "which is not hashable. Write a triple as a tuple, not as a list or a dict"
                 raise TypeError(f"{name}[{row}] holds {quote(item)}, {why}.") from None
-            if _has_tensor([item]):
+            if _has_tensor([[item]], {type(item)}):
                 raise TypeError(f"{name}[{row}] holds a tensor, which matches no other. Convert it with tolist().")
             if isinstance(item, Number) and item != item:
                 raise ValueError(f"{name}[{row}] holds NaN, a missing value. Leave it out of the row.")
 
 
-def _has_tensor(items: list[Any]) -> bool:
-    """Whether a tensor is among these items, or inside one. It looks at types, a level of nesting at a time."""
-    torch = sys.modules.get("torch")
-    while torch and items:
-        kinds = set(map(type, items))
-        if any(issubclass(kind, torch.Tensor) for kind in kinds):
-            return True
-        nested = {kind for kind in kinds if issubclass(kind, tuple | frozenset)}
-        items = list(chain.from_iterable(item for item in items if type(item) in nested)) if nested else []
-    return False
+def _has_tensor(rows: list[Any], kinds: set[type]) -> bool:
+    """Whether a tensor is among the items of these rows, which are of these types, or inside one."""
+    if not (torch := sys.modules.get("torch")):
+        return False
+    while not any(issubclass(kind, torch.Tensor) for kind in kinds):
+        if not (nested := {kind for kind in kinds if issubclass(kind, tuple | frozenset)}):
+            return False
+        items = chain.from_iterable(rows)
+        rows = list(items) if nested == kinds else [item for item in items if type(item) in nested]
+        kinds = set(map(type, chain.from_iterable(rows)))
+    return True
 
 
 def words(text: str) -> list[str]:
