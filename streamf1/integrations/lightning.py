@@ -115,7 +115,7 @@ class F1Metric(Metric):
         # counts on within a group would cost more than counting the batch again.
         self.add_state("ungrouped", torch.tensor(torch.nan), dist_reduce_fx="sum")
         self.add_state("counts", [], dist_reduce_fx=None, persistent=persistent)
-        self._is_unplaced = self.device.type == "meta"
+        self._is_unplaced = torch.empty(0).is_meta  # Older TorchMetrics gives its own device as cpu there.
         if on_device:
             self._deferred = Deferred(self._acc)
             vars(self)["_counter"] = _device_counter(self._acc)  # As a submodule, it would be saved a second time.

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -132,7 +133,12 @@ def test_a_dropped_connection_in_a_query_is_no_score(server, wide, request, few_
     pyarrow.csv.write_csv(wide, path := served.folder / "a.csv")
     query = f"FROM '{served.url}/a.csv'"
     assert score_files(sql=query).n_samples == len(wide)
-    served.relay.reset(budget=served.relay.passed - path.stat().st_size / 10)
+    # DuckDB reads the start twice, and how much a server sends ahead varies. So a late drop may come after the end.
+    late, size = served.relay.passed, path.stat().st_size
+    served.relay.reset(budget=late - size / 10)
+    with suppress(ValueError):
+        assert score_files(sql=query).n_samples == len(wide)
+    served.relay.reset(budget=0.9 * size)
     with pytest.raises(ValueError, match="the query: reading it failed"):
         score_files(sql=query)
 

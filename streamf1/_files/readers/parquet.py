@@ -37,6 +37,8 @@ def read_chosen(choice: Choice, footer: pq.ParquetFile) -> Iterator[Task]:
 
     def records(groups: list[int], start: int, rows: int, step: int) -> Iterator[pa.RecordBatch]:
         def is_codable(path: str) -> bool:
+            if "." in path and len(groups) > 1:  # Older pyarrow cannot join row groups' dictionaries inside a struct.
+                return False
             return all(_CODABLE.issuperset(metadata.row_group(at).column(leaves[path]).encodings) for at in groups)
 
         stored = (metadata.row_group(group).column(at).total_compressed_size for group in groups for at in needed)
