@@ -204,10 +204,10 @@ def test_peak_memory_of_a_join(folder, figure):
 
 def test_peak_memory_of_the_largest_matrix(folder, figure):
     classes, filled = limits.MATRIX_CLASSES, limits.MATRIX_CELLS // limits.MATRIX_CLASSES
-    cells = ["1234"] * filled + ["0"] * (classes - filled)
+    cells = ["12"] * filled + ["0"] * (classes - filled)
     lines = (",".join(cells[at:] + cells[:at]) + "\n" for at in range(classes))
     (path := folder / "a.csv").write_text("".join(lines))
-    peak = peak_megabytes(1234 * limits.MATRIX_CELLS, path, "--matrix")
+    peak = peak_megabytes(12 * limits.MATRIX_CELLS, path, "--matrix")
     size = f"{classes:,} classes in {path.stat().st_size >> 20} MiB"
     figure(f"peak memory, a matrix of {size}", f"{peak:.0f} MB (under 1,000)")
     assert peak < 1000

@@ -110,13 +110,11 @@ class Mergeable(Accumulator):
         It also raises if the names would mix strings and numbers, or if a true label would be `ignore_index`.
         """
         kind, tally = renaming.renamed(self._kind, self._store.read(), labels, groups or {})
-        twin = self._of_kind(kind)
-        twin._store.add(tally)
-        return twin
+        return self._of_kind(kind)._with_total(tally)
 
     def _report(self, reporter: Reporter, scope: Scope, tally: Tally) -> Report:
         """The report of these counts, which keeps them for its gates."""
-        scorer = Scorer(self._with_counts(tally), scope)
+        scorer = Scorer(self._with_total(tally), scope)
         return dataclasses.replace(reporter.report_with_intervals(tally, scope), scorer=scorer)
 
     def _reporter(self, **options: Any) -> Reporter:
@@ -130,6 +128,10 @@ class Mergeable(Accumulator):
         twin = self._with_store(Store(empty_tally(self._kind)))
         twin._store.add(*tallies)
         return twin
+
+    def _with_total(self, total: Tally) -> Self:
+        """As `_with_counts`, for a tally that is added up already."""
+        return self._with_store(Store(empty_tally(self._kind), total))
 
     def _of_kind(self, kind: Kind) -> Self:
         """A new, empty accumulator like this one, with other settings."""

@@ -1,9 +1,9 @@
 """New names for discovered labels and groups. Names that would join, mix or hide counts are refused."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamf1._core.kind import Kind, keeps_pairs
+from streamf1._core.kind import Axis, Kind, keeps_pairs
 from streamf1._inputs.keys import as_id
 from streamf1._inputs.settings import one_label
 from streamf1._state.column import Column, distinct
@@ -15,11 +15,12 @@ from streamf1._types import Label
 
 def renamed(kind: Kind, tally: Tally, labels: Mapping[Any, Label], groups: Mapping[Any, Label]) -> tuple[Kind, Tally]:
     """The kind and the tally under the new names."""
-    tables = [(table.cells(), axes) for table, axes in zip(tally.tables, kind.axes(), strict=True)]
+    tables = list(zip(tally.tables, kind.axes(), strict=True))
     discovered: dict[str, set[Label]] = {"labels": set(), "groups": set()}
-    for cells, axes in tables:
-        for (codes, names), axis in zip(cells.columns, axes, strict=False):
-            if axis.allowed is None:
+    for table, axes in tables:
+        for at, axis in enumerate(axes):
+            if axis.allowed is None and table.counts.size:
+                codes, names = table.used(at)
                 discovered[axis.role].update(Column(distinct(codes), names).values().tolist())
     new_names = {
         "labels": _new_names("labels", labels, discovered["labels"]),
@@ -27,11 +28,8 @@ def renamed(kind: Kind, tally: Tally, labels: Mapping[Any, Label], groups: Mappi
     }
     _check_labels_stay_apart(kind, tally, new_names["labels"])
 
-    new_kind, new_tables = kind.renamed(labels), []
-    for cells, axes in tables:
-        pairs = zip(cells.columns, axes, strict=False)
-        columns = tuple(column if axis.allowed else column.renamed(new_names[axis.role]) for column, axis in pairs)
-        new_tables.append(add_up([Cells(columns, cells.counts)]))
+    new_kind = kind.renamed(labels)
+    new_tables = [add_up([_renamed_cells(table.cells(), axes, new_names)]) for table, axes in tables]
     new_tally = new_kind.tally(new_tables, tally.rows, tally.width)
 
     ignored = {axis.ignored for axis in new_kind.axes()[0]} & set(new_names["labels"].values())
@@ -41,6 +39,12 @@ def renamed(kind: Kind, tally: Tally, labels: Mapping[Any, Label], groups: Mappi
             "To leave a class out of a score, pass the others as labels= when you read it."
         )
     return new_kind, new_tally
+
+
+def _renamed_cells(cells: Cells, axes: Sequence[Axis], new_names: Mapping[str, Mapping[Label, Label]]) -> Cells:
+    pairs = zip(cells.columns, axes, strict=False)
+    columns = (column if axis.allowed else column.renamed(new_names[axis.role]) for column, axis in pairs)
+    return Cells(tuple(columns), cells.counts)
 
 
 def _new_names(role: str, given: Mapping[Any, Any], old_names: set[Label]) -> dict[Label, Label]:

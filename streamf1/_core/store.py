@@ -42,8 +42,10 @@ class Store(Updatable):
     thread has done the same work meanwhile. So no call waits, and an error or Ctrl-C leaves no half of one.
     """
 
-    def __init__(self, empty: Tally) -> None:
-        self._empty, self._sum, self.warnings = empty, LazySum.of(empty), WarningLog()
+    def __init__(self, empty: Tally, total: Tally | None = None) -> None:
+        """`total` is what it starts with, which must be added up already."""
+        self._empty, self.warnings = empty, WarningLog()
+        self._sum = LazySum.of(total if total is not None and total.rows else empty)
         self._buffer: Buffer | None = None
         self._is_stream = False  # Many accumulators get one batch only, and would never use a row buffer.
         self.may_buffer = True  # A caller that will take the tally of one batch sets it to False, which saves time.

@@ -64,7 +64,8 @@ class Column(NamedTuple):
         labels = Column.of([new.get(label, label) for label in Column(old, self.names).values().tolist()])
         if not _are_small(self.codes):
             return labels.take(np.searchsorted(old, self.codes))
-        by_code = np.zeros(int(old[-1]) + 1, labels.codes.dtype)
+        fits_int32 = np.array_equal(labels.codes, labels.codes.astype(np.int32))
+        by_code = np.zeros(int(old[-1]) + 1, np.int32 if fits_int32 else np.int64)
         by_code[old] = labels.codes
         return Column(by_code[self.codes], labels.names)
 

@@ -78,6 +78,7 @@ def add_up(tables: Iterable[Table]) -> Table:
         return EMPTY
     if isinstance(first := parts[0], Grid) and (grid := _add_small_grids(first, parts[1:])):
         return grid
+    del tables, first  # Large parts that nobody else holds are then freed as soon as they have been used.
     parts, names = _share_names(parts)
     bounds = [[part.bounds(axis) for part in parts] for axis in range(len(names))]
     lows = tuple(min(low for low, _ in axis) for axis in bounds)
@@ -86,6 +87,7 @@ def add_up(tables: Iterable[Table]) -> Table:
 
     if _compact(volume, sum(part.counts.size for part in parts)):
         grid = _add_densely(parts, lows, shape)
+        del parts
         if not (filled := int(np.count_nonzero(grid.counts != 0))):
             return EMPTY
         if all(axis is None for axis in names) and _compact(volume, filled):
@@ -208,11 +210,15 @@ def _pack(cells: Cells, lows: Sequence[int], shape: Sequence[int]) -> Array:
 
 
 def _unpack(keys: Array, counts: Array, lows: Sequence[int], shape: Sequence[int]) -> Cells:
+    """The cells at these flat positions of a grid. It overwrites `keys`, so as to need no more memory."""
     columns = []
-    for low, size in zip(reversed(lows), reversed(shape), strict=True):
-        above = keys // size
-        keys -= above * size
-        keys += low
-        columns.append(Column(keys.astype(np.int32) if low >= -(2**31) and low + size <= 2**31 else keys))
-        keys = above
+    for axis in reversed(range(len(shape))):
+        low, size = lows[axis], shape[axis]
+        codes = np.empty(len(keys), np.int32 if low >= -(2**31) and low + size <= 2**31 else np.int64)
+        if axis:
+            np.divmod(keys, size, out=(keys, codes), casting="unsafe")
+        else:
+            codes[:] = keys
+        codes += low  # If the offset wrapped round in int32, this brings it back.
+        columns.append(Column(codes))
     return Cells(tuple(reversed(columns)), counts)

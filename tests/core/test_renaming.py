@@ -98,3 +98,12 @@ def test_every_state_that_a_program_can_make_loads_as_it_was(name, steps):
         loaded = from_bytes(acc.to_bytes())
         assert loaded == acc
         np.testing.assert_equal(loaded.compute(), acc.compute())
+
+
+@pytest.mark.parametrize(
+    "rename", [lambda old: -old, lambda old: old - 2**31, lambda old: old << 31, "class {}".format]
+)
+def test_a_full_matrix_equals_its_rows_under_the_new_names(rename):
+    true, pred = np.random.default_rng(0).integers(0, 50, (2, 20_000)).tolist()
+    renamed = ConfusionAccumulator().update(true, pred).renamed({old: rename(old) for old in range(50)})
+    assert renamed == ConfusionAccumulator().update(list(map(rename, true)), list(map(rename, pred)))
