@@ -65,6 +65,10 @@ def test_reports_say_what_they_said_in_every_form(entry):
     assert heading in str(report)
     assert heading in report.to_markdown()
     assert heading in report._repr_html_()
-    assert len(report.to_pandas())
     assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()
     assert len(report.figures) == (3 if "roc_auc" in said else 0)
+
+
+@saved("report")
+def test_reports_become_frames(entry):
+    assert len(loaded(entry).to_pandas())
