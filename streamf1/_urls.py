@@ -112,9 +112,9 @@ class Url:
         with _blaming(self.text):
             if self._fs.exists(self._key):
                 return [self]
-            if not (found := self._fs.glob(self._key, detail=True)):
+            found = sorted(self._fs.glob(self._key, detail=True).items())  # Of a web page, also links that sort it.
+            if not (entries := [self._at(key, own) for key, own in found if "/?" not in key]):
                 raise FileNotFoundError
-        entries = [self._at(key, details) for key, details in sorted(found.items())]
         # ** matches a folder and also the files in it.
         return [entry for entry in entries if "**" not in self._key or not entry.is_dir()]
 
@@ -123,13 +123,15 @@ class Url:
         options = {}
         if self._is_web:  # One request, which every server can answer, with no limit on the time that it takes.
             timeout = require("aiohttp", "remote").ClientTimeout(None, sock_read=_SILENT_SECONDS)
-            options = {"block_size": 0, "timeout": timeout}
+            options = {"block_size": 0, "timeout": timeout, "size": 1}  # Any size keeps fsspec from asking for it.
         return io.BufferedReader(self.open_unbuffered(**options), _BLOCK_BYTES)
 
     def open_unbuffered(self, **options: object) -> io.RawIOBase:
+        if self.is_dir():
+            raise OSError(errno.EISDIR, "Is a folder", str(self))
         sized = {"size": self.size} if self._is_web else {}  # Or fsspec would ask again.
         with _blaming(self.text):
-            return _Download(self, self._fs.open(self._key, "rb", cache_type="none", **sized, **options))
+            return _Download(self, self._fs.open(self._key, "rb", cache_type="none", **sized | options))
 
     def open_seekable(self) -> IO[bytes] | io.RawIOBase:
         """A file that fetches just the bytes that are read, unless a web server can only send all of them."""
@@ -166,6 +168,7 @@ class _Download(io.RawIOBase):
 
     def __init__(self, url: Url, file: Any) -> None:
         self._url, self._file = url, file
+        self._end = -1  # Where a read last gave nothing. aiohttp logs a stack trace if it is often read there.
 
     def readable(self) -> bool:
         return True
@@ -182,9 +185,11 @@ class _Download(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size = self._url.size or 0
         with _blaming(self._url.text):
-            data = self._file.read(len(buffer))
-            if len(buffer) and not data and self.tell() < size:
-                raise EOFError(f"it ended after {self.tell():,} of {size:,} bytes")
+            data = b"" if self.tell() == self._end else self._file.read(len(buffer))
+            if len(buffer) and not data:
+                if self.tell() < size:
+                    raise EOFError(f"it ended after {self.tell():,} of {size:,} bytes")
+                self._end = self.tell()
         buffer[: len(data)] = data
         return len(data)
 
@@ -223,10 +228,9 @@ def located(path: "str | os.PathLike[str] | Url") -> Path | Url:
 def first_bytes(path: Any, size: int) -> bytes | None:
     """How a plain file starts. There is no answer for a folder, a pipe, a frame, or what is not there."""
     if is_url(path):
-        with suppress(FileNotFoundError, PermissionError):  # A bucket may take writes and refuse reads.
-            if not (url := Url(os.fspath(path))).is_dir():
-                with url.open_unbuffered() as download:
-                    return download.read(size)
+        unread = FileNotFoundError, IsADirectoryError, PermissionError  # A bucket may take writes and refuse reads.
+        with suppress(*unread), Url(os.fspath(path)).open_unbuffered() as download:
+            return download.read(size)
     elif isinstance(path, str | os.PathLike) and path != "-" and Path(path).is_file():
         with Path(path).open("rb") as file:
             return file.read(size)

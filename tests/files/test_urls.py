@@ -23,6 +23,7 @@ from click.testing import CliRunner
 import streamf1
 from streamf1 import ConfusionAccumulator, evaluate, score_files
 from streamf1._cli.commands import cli
+from streamf1._urls import Url
 from tests.servers import SECRET
 
 pytestmark = pytest.mark.slow
@@ -75,6 +76,23 @@ def test_folders_globs_and_partitions(served):
     assert score_files(f"{served.url}/*.csv").n_samples == 6
 
 
+def test_an_empty_shard_and_a_glob_of_everything(served):
+    put(served, "a.csv"), put(served, "b.csv", "")
+    assert score_files(f"{served.url}/") == score_files(f"{served.url}/*") == STATE
+
+
+def test_a_web_server_need_not_say_the_size(website, monkeypatch):
+    web = website.fresh()
+    monkeypatch.setattr(Url, "size", None)
+    pq.write_table(pyarrow.csv.read_csv(pa.py_buffer(ROWS.encode())), web.folder / "a.parquet")
+    assert score_files(put(web, "a.csv")) == score_files(f"{web.url}/a.parquet") == STATE
+
+
+def test_a_folder_is_no_damaged_state(s3):
+    STATE.save(f"{s3.url}/states/a.f1")
+    assert "states/: Is a folder" in run("report", f"{s3.url}/states/", status=2).stderr
+
+
 def test_a_name_that_looks_like_a_glob_is_itself(s3):
     put(s3, "run1.csv", "y_true,y_pred\nz,z\n")
     assert score_files(put(s3, "run[1].csv")) == STATE
@@ -86,10 +104,11 @@ def test_a_table_that_keeps_deleted_rows_is_refused(s3):
         score_files(s3.url)
 
 
-def test_compressed_text_arrays_and_a_join(served):
+def test_compressed_text_arrays_and_a_join(served, caplog):
     with pa.output_stream(served.folder / "a.csv.gz") as file:
         file.write(ROWS.encode())
     assert score_files(f"{served.url}/a.csv.gz") == STATE
+    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
     np.save(served.folder / "true.npy", list("aab"))
     assert score_files(true_file=f"{served.url}/true.npy", pred_file=put(served, "pred.txt", "a\nb\nb\n")) == STATE
     true, pred = put(served, "t.csv", "id,label\n1,a\n2,a\n3,b\n"), put(served, "p.csv", "id,pred\n3,b\n2,b\n1,a\n")
