@@ -79,7 +79,7 @@ def class_table(report: Contents, limit: int) -> Section | None:
     if count > min(limit, SHOWN_ROWS):
         title, shown = f"{title}, worst F1 first", np.lexsort((-classes.support, classes.f1, never_true))[:limit]
     if count > limit:
-        title = f"The {limit:,} {plural} with the worst F1"
+        title = f"The {counted(limit, singular, plural)} with the worst F1"
         notes.append(left_out(count - limit))
     if unseen := report.by_class.unseen:
         notes.append(f"Declared but never seen, and so in no average: {counted(unseen, singular, plural)}.")
@@ -123,7 +123,7 @@ def group_table(report: Contents, limit: int) -> Section | None:
         title = title if len(shown) == count else f"The last {len(shown):,} times"
     else:
         title, shown = f"By group, worst {main} first", segments.order[:limit]
-        title = title if len(shown) == count else f"The {limit:,} groups with the worst {main}"
+        title = title if len(shown) == count else f"The {counted(limit, 'group', 'groups')} with the worst {main}"
     columns = [("group", list(map(label_text, segments.groups[shown].tolist())))]
     for name, values in segments.columns.items():
         columns.append((segments.titles[name], [_cell(name, value) for value in values[shown].tolist()]))
