@@ -1,13 +1,12 @@
 """What is settled before any row is read: the sources, the options and the names of scores."""
 
 import difflib
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from streamf1._base.accumulator import Accumulator
 from streamf1._core.saved import MAGIC
-from streamf1._files.options import FLAGS, Options, is_frame
+from streamf1._files.options import FLAGS, Options
 from streamf1._scores.table import SCORES, SIGNED
 from streamf1._text import quote
 from streamf1._thresholds.histograms import RANKING_SCORES
@@ -16,12 +15,6 @@ from streamf1._wording import flag, on_command_line
 
 STATE_OPTIONS = "pos_label", "labels", "labels_from_truth", "names", "ignore_case"  # Those that saved counts take.
 _ALL_SCORES = SCORES | RANKING_SCORES
-
-
-def as_sources(given: Any) -> list[Any]:
-    """A list of paths, URLs, frames or accumulators, from one of them or from several."""
-    is_one = isinstance(given, str | os.PathLike | Accumulator | Mapping) or is_frame(given)
-    return [given] if is_one or not isinstance(given, Iterable) else list(given)
 
 
 def first_state(sources: Sequence[Any]) -> Any:

@@ -7,13 +7,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamf1._answers.checks import as_sources, check_names, checked_options, first_state, limits_of
+from streamf1._answers.checks import check_names, checked_options, first_state, limits_of
 from streamf1._answers.leaderboard import Entry, Leaderboard, by_group
 from streamf1._answers.view import LEVEL, View
 from streamf1._extras import require
 from streamf1._files.display import true_rows
 from streamf1._files.model import Model
-from streamf1._files.options import Options
+from streamf1._files.options import Options, as_sources
 from streamf1._files.states import in_one_label_type, loaded
 from streamf1._files.unwrapping import innermost, ungrouped, without_window
 from streamf1._intervals.differences import NO_COMPARISON, Comparison, holm
@@ -105,19 +105,20 @@ def _count(options: Options, metric: str | None, unpaired: bool) -> list[Model]:
     from streamf1._files.pipeline import compare_files, count_files
 
     by_row, has_columns = metric is not None and not has_formula(metric), len(options.models) > 1
-    if len(options.files) == 1 and not has_columns:  # A URL with a star names several models, as a local one does.
-        options = dataclasses.replace(options, paths=expanded(options.files))
+    if len(options.paths) == 1 and not has_columns:  # A URL with a star names several models, as a local one does.
+        options = dataclasses.replace(options, paths=expanded(options.paths))
     if not unpaired:
         models = compare_files(options, by_row=by_row)
-        return models if has_columns else _named(models, options.files)
-    if has_columns or len(options.files) < 2:
+        return models if has_columns else _named(models, options.paths)
+    if has_columns or len(options.paths) < 2:
         raise ValueError(f"{flag('unpaired', True)} compares different rows, so give two files or frames, or more.")
     models = []
-    for source in options.files:
-        place: dict[str, Any] = {"paths": [source]} if options.true_file is None else {"paths": [], "pred_file": source}
+    for source in options.paths:
+        alone: dict[str, Any] = {"paths": [source], "id": None}  # No id can pair rows that differ.
+        place = alone if options.true_file is None else {"paths": [], "pred_file": source}
         models.append(count_files(dataclasses.replace(options, **place), intervals=True, by_row=by_row))
     alike = in_one_label_type([model.counts for model in models])
-    return _named([model._replace(counts=own) for model, own in zip(models, alike, strict=True)], options.files)
+    return _named([model._replace(counts=own) for model, own in zip(models, alike, strict=True)], options.paths)
 
 
 def _load(sources: list[Any], unpaired: bool) -> list[Model]:

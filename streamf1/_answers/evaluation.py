@@ -3,9 +3,10 @@
 import os
 from typing import Any
 
-from streamf1._answers.checks import as_sources, checked_options, first_state
+from streamf1._answers.checks import checked_options, first_state
 from streamf1._answers.view import LEVEL, View
 from streamf1._extras import require
+from streamf1._files.options import as_sources
 from streamf1._files.states import merge_states
 from streamf1._files.unwrapping import innermost
 from streamf1._report import Report

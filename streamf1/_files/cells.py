@@ -220,6 +220,8 @@ def _coded(array: pa.Array, chunk: Chunk, role: Role) -> Coded:
         if (top := int(integers.view(np.uint64).max())) ** 2 < len(array):  # Small integers are their own codes.
             return Coded(list(range(top + 1)), integers)
     try:
+        if isinstance(array.type, pa.UuidType):  # Arrow cannot encode these.
+            array = pa.array(map(as_text, array.to_pylist()), pa.string())
         if pa.types.is_dictionary(array.type) and len(array.dictionary) > len(array):
             array = array.dictionary_decode()  # Or each slice would pay for the whole dictionary.
         if not pa.types.is_dictionary(array.type):

@@ -18,7 +18,7 @@ from streamf1._files.columns import OTHER_NAMES, is_usual_name, listing, name_ke
 from streamf1._files.labels import BOOLEANS, NO_ANSWER, VERDICTS, as_float, as_integer, is_fraction, negative_label
 from streamf1._files.options import split_names
 from streamf1._files.roles import PRED, SCORE, TRUE
-from streamf1._files.sources import FileError, log
+from streamf1._files.sources import FileError, Frame, log
 from streamf1._files.unwrapping import innermost
 from streamf1._text import quote
 from streamf1._wording import flag
@@ -138,14 +138,14 @@ def named_like_the_truth(seen: Summary) -> Messages:
 
 
 def _named_like_the_truth(seen: Summary) -> Iterator[tuple[Any, Any, str, str]]:
-    """The counts, table, column and option of each joined model that has other columns to choose from."""
-    options = seen.options
-    if options.id is not None and options.true_file is not None and options.pred is None and options.score is None:
-        first, *tables = seen.counts.reading.parts
-        for counts, table in zip(seen.counts.totals.accumulators, tables, strict=False):
-            name = table.chosen.get(PRED) or table.chosen[SCORE]
-            if name_key(name) == name_key(first.chosen.get(TRUE, "")) and any(map(str.strip, table.sources[0].unread)):
-                yield counts, table, name, "score" if options.wants_scores else "pred"
+    """The counts, table, column and option of each joined table or frame that has other columns to choose from."""
+    options, parts = seen.options, seen.counts.reading.parts
+    if options.true_file is not None and options.pred is None and options.score is None:
+        for counts, table in zip(seen.counts.totals.accumulators, parts[1:], strict=False):
+            if options.id is not None or isinstance(table.sources[0], Frame):  # CoNLL's columns have no names.
+                name, true = table.chosen.get(PRED) or table.chosen[SCORE], parts[0].chosen.get(TRUE)
+                if true and name_key(name) == name_key(true) and any(map(str.strip, table.sources[0].unread)):
+                    yield counts, table, name, "score" if options.wants_scores else "pred"
 
 
 def another_column(seen: Summary) -> Messages:

@@ -6,8 +6,9 @@ The keywords and docstring of `score_files`, and the flags and help of the comma
 import math
 import os
 import string
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from io import IOBase
 from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
 from streamf1._spans.schemes import SCHEMES
@@ -41,7 +42,7 @@ class Flag(NamedTuple):
 class Options:
     """What the caller asked for, checked before any file is opened."""
 
-    paths: Rows | Iterable[Rows] = ()
+    paths: Rows = ()  # One or several. They are kept as a list.
     _: KW_ONLY
 
     true: Annotated[str | None, Flag(COLUMNS, "COLUMN", "True labels. By default y_true, label, gold, ...")] = None
@@ -103,10 +104,10 @@ class Options:
     progress: Callable[[int, float | None], object] | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "paths", self.files)  # An iterator can be read only once.
-        for name, declared in FLAGS.items():
-            if declared.metavar == "COLUMN" and isinstance(number := getattr(self, name), int):
-                object.__setattr__(self, name, str(number))  # Without a header, columns are named by numbers.
+        object.__setattr__(self, "paths", as_sources(self.paths))  # An iterator can be read only once.
+        for name, declared in FLAGS.items():  # Columns may be named by numbers: without a header, or in pandas.
+            if declared.metavar == "COLUMN" and not isinstance(given := getattr(self, name), str | None):
+                object.__setattr__(self, name, split_names(given) if isinstance(given, Iterable) else str(given))
         for name in ("delimiter", "split"):
             if getattr(self, name) in ("\\t", "tab"):
                 object.__setattr__(self, name, "\t")
@@ -119,12 +120,6 @@ class Options:
         self._check_layout()
         self._check_choices()
         self._check_text()
-
-    @property
-    def files(self) -> list[Rows]:
-        """`paths`, as a list."""
-        is_one = isinstance(self.paths, str | dict) or is_frame(self.paths) or not isinstance(self.paths, Iterable)
-        return [self.paths] if is_one else list(self.paths)
 
     @property
     def models(self) -> list[str]:
@@ -153,19 +148,19 @@ class Options:
     def _check_files(self) -> None:
         pair = f"{flag('true_file')} and {flag('pred_file')}"
         named = [name for name, declared in FLAGS.items() if declared.metavar == "COLUMN" and getattr(self, name)]
-        has_files = bool(self.files) or self.true_file is not None or self.pred_file is not None
+        has_files = bool(self.paths) or self.true_file is not None or self.pred_file is not None
         if has_files and self.sql is not None:
             raise ValueError(f"Give files or {flag('sql')}, not both. A query names its files: FROM 'a.csv'.")
         if not has_files and self.sql is None:
             raise ValueError(f"Give a file to score, - for standard input, or {pair}.")
-        if self.pred_file is not None and (self.true_file is None or self.files):
+        if self.pred_file is not None and (self.true_file is None or self.paths):
             raise ValueError(f"Give either files of rows, or both {pair}.")
         if self.matrix and (named or self.true_file is not None):
             raise ValueError(
                 f"{flag('matrix', True)} reads a whole file, so {flag([*named, 'true_file'][0])} does not apply."
             )
-        has_columns = self.id or self.spans or self.format == "conll" or is_frame(self.true_file)
-        if self.true_file is not None and named and not has_columns:
+        has_frame = any(map(is_frame, (self.true_file, self.pred_file, *self.paths)))
+        if self.true_file is not None and named and not (self.id or self.spans or self.format == "conll" or has_frame):
             raise ValueError(
                 f"{pair} have no columns, so {flag(named[0])} does not apply, unless they are tables to join with "
                 f"{flag('id')}. If {flag('pred_file')} holds scores, {flag('threshold')} is enough."
@@ -244,6 +239,12 @@ def is_frame(value: object) -> bool:
     return any(
         hasattr(type(value), name) for name in ("__arrow_c_stream__", "iloc", "collect_schema", "scanner", "to_reader")
     )
+
+
+def as_sources(given: Any) -> list[Any]:
+    """A list of paths, URLs, frames or accumulators, from one of them or from several."""
+    is_one = isinstance(given, str | os.PathLike | Mapping | IOBase) or is_frame(given)
+    return [given] if is_one or not isinstance(given, Iterable) else list(given)
 
 
 def split_names(names: str | Iterable[object]) -> list[str]:

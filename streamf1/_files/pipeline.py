@@ -35,7 +35,7 @@ def compare_files(options: Options, *, by_row: bool = False) -> list[Model]:
 
     With `by_row`, even plain labels are clustered, for scores that a `PairedAccumulator` cannot compare.
     """
-    files = [] if len(options.models) > 1 else options.files
+    files = [] if len(options.models) > 1 else options.paths
     models = [source_name(name) for name in files or options.models]
     if len(models) < 2:
         raise ValueError(f"Give two models or more: {flag('pred')} for each one's column, or a file for each.")

@@ -170,6 +170,8 @@ def test_rows_lifts_the_cut(run):
         texts = [run(*line.split(), *rows).stdout for rows in ([], ["--rows", 3], ["--rows", 30])]
         assert [len(re.findall(rf"^  {start}\d", text, re.MULTILINE)) for text in texts] == [20, 3, 30]
     assert "left out" not in str(evaluate("a.csv", pred="a", group_by="g", rows=None))
+    one = str(evaluate("a.csv", pred="a", group_by="g", rows=1))
+    assert re.findall(r"The 1 \w+", one) == ["The 1 class", "The 1 group"]
 
 
 FRAUD = "score payments.csv --score risk --threshold 0.5 --group-by country --each-group"
@@ -238,6 +240,7 @@ def test_unpaired(run, ask, tickets):
     starred = compare(f"{Path.cwd().as_uri()}/*day.csv", unpaired=True, labels_from_truth=True)
     assert starred.to_dict()["models"][1]["p_value"] == pytest.approx(wanted.p_value)
     assert "give --unpaired" in run("compare", "monday.csv", "tuesday.csv", "--id", "id", status=2).stderr
+    assert ask("compare monday.csv tuesday.csv --id id --unpaired") == ask("compare monday.csv tuesday.csv --unpaired")
     tuesday = ask("compare monday.csv tuesday.csv --unpaired --metric mcc")["models"][1]
     assert tuesday["low"] < tuesday["difference"] == pytest.approx(counts[1].mcc() - counts[0].mcc())
 

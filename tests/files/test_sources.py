@@ -1,11 +1,13 @@
 """Frames, queries and workbooks, and the law that the same rows give the same result from every source."""
 
 import datetime
+import io
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+import uuid
 import zipfile
 
 import duckdb
@@ -21,7 +23,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from streamf1 import score_files
+from streamf1 import compare, score_files
 from streamf1._files import limits
 from streamf1._files.readers import frames, records
 
@@ -224,6 +226,33 @@ def test_what_pandas_means_by_its_types(cells):
     assert cells(score_files(pd.DataFrame(ROWS.to_numpy()), true=0, pred=1)) == CELLS
 
 
+@pytest.mark.parametrize("kind", [list, tuple, np.array, pd.Index])
+def test_columns_named_by_numbers(kind, cells):
+    frame = pd.DataFrame([[0.9, 0.1, 0], [0.4, 0.6, 0], [0.2, 0.8, 1]])
+    assert cells(score_files(frame, true=np.int64(2), score=kind([0, 1]))) == {(0, 0): 1, (0, 1): 1, (1, 1): 1}
+    assert list(score_files(frame, true=2, score=1, threshold=0.5, group_by=kind([2]))) == [0, 1]
+    answers = pd.DataFrame([[0, 0, 1], [1, 1, 1]])
+    assert compare(answers, true=0, pred=kind([1, 2]), metric="accuracy").to_pandas()["score"].tolist() == [1, 0.5]
+
+
+def test_a_path_may_lead_to_a_late_key_or_to_a_number(cells):
+    late = pd.DataFrame({"label": "a", "reply": [None] * 120 + [{"answer": "a"}] * 30})
+    assert cells(score_files(late, pred="reply.answer", skip_missing=True)) == {("a", "a"): 30}
+    by_class = pd.DataFrame({"label": [0, 0], "p": [{0: 0.9, 1: 0.1}, {0: 0.2, 1: 0.8}]})
+    assert cells(score_files(by_class, score="p.*")) == {(0, 0): 1, (0, 1): 1}
+
+
+def test_uuids_are_known_by_their_text(tmp_path):
+    shops = [uuid.UUID(int=number) for number in (1, 1, 2)]  # Equal, but not the same object.
+    rows = ROWS.assign(id=range(3))
+    in_polars = pl.from_pandas(rows).with_columns(shop=pl.Series(shops, dtype=pl.Object))
+    in_arrow = pa.table(rows).append_column("shop", pa.array([shop.bytes for shop in shops], pa.uuid()))
+    pq.write_table(in_arrow, tmp_path / "a.parquet")
+    for source in (rows.assign(shop=shops), in_polars, in_polars.lazy(), in_arrow, tmp_path / "a.parquet"):
+        for place in ({"paths": source}, {"true_file": source, "pred_file": rows, "id": "id"}):
+            assert score_files(**place, group_by="shop").f1("micro") == {str(shops[0]): 0.5, str(shops[2]): 1}
+
+
 @pytest.mark.parametrize("kind", [list, tuple, set, frozenset, np.array])
 def test_cells_of_several_labels_in_pandas(kind):
     frame = pd.DataFrame({"y_true": [["a", 1], [], None], "y_pred": [["a"], [1], ["a"]]}).map(kind, "ignore")
@@ -236,11 +265,23 @@ def test_an_index_holds_the_id(cells):
     true, pred = true.rename_axis("doc_id"), pred.rename_axis("doc_id")[::-1]
     assert cells(score_files(true_file=true, pred_file=pred, id="doc_id")) == CELLS
     assert cells(score_files(true_file=true["y_true"], pred_file=pred["y_pred"], id="doc_id")) == CELLS
-    with pytest.raises(ValueError, match=r"another order. Pair them with id='doc_id'"):
+    with pytest.raises(ValueError, match=r"another order. Pair them with id='doc_id'.* by_position=True.$"):
         score_files(true_file=true, pred_file=pred)
 
 
+def test_a_frame_is_not_scored_against_its_copy_of_the_truth(cells):
+    truth, answers = pd.DataFrame({"gold": list("aab")}), ROWS.set_axis(["gold", "answer"], axis=1)
+    with pytest.raises(ValueError, match=r"seems to be a copy.* such as 'answer'"):
+        score_files(true_file=truth, pred_file=answers)
+    with pytest.raises(ValueError, match="seems to be a copy"):
+        compare(answers, answers.copy(), true_file=truth)
+    assert cells(score_files(true_file=truth, pred_file=answers, pred="answer")) == CELLS
+    assert score_files(true_file=truth, pred_file=truth.copy()).f1("micro") == 1
+
+
 def test_a_frame_beside_a_file_of_labels(cells, write):
+    answers = pd.DataFrame({"text": "?", "answer": list("abb")})
+    assert cells(score_files(true_file=write("a\na\nb\n", "true.txt"), pred_file=answers, pred="answer")) == CELLS
     assert cells(score_files(true_file=ROWS["y_true"], pred_file=write("a\nb\nb\n", "pred.txt"))) == CELLS
     assert cells(score_files(true_file=write("a\na\nb\n", "true.txt"), pred_file=pl.Series(list("abb")))) == CELLS
     np.save(path := write("", "pred.npy"), [0, 1, 1])
@@ -248,14 +289,16 @@ def test_a_frame_beside_a_file_of_labels(cells, write):
     assert score_files(true_file=truth, pred_file=path, group_by="part").f1("micro") == {"x": 0.5, "y": 1}
 
 
-@pytest.mark.parametrize("source", [np.zeros((3, 2)), [{"y_true": 1, "y_pred": 1}], {"y_true": [1], "y_pred": [1]}, 7])
+@pytest.mark.parametrize(
+    "source", [np.zeros((3, 2)), [{"y_true": 1, "y_pred": 1}], {"y_true": [1], "y_pred": [1]}, 7, io.StringIO("a,b")]
+)
 def test_what_is_no_source_is_refused(source):
     with pytest.raises(TypeError, match="Give a path, a URL or a frame"):
         score_files(source)
 
 
 def test_a_frame_is_no_matrix():
-    with pytest.raises(ValueError, match="matrix=True reads CSV"):
+    with pytest.raises(ValueError, match=r"matrix=True reads CSV.*from_matrix"):
         score_files(ROWS, matrix=True)
 
 

@@ -35,7 +35,7 @@ class Reading:
     def __init__(self, options: Options, models: Sequence[Rows] = ()) -> None:
         self._options = options
         self.parts = _parts(options, models)
-        self._sources = self.parts[0].sources if self.parts else _sources(options.files, options)
+        self._sources = self.parts[0].sources if self.parts else _sources(options.paths, options)
         self.name = " and ".join(part.name for part in self.parts) or name_of(self._sources)
 
     def map(self, work: Callable[[Chunk], Result]) -> Generator[tuple[Source, Result], None, None]:

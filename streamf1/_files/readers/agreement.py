@@ -11,7 +11,7 @@ from streamf1._files.chunk import LIST_TYPES, Chunk, as_mask
 from streamf1._files.ids import canonical_ids
 from streamf1._files.labels import BOOLEANS, spelling
 from streamf1._files.options import Options
-from streamf1._files.roles import CLUSTER, COUNT, ID, TIME, WEIGHT, Role
+from streamf1._files.roles import CLUSTER, COUNT, ID, TIME, TRUE, WEIGHT, Role
 from streamf1._files.sources import FileError
 from streamf1._text import quote
 from streamf1._wording import flag, unpaired_advice
@@ -90,9 +90,8 @@ class IdCheck:
 
 def _disagreement(first: Chunk, other: Chunk, role: Role, row: int, advice: str) -> FileError:
     ours, theirs = (quote(chunk.columns[role][row].as_py()) for chunk in (first, other))
-    return other.error(
-        row, role, f"is {theirs}, but in {first.place(row, role)} it is {ours}. {advice} {unpaired_advice()}"
-    )
+    unpaired = f" {unpaired_advice()}" if any(each.family == TRUE for each in other.columns) else ""
+    return other.error(row, role, f"is {theirs}, but in {first.place(row, role)} it is {ours}. {advice}{unpaired}")
 
 
 def _id_text(chunk: Chunk, role: Role) -> pa.Array:

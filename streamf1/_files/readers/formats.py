@@ -84,7 +84,8 @@ def read(request: Request) -> Iterator[Task]:
     named = format_of(source, options)
     if options.matrix:
         if named in TABLES or isinstance(source, Frame):
-            raise source.error(f"{flag('matrix', True)} reads CSV, TSV and .npy. Save the matrix as one of those.")
+            fix = "Save the matrix as one of those or, in Python, give it to ConfusionAccumulator.from_matrix."
+            raise source.error(f"{flag('matrix', True)} reads CSV, TSV, .xlsx and .npy. {fix}")
         return matrix.read(request, is_array=named == "npy")
     if isinstance(source, Frame):
         return frames.read(source.table, request) if options.sql is None else sql.read(options.sql, request)

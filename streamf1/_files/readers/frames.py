@@ -22,7 +22,7 @@ from streamf1._urls import without_secrets
 Batches: TypeAlias = Callable[[list[int]], Iterable[pa.RecordBatch]]  # Of the columns at these positions.
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
-_SAMPLE_ROWS = 100  # The keys of objects are taken from this many rows, as in JSON.
+_SAMPLE_ROWS = 100  # The keys of objects are taken from this many rows, as in JSON, unless an option names one.
 
 
 def read(table: Any, request: Request) -> Generator[Task, None, None]:
@@ -71,7 +71,8 @@ def _as_arrow(table: Any) -> tuple[pa.Schema, Batches]:
         polars = sys.modules["polars"]
 
         def from_polars(fields: list[int]) -> Iterator[pa.RecordBatch]:
-            chosen = table.select(polars.nth(fields))
+            objects = polars.col(polars.Object)  # Arrow would get only their addresses.
+            chosen = table.select(polars.nth(fields)).with_columns(objects.map_elements(as_text, polars.String))
             is_lazy = isinstance(chosen, polars.LazyFrame)
             for frame in chosen.collect_batches(chunk_size=CHUNK_ROWS) if is_lazy else chosen.iter_slices(CHUNK_ROWS):
                 yield from pa.RecordBatchReader.from_stream(frame)
@@ -111,8 +112,10 @@ def _read_pandas(frame: Any, request: Request) -> Iterator[Task]:
     levels = {str(name): at for at, name in enumerate(frame.index.names) if name is not None}
     levels = {"index": 0} if not levels and "index" in request.given() else levels
     levels = {name: at for name, at in levels.items() if name not in names}
-    objects = [at for at, kind in enumerate(frame.dtypes) if kind.kind in "OV"]
-    shape = {names[at]: shape_of_values(frame.iloc[:_SAMPLE_ROWS, at].tolist()) for at in objects}
+    shape = {}
+    for at in (at for at, kind in enumerate(frame.dtypes) if kind.kind in "OV"):
+        is_named = any(given.startswith(f"{names[at]}.") for given in request.given())
+        shape[names[at]] = shape_of_values(frame.iloc[: None if is_named else _SAMPLE_ROWS, at].tolist())
     choice = request.choose([*names, *levels], shape)
     positions = {name: at for at, name in enumerate(names)}
 

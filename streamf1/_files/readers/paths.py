@@ -79,7 +79,7 @@ def _resolve(name: str, shape: Shape) -> Steps | None:
 def value_at(value: Any, steps: Steps) -> Any:
     """What a JSON value holds at the end of the steps, or None."""
     for step in steps:
-        if isinstance(step, str):
+        if isinstance(step, str) or isinstance(value, dict):  # In a frame, a number may be a key too.
             value = value.get(step) if isinstance(value, dict) else None
         else:
             value = value[step] if isinstance(value, _LISTS) and -len(value) <= step < len(value) else None
