@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from streamf1._answers.checks import checked_options, first_state
+from streamf1._answers.targets import STATE, Target, check_targets
 from streamf1._answers.view import LEVEL, View
 from streamf1._extras import require
 from streamf1._files.options import as_sources
@@ -41,7 +42,8 @@ def evaluate(
     rows : int or None
         How many classes or groups are printed, the worst first. None prints all.
     save : path or URL, optional
-        Where to save the counts. They are saved first, so a mistake in `pos_label` does not lose hours of reading.
+        Where to save the counts; no file but an earlier state is replaced. They are saved first, so a mistake in
+        `pos_label` does not lose hours of reading.
     **options
         The keywords of `score_files`. Here `labels` and `pos_label` also reach every score and gate of the report.
 
@@ -54,6 +56,7 @@ def evaluate(
     """
     sources = as_sources(options.pop("paths", ()) if source is None else source)
     goal, rows = _checked_goal(precision=precision, recall=recall, costs=costs), rows_to_show(rows)
+    check_targets(Target(flag("save"), None if save is None else os.fspath(save), STATE))
     are_states = first_state(sources) is not None
     asked = checked_options(sources, options, are_states=are_states)
     if are_states:

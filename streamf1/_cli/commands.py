@@ -6,6 +6,7 @@ import click
 
 import streamf1
 from streamf1._answers.checks import STATE_OPTIONS, check_names, first_state
+from streamf1._answers.targets import STATE, Target, check_targets
 from streamf1._cli import terminal
 from streamf1._cli.flags import (
     Command,
@@ -19,7 +20,6 @@ from streamf1._cli.flags import (
     share,
 )
 from streamf1._cli.output import Outputs
-from streamf1._cli.targets import STATE, Target, check_targets
 from streamf1._files.states import merge_states
 from streamf1._report.gates import check_each_group, score_name
 from streamf1._urls import shown

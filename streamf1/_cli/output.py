@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from streamf1 import Leaderboard, Report
+from streamf1._answers.targets import IMAGE, REPORT, STATE, Target, check_targets, suffix_of
 from streamf1._atomic import write_atomically
 from streamf1._cli import terminal
-from streamf1._cli.targets import IMAGE, REPORT, STATE, Target, check_targets, suffix_of
 from streamf1._extras import require
 from streamf1._report import Section
 from streamf1._report.text import as_plain_text

@@ -214,7 +214,7 @@ def _unpack(keys: Array, counts: Array, lows: Sequence[int], shape: Sequence[int
     columns = []
     for axis in reversed(range(len(shape))):
         low, size = lows[axis], shape[axis]
-        codes = np.empty(len(keys), np.int32 if low >= -(2**31) and low + size <= 2**31 else np.int64)
+        codes: Array = np.empty(len(keys), np.int32 if low >= -(2**31) and low + size <= 2**31 else np.int64)
         if axis:
             np.divmod(keys, size, out=(keys, codes), casting="unsafe")
         else:

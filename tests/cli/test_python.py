@@ -327,3 +327,15 @@ def test_names_stay_text_in_every_form_of_a_leaderboard():
     failures = board.failures(under={f"f1/{odd}": 0.5}, each_group=True)
     assert len(failures) == 3
     assert "\x1b" not in "".join([str(board), *failures])
+
+
+def test_saving_replaces_only_an_earlier_state(tmp_path):
+    (rows := tmp_path / "rows.csv").write_text(text := "y_true,y_pred\na,a\nb,a\n")
+    with pytest.raises(ValueError, match="save= would replace this file, which is not a saved state"):
+        evaluate(rows, save=rows)
+    assert rows.read_text() == text
+    with pytest.raises(ValueError, match="cannot write there"):
+        evaluate(rows, save=tmp_path / "absent" / "a.f1")
+    evaluate([rows, rows], save=(state := tmp_path / "a.f1"))
+    evaluate(rows, save=state)
+    assert evaluate(state).n_samples == 2

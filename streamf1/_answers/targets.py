@@ -1,4 +1,4 @@
-"""The files that a command writes. Each replaces only an empty file, or an earlier one of its own kind."""
+"""The files that an answer is written to. Each replaces only an empty file, or an earlier one of its own kind."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from streamf1._urls import first_bytes, is_url, shown
 
 
 class Content(NamedTuple):
-    """A kind of file that a command writes."""
+    """A kind of file that is written."""
 
     name: str
     opening: bytes  # A pattern that the start of every such file matches.
