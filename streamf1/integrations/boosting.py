@@ -14,9 +14,11 @@ from streamf1._inputs.settings import distinct_labels, one_label
 from streamf1._scores.table import SCORES
 from streamf1._text import quote
 from streamf1._types import Array, ArrayLike, Label
+from streamf1._warnings import warn
 
 Scale = Literal["probability", "logit"]
 _NAME_THEM = "If the classes have other names, give those in order as classes=, such as the estimator's classes_."
+_ENCODE_THEM = "LGBMClassifier does not encode eval_y as it does y, so give both as indices from 0."
 
 
 def xgboost_metric(
@@ -94,8 +96,6 @@ class _Metric:
             raise ValueError(
                 f"The model's outputs run from {output.min():g} to {output.max():g}, so they are not probabilities. "
                 'Under a custom objective they are margins: pass scale="logit".'
-                + " If they are classes, have the model give probabilities."
-                * _are_whole(output)
             )
         width = 2 if output.ndim == 1 else output.shape[1]
         is_multilabel = output.ndim == 2 and true.size == output.size
@@ -133,7 +133,7 @@ class _Metric:
             return np.asarray(matches.argmax(1))
         raise ValueError(
             f"A true label is {true[is_index.argmin()]:g}, but the model's outputs are for the classes 0 to "
-            f"{width - 1}. {_NAME_THEM}"
+            f"{width - 1}. {_ENCODE_THEM if self.classes else _NAME_THEM}"
         )
 
     def _binned(self, true: Array, output: Array, weights: ArrayLike) -> Any:
@@ -159,7 +159,12 @@ class _Metric:
 
 class _LightGBMMetric(_Metric):
     def __call__(self, first: ArrayLike, second: Any, sample_weight: ArrayLike = None) -> tuple[str, float, bool]:
-        return self.name, self.score(self.count(*_arguments(first, second, sample_weight))), True
+        true, output, weights = _arguments(first, second, sample_weight)
+        if self.classes and not hasattr(second, "get_label"):  # An estimator may or may not have encoded the labels.
+            both = [index for index in range(len(self.classes)) if index in self.classes]
+            if np.isin(true, both).all() and np.isin(true, [at for at in both if self.classes[at] != at]).any():
+                warn(f"The true labels are read as class indices, but could all be values of classes. {_ENCODE_THEM}")
+        return self.name, self.score(self.count(true, output, weights)), True
 
 
 class _XGBoostMetric(_Metric):
@@ -176,11 +181,12 @@ class _XGBoostMetric(_Metric):
 
     def count(self, true: Array, output: Array, weights: ArrayLike) -> Any:
         """Under multi:softmax, a model of three classes or more gives only the predicted one."""
-        if not (true.max(initial=0) > 1 and _are_whole(output)):
+        are_whole = output.ndim == 1 and ((output >= 0) & (output == np.floor(output))).all()
+        if not are_whole or max(true.max(initial=0), output.max(initial=0), len(self.classes or ()) - 1) <= 1:
             return super().count(true, output, weights)
         if self._needs_scores or self.scale == "logit":
             raise ValueError("The model's outputs are classes, but this metric needs scores. Use multi:softprob.")
-        return ConfusionAccumulator().update(true, output, sample_weight=weights)
+        return ConfusionAccumulator(len(self.classes or ()) or None).update(true, output, sample_weight=weights)
 
     def _count_all(self, collective: Any, y_true: Array, output: Array, weights: ArrayLike) -> Any:
         """The counts of all workers. If one fails they all do, since the others would wait for it."""
@@ -202,11 +208,6 @@ def _arguments(first: ArrayLike, second: Any, weights: ArrayLike) -> tuple[Array
     if hasattr(second, "get_label"):
         first, second, weights = second.get_label(), first, second.get_weight()
     return np.asarray(first), np.asarray(second), weights if weights is not None and len(weights) else None
-
-
-def _are_whole(output: Array) -> bool:
-    """Whether each row's output could be a class index."""
-    return bool(output.ndim == 1 and output.min() >= 0 and (output == np.floor(output)).all())
 
 
 def _index(label: Label, classes: tuple[Label, ...] | None) -> int:

@@ -15,10 +15,11 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification, make_multilabel_classification
 from xgboost.tracker import RabitTracker
 
+from streamf1 import InputWarning
 from streamf1._scores.table import SCORES
 from streamf1.integrations.boosting import lightgbm_metric, xgboost_metric
 
-pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated", "error::streamf1.InputWarning")
 
 TRAIN, TEST = slice(600), slice(600, None)
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 1000).astype(np.float32)
@@ -35,6 +36,7 @@ XGBOOST_OBJECTIVES = {
 }
 LIGHTGBM = {"num_threads": 1, "num_leaves": 8, "learning_rate": 0.3, "verbose": -1, "metric": "None"}
 LIGHTGBM_OBJECTIVES = {"binary": {"objective": "binary"}, "multiclass": {"objective": "multiclass", "num_class": 4}}
+HAS_EVAL_Y = "eval_y" in inspect.signature(lgb.LGBMClassifier.fit).parameters  # The lowest version lacks it.
 f1_macro = partial(metrics.f1_score, average="macro", zero_division=0)
 
 each_factory = pytest.mark.parametrize("factory", [xgboost_metric, lightgbm_metric])
@@ -169,6 +171,16 @@ def test_multi_softmax_and_the_mean_over_rows():
     assert_logged(scores, [f1_macro(DATA["multilabel"][1][TEST], out >= 0.5, average="samples") for out in outputs])
 
 
+@pytest.mark.parametrize("options", [{}, {"classes": list("abcd"), "labels": ["b", "d"]}])
+def test_multi_softmax_where_the_true_labels_are_only_0_and_1(options):
+    (x, y), metric = DATA["multiclass"], xgboost_metric("f1_macro", **options)
+    model = xgb.XGBClassifier(**XGBOOST, n_estimators=2, objective="multi:softmax", eval_metric=metric)
+    model.fit(x, y, eval_set=[(x[y < 2], y[y < 2])], verbose=False)
+    expected = f1_macro(y[y < 2], model.predict(x[y < 2]), labels=[1, 3] if options else None)
+    assert_logged(1 - model.evals_result()["validation_0"]["f1_macro_error"][-1], expected)
+    assert metric([0, 1], [0, 1]) == (0.5 if options else 0)
+
+
 def test_only_xgboosts_outputs_can_be_classes():
     with pytest.raises(ValueError, match="multi:softprob"):
         xgboost_metric("best_f1")([0, 1, 2], [0, 2, 2])
@@ -226,7 +238,7 @@ def test_xgboosts_estimator(task, custom):
     ("task", "classes", "keyword"),
     [
         ("binary", [1, 2], "eval_set"),
-        *([("binary", [1, 2], "eval_y")] if "eval_y" in inspect.signature(lgb.LGBMClassifier.fit).parameters else []),
+        *([("binary", [1, 2], "eval_y")] if HAS_EVAL_Y else []),
         ("binary", ["ham", "spam"], "eval_set"),
         ("multiclass", [1, 2, 3, 4], "eval_set"),
     ],
@@ -241,6 +253,25 @@ def test_lightgbms_estimator_with_labels_that_it_encodes(task, classes, keyword)
     )  # fmt: skip
     expected = f1_macro(y[TEST], model.predict(x[TEST]), labels=classes[:1], sample_weight=WEIGHTS[TEST])
     assert_logged(max(model.evals_result_["valid_0"]["f1_binary"]), expected)
+
+
+def test_eval_y_that_could_be_classes_or_their_indices():
+    if not HAS_EVAL_Y:
+        return
+    x, y = DATA["multiclass"]
+
+    def fit(classes, rows):
+        true, metric = np.array(classes)[y], lightgbm_metric("f1_macro", classes=classes)
+        model = lgb.LGBMClassifier(**LIGHTGBM, n_estimators=1)
+        model.fit(x, true, eval_X=x[rows], eval_y=true[rows], eval_metric=metric)
+        return model.evals_result_["valid_0"]["f1_macro"][0], f1_macro(true[rows], model.predict(x[rows]))
+
+    with pytest.warns(InputWarning, match="eval_y"):
+        fit([1, 2, 3, 4], y < 3)
+    assert_logged(*fit([1, 2, 3, 4], y > 0))
+    assert_logged(*fit([0, 1, 2, 9], y < 3))
+    with pytest.raises(ValueError, match="does not encode eval_y"):
+        fit(["1", "2", "3", "4"], y > 0)
 
 
 def test_lightgbms_estimator_under_a_custom_objective():
@@ -338,7 +369,6 @@ def test_bad_options_fail_before_training(factory, options, message):
         ({}, [0.25, 1], [0.2, 0.7], "true label is 0.25"),
         ({}, [0, 1], [0.2, np.nan], "nan"),
         ({"scale": "logit"}, [0, 1], [0.2, np.nan], "NaN"),
-        ({}, [0, 1, 1], [0, 2, 1], "If they are classes"),
         ({"threshold": 0.3}, [0, 1], np.eye(3)[:2], "the best class is predicted"),
         ({"name": "f1_binary"}, [0, 1], np.eye(3)[:2], "needs pos_label"),
         ({"name": "f1_samples"}, [0, 1], [0.2, 0.7], "no score named 'f1_samples'"),
