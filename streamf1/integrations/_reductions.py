@@ -111,7 +111,7 @@ def _pairs(settings: dict[str, Any], batch: Sides, rule: Rule | None, ids: dict[
 def _add_pairs(classes: Classes, shape: Shape, declared: int | None, acc: Any, table: Tensor, /, **ids: Any) -> None:
     cells = _cells(classes, table)
     warn_if_indicators(acc._store.warnings, shape, declared, *cells)
-    acc.add_counts(*cells, **ids)
+    acc.add_counts(*(column[:, None] for column in cells), **ids)  # On two axes, 0 and 1 would pass for multi-hot rows.
 
 
 def _cases(settings: dict[str, Any], batch: Sides, rule: Rule | None, ids: dict[str, Any]) -> Call | None:

@@ -194,6 +194,16 @@ def test_one_hot_input_is_warned_of_once(prototype, side):
     assert deferred.reset().update(hot, hot).read().n_samples
 
 
+@pytest.mark.parametrize("shape", [(5000,), (9, 30, 30)])
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_many_rows_of_two_discovered_classes_get_no_warning(shape, is_grouped):
+    true, logits = torch.randint(2, shape), torch.randn(shape)
+    prototype = GroupedAccumulator(ConfusionAccumulator()) if is_grouped else ConfusionAccumulator()
+    options = {"threshold": 0} | ({"groups": torch.arange(len(true)) % 2} if is_grouped else {})
+    deferred = Deferred(prototype).update_scores(true, logits, **options)
+    assert deferred.read() == prototype.update_scores(true, logits, **options)
+
+
 @pytest.mark.parametrize("side", [4, 40])
 def test_an_update_reads_no_value(side):
     """A meta tensor has no values, so `item`, `nonzero`, indexing by a mask and any transfer all raise."""
