@@ -26,6 +26,7 @@ class Score(Metric):
     """One score of the shared counts. Lightning logs, computes and resets each member by itself."""
 
     is_differentiable = False
+    higher_is_better = True
     full_state_update = False
 
     def __init__(self, name: str, shared: SharedCounts, is_first: bool) -> None:
@@ -98,6 +99,9 @@ class Scores(MetricCollection):
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """As `update`, and return that batch's own scores."""
         self._shared.given_to = set()
+        if len(self._modules) == self._size:  # The members would drop a misspelt keyword, as another metric's.
+            self._shared.metric(*args, **kwargs)
+            self._shared.given_to = {""}
         return super().forward(*args, **kwargs)
 
     def update(self, *args: Any, **kwargs: Any) -> None:

@@ -1,6 +1,7 @@
 """What a model hands a metric: labels or scores. Shape and dtype tell them apart, never values."""
 
 import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def empty_accumulator(prototype: Any, num_classes: int | None, ignore_index: int
 def checked_rule(acc: Any, threshold: Any, class_axis: int | None, top_k: int) -> Rule:
     """The rule as plain values, refused when the metric is made rather than an epoch later."""
     if threshold is not None:
-        labels = np.size(threshold) if isinstance(base_prototype(acc), MultilabelAccumulator) else 1
+        labels = math.prod(np.shape(threshold)) if isinstance(base_prototype(acc), MultilabelAccumulator) else 1
         threshold = read_thresholds(threshold, labels).squeeze().tolist()
     axis = None if class_axis is None else whole_number("class_axis", class_axis, -64, 63)
     if axis == -1 and not takes(acc, "update_scores", "class_axis"):  # Such a kind always reads the last axis.
@@ -89,6 +90,8 @@ def count(acc: Any, true: Any, pred: Any, rule: Rule, into: Any = None, **extras
         into.update_classes(true, pred, **_given(**extras))
     elif are_scores and isinstance(base, SetAccumulator):
         raise ValueError("The predictions are scores, but a SetAccumulator compares items. Pass the predicted ids.")
+    elif extras.get("softmax"):
+        raise ValueError("softmax needs a class a row and a score for each class. Of one-hot rows, pass argmax(1).")
     elif top_k > 1:
         raise ValueError(f"top_k is {top_k}, but the predictions are labels. Pass a score for each class.")
     else:

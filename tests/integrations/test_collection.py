@@ -13,7 +13,13 @@ from torch.utils.data import DataLoader, Subset
 from torchmetrics import MetricCollection
 from torchmetrics.classification import MulticlassAccuracy
 
-from streamf1 import ConfusionAccumulator, DiceAccumulator, GroupedAccumulator, ThresholdAccumulator
+from streamf1 import (
+    ConfusionAccumulator,
+    DiceAccumulator,
+    GroupedAccumulator,
+    MultilabelAccumulator,
+    ThresholdAccumulator,
+)
 from streamf1.integrations.lightning import scores
 from tests.integrations.engines import predictions
 from tests.integrations.fitting import BATCH, Collected, close, epoch_score, loader, rows_of, trainer
@@ -86,6 +92,30 @@ def test_beside_other_metrics(is_nested):
     result = plain(whole.compute())
     assert result.pop("MulticlassAccuracy") == pytest.approx(result["accuracy"])
     assert (result, ours.accumulator.n_samples) == (right(ALL), 120)
+
+
+def test_a_misspelt_keyword_is_not_dropped():
+    collection = scores(ConfusionAccumulator(5), NAMES)
+    for call in (collection, collection.update):
+        with pytest.raises(TypeError, match="sample_weights"):
+            call(PRED, TRUE, sample_weights=torch.arange(120.0))
+    assert collection.accumulator.n_samples == 0
+
+
+def test_every_member_says_that_higher_is_better():
+    assert all(member.higher_is_better for member in scores(ConfusionAccumulator(5), NAMES).values())
+
+
+def test_a_tensor_of_thresholds():
+    hot, thresholds = torch.eye(5)[TRUE], torch.linspace(-1, 1, 5)
+    collection = scores(MultilabelAccumulator(5), ["f1_macro"], threshold=thresholds)
+    assert plain(collection(LOGITS, hot)) == {"f1_macro": close(hot, thresholds <= LOGITS)}
+
+
+def test_softmax_beside_one_hot_rows_names_the_cure():
+    collection = scores(ThresholdAccumulator(5, scale="logit"), ["roc_auc"], softmax=True)
+    with pytest.raises(ValueError, match=r"softmax needs a class a row.*argmax"):
+        collection.update(LOGITS, torch.eye(5)[TRUE])
 
 
 def test_options_and_other_prototypes():
