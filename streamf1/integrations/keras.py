@@ -103,11 +103,9 @@ class F1(keras.metrics.Metric):
             )
         weights = None if sample_weight is None else _by_row("sample_weight", sample_weight, scores)
         if weights is not None:
-            is_valid = (weights > 0) & (weights <= 1e25)
-            cells = ops.where(
-                is_valid, cells, ops.cast(weights != 0, "int32") * _BAD_WEIGHT
-            )  # Or _SKIPPED, which is 0.
-            weights = ops.where(is_valid, weights, ops.cast(weights != 0, "float32"))
+            is_valid, is_kept = (weights > 0) & (weights <= 1e25), weights != 0
+            cells = ops.where(is_valid, cells, ops.cast(is_kept, "int32") * _BAD_WEIGHT)  # Or _SKIPPED, which is 0.
+            weights = ops.where(is_valid, weights, ops.cast(is_kept, "float32"))
         if self.ignore_index is not None:
             cells = ops.where(ops.all(labels == self.ignore_index, -1, keepdims=True), _SKIPPED, cells)
         if mask is not None:
@@ -123,7 +121,13 @@ class F1(keras.metrics.Metric):
             true = true if self.ignore_index is None else ops.where(is_class, true, math.nan)
         else:
             is_class = (ops.floor(true) == true) & (true >= 0) & (true < classes)
-        pred = ops.argmax(scores, -1)[..., None] if self.threshold is None else scores >= self.threshold
+        if self.threshold is not None:
+            pred = scores >= self.threshold
+        elif keras.backend.backend() == "torch":
+            pred = ops.argmax(scores, -1)[..., None]
+        else:  # On a CPU, XLA's argmax takes many times as long as these two passes.
+            is_beaten = scores < ops.max(scores, -1, keepdims=True)
+            pred = ops.min(ops.where(is_beaten, classes, ops.arange(classes, dtype="int32")), -1, keepdims=True)
         index, pred = ops.cast(true, "int32"), ops.cast(pred, "int32")
         # A miss is a FN of the true class and a FP of the predicted. A hit is a TP, and a TN that is never read.
         hit = ops.cast(index == pred, "int32") * classes
@@ -181,9 +185,8 @@ class F1(keras.metrics.Metric):
             return MultilabelAccumulator(classes, ignore_index=self.ignore_index)._with_counts(tally)
         table = counts[start:].reshape(classes, classes) if self._has_matrix else by_class[:, :-1].copy()
         tally = Tally((Grid((0, 0), table),), int(row_outcomes[[_TP, _FN]].sum()))
-        return ConfusionAccumulator(classes, ignore_index=self.ignore_index, matrix=self._has_matrix)._with_counts(
-            tally
-        )
+        empty = ConfusionAccumulator(classes, ignore_index=self.ignore_index, matrix=self._has_matrix)
+        return empty._with_counts(tally)
 
 
 def _by_row(name: str, values: Any, scores: Any, width: int = 1) -> Any:
@@ -197,5 +200,5 @@ def _by_row(name: str, values: Any, scores: Any, width: int = 1) -> Any:
     differs = any(isinstance(ours, int) and isinstance(theirs, int) and ours != theirs for ours, theirs in sizes)
     lacks_axes = width > 1 and len(given) < len(wanted) - 1
     if differs or lacks_axes or len(given) > len(wanted) or values.shape[-1] not in (1, width):
-        raise ValueError(f"{name} has shape {given}, which does not fit y_pred's {wanted}. Pass one for each row.")
+        raise ValueError(f"{name} has shape {given}, but y_pred has {wanted}: rows, then an axis of their scores.")
     return values
