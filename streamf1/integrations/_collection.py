@@ -101,7 +101,7 @@ class Scores(MetricCollection):
         self._shared.given_to = set()
         if len(self._modules) == self._size:  # The members would drop a misspelt keyword, as another metric's.
             self._shared.metric(*args, **kwargs)
-            self._shared.given_to = {""}
+            self._shared.given_to = {""}  # Counted, though no member has had it yet.
         return super().forward(*args, **kwargs)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
