@@ -125,9 +125,9 @@ class F1(keras.metrics.Metric):
             pred = scores >= self.threshold
         elif keras.backend.backend() == "torch":
             pred = ops.argmax(scores, -1)[..., None]
-        else:  # On a CPU, XLA's argmax takes many times as long as these two passes.
-            is_beaten = scores < ops.max(scores, -1, keepdims=True)
-            pred = ops.min(ops.where(is_beaten, classes, ops.arange(classes, dtype="int32")), -1, keepdims=True)
+        else:  # On a CPU, XLA's argmax takes many times as long as two passes. `initial` is for an empty batch.
+            is_beaten = scores < ops.max(scores, -1, True, initial=-math.inf)
+            pred = ops.min(ops.where(is_beaten, classes, ops.arange(classes, dtype="int32")), -1, True, initial=classes)
         index, pred = ops.cast(true, "int32"), ops.cast(pred, "int32")
         # A miss is a FN of the true class and a FP of the predicted. A hit is a TP, and a TN that is never read.
         hit = ops.cast(index == pred, "int32") * classes
@@ -200,5 +200,7 @@ def _by_row(name: str, values: Any, scores: Any, width: int = 1) -> Any:
     differs = any(isinstance(ours, int) and isinstance(theirs, int) and ours != theirs for ours, theirs in sizes)
     lacks_axes = width > 1 and len(given) < len(wanted) - 1
     if differs or lacks_axes or len(given) > len(wanted) or values.shape[-1] not in (1, width):
-        raise ValueError(f"{name} has shape {given}, but y_pred has {wanted}: rows, then an axis of their scores.")
+        raise ValueError(
+            f"{name} has shape {given}. Pass one for each row of y_pred's {wanted}: all but its last axis."
+        )
     return values

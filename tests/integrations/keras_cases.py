@@ -135,6 +135,12 @@ def test_sequences_with_weights(weights):
     assert_counts(metric, ConfusionAccumulator(5).update_scores(LABELS, SCORES, sample_weight=by_token))
 
 
+def test_an_empty_batch():
+    metric = fed(F1(5, average="macro"), LABELS, SCORES)
+    metric.update_state(LABELS[:0], SCORES[:0])
+    assert_counts(metric, ConfusionAccumulator(5).update_scores(LABELS, SCORES))
+
+
 def test_masked_tokens_are_dropped():
     """This relies on `get_keras_mask`, which is private. It fails if that changes."""
     tokens, metric = MULTI_HOT[:, 0].reshape(12, 8), F1(5, average="macro")
