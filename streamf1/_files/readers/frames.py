@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from streamf1._files.chunk import Chunk, Task
 from streamf1._files.labels import as_text
-from streamf1._files.readers.paths import Steps, shape_of_values, value_at
+from streamf1._files.readers.paths import Shape, Steps, inner_paths, shape_of_values, value_at
 from streamf1._files.readers.records import CHUNK_ROWS, choose_fields, needed_fields, record_tasks, widened
 from streamf1._files.readers.request import Choice, Request
 from streamf1._files.roles import TRUTH, Role
@@ -22,7 +22,7 @@ from streamf1._urls import without_secrets
 Batches: TypeAlias = Callable[[list[int]], Iterable[pa.RecordBatch]]  # Of the columns at these positions.
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
-_SAMPLE_ROWS = 100  # The keys of objects are taken from this many rows, as in JSON, unless an option names one.
+_SAMPLE_ROWS = 100  # The keys of objects are taken from this many rows at first, as in JSON.
 
 
 def read(table: Any, request: Request) -> Generator[Task, None, None]:
@@ -108,14 +108,13 @@ def _spooled(records: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def _read_pandas(frame: Any, request: Request) -> Iterator[Task]:
     names = [".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns]
+    given = request.given()
     # A level of the index is a column too. One with no name is "index", as after reset_index(), if that is asked for.
     levels = {str(name): at for at, name in enumerate(frame.index.names) if name is not None}
-    levels = {"index": 0} if not levels and "index" in request.given() else levels
+    levels = {"index": 0} if not levels and "index" in given else levels
     levels = {name: at for name, at in levels.items() if name not in names}
-    shape = {}
-    for at in (at for at, kind in enumerate(frame.dtypes) if kind.kind in "OV"):
-        is_named = any(given.startswith(f"{names[at]}.") for given in request.given())
-        shape[names[at]] = shape_of_values(frame.iloc[: None if is_named else _SAMPLE_ROWS, at].tolist())
+    objects = [at for at, kind in enumerate(frame.dtypes) if kind.kind in "OV"]
+    shape = {names[at]: _shape_of_column(names[at], frame.iloc[:, at], given) for at in objects}
     choice = request.choose([*names, *levels], shape)
     positions = {name: at for at, name in enumerate(names)}
 
@@ -128,6 +127,14 @@ def _read_pandas(frame: Any, request: Request) -> Iterator[Task]:
     for start in range(0, len(frame), CHUNK_ROWS):
         rows = {role: values.iloc[start : start + CHUNK_ROWS] for role, values in columns.items()}
         yield partial(_pandas_chunk, choice, rows, start)
+
+
+def _shape_of_column(name: str, column: Any, given: list[str]) -> Shape:
+    """The shape of the first rows, or of all if those lack a path that is `given`."""
+    shape = shape_of_values(column.iloc[:_SAMPLE_ROWS].tolist())
+    paths = [path for path in given if path.startswith(f"{name}.")]
+    has_all_paths = inner_paths({name: shape}, paths).keys() >= set(paths)
+    return shape if has_all_paths else shape_of_values(column.tolist())
 
 
 def _pandas_chunk(choice: Choice, columns: dict[Role, Any], start: int) -> Chunk:

@@ -79,10 +79,12 @@ def _resolve(name: str, shape: Shape) -> Steps | None:
 def value_at(value: Any, steps: Steps) -> Any:
     """What a JSON value holds at the end of the steps, or None."""
     for step in steps:
-        if isinstance(step, str) or isinstance(value, dict):  # In a frame, a number may be a key too.
-            value = value.get(step) if isinstance(value, dict) else None
+        if isinstance(value, dict):  # In a frame, a number may be a key too.
+            value = value.get(step)
+        elif isinstance(step, int) and isinstance(value, _LISTS) and -len(value) <= step < len(value):
+            value = value[step]
         else:
-            value = value[step] if isinstance(value, _LISTS) and -len(value) <= step < len(value) else None
+            return None
     return value
 
 
