@@ -160,10 +160,9 @@ class _Metric:
 class _LightGBMMetric(_Metric):
     def __call__(self, first: ArrayLike, second: Any, sample_weight: ArrayLike = None) -> tuple[str, float, bool]:
         true, output, weights = _arguments(first, second, sample_weight)
-        if self.classes and not hasattr(second, "get_label"):  # An estimator may or may not have encoded the labels.
-            both = [index for index in range(len(self.classes)) if index in self.classes]
-            if np.isin(true, both).all() and np.isin(true, [at for at in both if self.classes[at] != at]).any():
-                warn(f"The true labels are read as class indices, but could all be values of classes. {_ENCODE_THEM}")
+        is_from_estimator = not hasattr(second, "get_label")  # It may or may not have encoded the labels.
+        if is_from_estimator and self.classes and _have_two_readings(true, self.classes):
+            warn(f"The true labels are read as class indices, but could all be values of classes. {_ENCODE_THEM}")
         return self.name, self.score(self.count(true, output, weights)), True
 
 
@@ -181,8 +180,7 @@ class _XGBoostMetric(_Metric):
 
     def count(self, true: Array, output: Array, weights: ArrayLike) -> Any:
         """Under multi:softmax, a model of three classes or more gives only the predicted one."""
-        are_whole = output.ndim == 1 and ((output >= 0) & (output == np.floor(output))).all()
-        if not are_whole or max(true.max(initial=0), output.max(initial=0), len(self.classes or ()) - 1) <= 1:
+        if not _are_classes(output, true, self.classes or ()):
             return super().count(true, output, weights)
         if self._needs_scores or self.scale == "logit":
             raise ValueError("The model's outputs are classes, but this metric needs scores. Use multi:softprob.")
@@ -208,6 +206,22 @@ def _arguments(first: ArrayLike, second: Any, weights: ArrayLike) -> tuple[Array
     if hasattr(second, "get_label"):
         first, second, weights = second.get_label(), first, second.get_weight()
     return np.asarray(first), np.asarray(second), weights if weights is not None and len(weights) else None
+
+
+def _are_classes(output: Array, true: Array, classes: tuple[Label, ...]) -> bool:
+    """Whether each row's output is the index of one of three classes or more."""
+    if output.ndim != 1:
+        return False
+    has_three_classes = len(classes) > 2 or true.max(initial=0) > 1 or output.max(initial=0) > 1
+    return bool(has_three_classes and ((output >= 0) & (output == np.floor(output))).all())
+
+
+def _have_two_readings(true: Array, classes: tuple[Label, ...]) -> bool:
+    """Whether the labels are valid both as indices and as values of `classes`, and some would mean another class."""
+    values = set(classes)
+    both = [index for index in range(len(classes)) if index in values]
+    moved = [index for index in both if classes[index] != index]
+    return bool(moved and np.isin(true, both).all() and np.isin(true, moved).any())
 
 
 def _index(label: Label, classes: tuple[Label, ...] | None) -> int:

@@ -255,9 +255,8 @@ def test_lightgbms_estimator_with_labels_that_it_encodes(task, classes, keyword)
     assert_logged(max(model.evals_result_["valid_0"]["f1_binary"]), expected)
 
 
+@pytest.mark.skipif(not HAS_EVAL_Y, reason="this LightGBM has no eval_y")
 def test_eval_y_that_could_be_classes_or_their_indices():
-    if not HAS_EVAL_Y:
-        return
     x, y = DATA["multiclass"]
 
     def fit(classes, rows):
