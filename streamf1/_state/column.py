@@ -13,6 +13,11 @@ def objects(values: Sequence[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+def code_type(low: int, high: int) -> type:
+    """The type for codes from `low` to `high`: int32 if they fit, which halves their memory."""
+    return np.int32 if low >= -(2**31) and high < 2**31 else np.int64
+
+
 class Column(NamedTuple):
     """Integer labels are their own codes. Otherwise code `i` stands for `names[i]`."""
 
@@ -64,8 +69,7 @@ class Column(NamedTuple):
         labels = Column.of([new.get(label, label) for label in Column(old, self.names).values().tolist()])
         if not _are_small(self.codes):
             return labels.take(np.searchsorted(old, self.codes))
-        fits_int32 = np.array_equal(labels.codes, labels.codes.astype(np.int32))
-        by_code = np.zeros(int(old[-1]) + 1, np.int32 if fits_int32 else np.int64)
+        by_code: Array = np.zeros(int(old[-1]) + 1, code_type(labels.codes.min(), labels.codes.max()))
         by_code[old] = labels.codes
         return Column(by_code[self.codes], labels.names)
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamf1._state.column import Column, first_of_runs, share_names
+from streamf1._state.column import Column, code_type, first_of_runs, share_names
 from streamf1._types import INT64_MAX, Array
 
 
@@ -214,7 +214,7 @@ def _unpack(keys: Array, counts: Array, lows: Sequence[int], shape: Sequence[int
     columns = []
     for axis in reversed(range(len(shape))):
         low, size = lows[axis], shape[axis]
-        codes: Array = np.empty(len(keys), np.int32 if low >= -(2**31) and low + size <= 2**31 else np.int64)
+        codes: Array = np.empty(len(keys), code_type(low, low + size - 1))
         if axis:
             np.divmod(keys, size, out=(keys, codes), casting="unsafe")
         else:
